@@ -1,0 +1,1 @@
+"""Robust sparse regression with standard errors."""
