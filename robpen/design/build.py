@@ -53,7 +53,7 @@ def from_formula(
     predictors = Predictors(table, parsed)
     keep = complete_rows(predictors.cells() + _cells(extras), table.index, missing)
     response: list[Column] = []
-    names = []
+    names: list[str] = []
     for variable in parsed.response:
         if variable >= 0:
             name, column = table.names[variable], table.column(variable)[keep]

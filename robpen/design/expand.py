@@ -44,9 +44,17 @@ class Predictors:
             i: variables_of(formula.terms[i]) for i in np.flatnonzero(~self.is_plain).tolist()
         }
         self.used = list(dict.fromkeys(v for term in self.built.values() for v in term))
+        if not table.names.is_unique:
+            for name in table.names[[*self.plain, *(v for v in self.used if v >= 0)]]:
+                table.require(name)
+        if "Intercept" in table.names and "Intercept" in table.names[self.plain]:
+            raise ValueError(
+                "A column is named 'Intercept', which clashes with the name of the model's "
+                "intercept. Rename it, or leave it out."
+            )
         labels = [v for v in self.used if v >= 0 and isinstance(table.column(v), pd.Categorical)]
         check_factors(table, labels, formula.named)
-        self.names = table.names[self.plain]
+        self.names = table.names.take(self.plain).rename(None)
         self.numbers = table.numbers(self.plain)
 
     def cells(self) -> list[tuple[Any, Any]]:
@@ -60,7 +68,7 @@ class Predictors:
         """The design on the kept rows."""
         numbers = self.numbers if keep.all() else self.numbers[keep]
         if not self.built:
-            return Expanded(numbers, Layout(_checked(self.names)), {}, {})
+            return Expanded(numbers, Layout(self.names), {}, {})
         variables, values, contrasts, factors = {}, {}, {}, {}
         for v in self.used:
             source = v if v >= 0 else self.formula.expressions[-1 - v]
@@ -99,7 +107,10 @@ class Predictors:
             j = np.isfinite(exog).all(axis=0).argmin()
             rule = f"The product {names[j]!r} must be finite (rescale its columns)"
             refuse_rows(~np.isfinite(exog[:, j]), exog[:, j], self.table.index[keep], rule)
-        layout = Layout(_checked(pd.Index(names, dtype=str)), blocks, block_of)
+        layout = Layout(pd.Index(names, dtype=str), blocks, block_of)
+        if not layout.names.is_unique:
+            clash = layout.names[layout.names.duplicated()][0]
+            raise ValueError(f"A column and a term are both named {clash!r}. Rename the column.")
         return Expanded(exog, layout, terms, factors)
 
     def _arrange(
@@ -127,28 +138,35 @@ class Predictors:
             rank[together] = min(together) if shared else -1
             spanned: set[Any] = set()
             if main is not None or (not shared and self.formula.intercept):
-                pick_contrasts_for_term(patsy.INTERCEPT, numeric, spanned)
+                pick_contrasts_for_term(patsy.INTERCEPT, (), spanned)
             for i in sorted(members, key=lambda i: len(self.built[i])):
-                term = self.built[i]
-                if len(term) - len(shared) > MAX_CROSSED_FACTORS:
-                    raise ValueError(
-                        f"An interaction crosses {len(term) - len(shared)} factors, starting with "
-                        f"{variables[term[0]].name!r}. Cross at most {MAX_CROSSED_FACTORS}."
-                    )
-                picks = (
-                    [{}]
-                    if len(term) == len(shared) == len(shared) * len(together)
-                    else pick_contrasts_for_term(patsy.Term(term), numeric, spanned)
-                )
-                codings[i] = [
-                    [(v, pick.get(v, True)) for v in term if v in numeric or v in pick]
-                    for pick in picks
-                ]
+                codings[i] = _codings(self.built[i], variables, spanned)
         products = (product for term_codings in codings.values() for product in term_codings)
         check_size(
             n_rows, sum(prod(variables[v].width - (not full) for v, full in p) for p in products)
         )
         return np.lexsort((degree, rank)), codings
+
+
+def _codings(
+    term: tuple[int, ...], variables: dict[int, Variable], spanned: set[Any]
+) -> list[list[tuple[int, bool]]]:
+    """The products that `term` adds to those already `spanned`, which it joins."""
+    # patsy tells factors apart by their hashes, and -1 and -2 share one.
+    factors = [variables[v] for v in term if variables[v].levels is not None]
+    if len(factors) > MAX_CROSSED_FACTORS:
+        raise ValueError(
+            f"An interaction crosses {len(factors)} factors, starting with "
+            f"{factors[0].name!r}. Cross at most {MAX_CROSSED_FACTORS}."
+        )
+    return [
+        [
+            (v, pick.get(variables[v], True))
+            for v in term
+            if variables[v].levels is None or variables[v] in pick
+        ]
+        for pick in pick_contrasts_for_term(patsy.Term(factors), (), spanned)
+    ]
 
 
 def _width(parts: list[Part]) -> int:
@@ -172,15 +190,3 @@ def _part(variable: Variable, full: bool, contrast: Any) -> Part:
     if len(coded.matrix) != len(levels):
         raise ValueError(f"The contrast of {name!r} needs a row for each of its levels, {levels}.")
     return Part(variable, [name + end for end in coded.column_suffixes], 0, coded.matrix * 1.0)
-
-
-def _checked(names: pd.Index) -> pd.Index:
-    if not names.is_unique:
-        clash = names[names.duplicated()][0]
-        raise ValueError(f"Several columns of the design are named {clash!r}. Rename them.")
-    if "Intercept" in names:
-        raise ValueError(
-            "A column is named 'Intercept', which clashes with the name of the model's "
-            "intercept. Rename it, or leave it out."
-        )
-    return names.rename(None)

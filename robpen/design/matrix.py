@@ -23,7 +23,7 @@ def as_matrix(values: Any, what: str) -> Any:
             matrix.sum_duplicates()
     else:
         if np.ma.isMaskedArray(values):
-            values = values.astype(np.float64).filled(np.nan)
+            values = np.ma.filled(values.astype(np.float64), np.nan)
         try:
             matrix = np.asarray(values)
         except ValueError as error:

@@ -91,14 +91,17 @@ class Table:
     """A frame whose columns are found by name, as text, and converted only when needed."""
 
     def __init__(self, data: Any, what: str) -> None:
-        self.frame = as_frame(data, what)
         self.what = what
-        self.index = self.frame.index
-        names = self.frame.columns
+        self._columns: dict[int, Column] = {}
+        self._hold(as_frame(data, what))
+
+    def _hold(self, frame: pd.DataFrame) -> None:
+        self.frame, self.index, self.dtypes = frame, frame.index, frame.dtypes.to_numpy()
+        self._typed_as_numbers = np.array([d.kind in NUMBER_KINDS for d in self.dtypes], dtype=bool)
+        names = frame.columns
         if names.inferred_type != "string" or names.hasnans:
             names = pd.Index([str(name) for name in names], dtype=str)
         self.names = names
-        self._columns: dict[int, Column] = {}
 
     def find(self, name: str) -> int | None:
         """The position of the column `name`, if there is one."""
@@ -137,9 +140,7 @@ class Table:
     def append(self, name: str, values: Any) -> int:
         """Add a column, leaving the user's frame as it is, and return its position."""
         shared_index({self.what: self.frame, name: values})
-        self.frame = self.frame.copy(deep=False)
-        self.frame[name] = values
-        self.names = self.names.append(pd.Index([name]))
+        self._hold(self.frame.assign(**{name: values}))
         return len(self.names) - 1
 
     def series(self, position: int) -> pd.Series:
@@ -154,19 +155,24 @@ class Table:
 
     def is_numeric(self, positions: NDArray[np.intp]) -> NDArray[np.bool_]:
         """Which of these columns hold numbers."""
-        dtypes = self.frame.dtypes.to_numpy()[positions]
-        numeric = np.array([dtype.kind in NUMBER_KINDS for dtype in dtypes], dtype=bool)
+        numeric = self._typed_as_numbers[positions]
         for i in np.flatnonzero(~numeric):
             numeric[i] = isinstance(self.column(positions[i]), np.ndarray)
         return numeric
 
     def numbers(self, positions: NDArray[np.intp]) -> NDArray[np.float64]:
         """A private copy of these numeric columns, as one block."""
-        # A slice is a view, which saves one of two copies.
-        adjacent = len(positions) and (np.diff(positions) == 1).all()
-        part = self.frame.iloc[:, slice(positions[0], positions[-1] + 1) if adjacent else positions]
-        try:
-            return part.to_numpy(np.float64, na_value=np.nan, copy=True)
-        except TypeError:
-            # pandas cannot cast pd.NA or NaT inside an object column.
-            return np.column_stack([self.column(position) for position in positions])
+        typed = self._typed_as_numbers
+        if typed.all() and 2 * len(positions) > len(typed):
+            # Selecting in pandas costs a call for each block, and read_csv makes one per column.
+            adjacent = bool((np.diff(positions) == 1).all())
+            whole = self.frame.to_numpy(np.float64, na_value=np.nan, copy=adjacent)
+            part = whole[:, slice(positions[0], positions[-1] + 1) if adjacent else positions]
+            return part if part.flags.forc else part.copy("K")
+        block = np.empty((len(self.index), len(positions)), order="F")
+        typed = typed[positions]
+        taken = self.frame.take(positions[typed], axis=1)
+        block[:, typed] = taken.to_numpy(np.float64, na_value=np.nan)
+        for i in np.flatnonzero(~typed):
+            block[:, i] = self.column(positions[i])
+        return block

@@ -72,10 +72,9 @@ def _fault(labels: pd.Categorical, declared: bool, named: bool) -> str | None:
 
 def check_factors(table: Table, positions: Iterable[int], named: Container[int]) -> None:
     """Raise one error for all of these non-numeric columns that should not become dummies."""
-    dtypes = table.frame.dtypes.to_numpy()
     faults = {}
     for position in positions:
-        declared = isinstance(dtypes[position], pd.CategoricalDtype)
+        declared = isinstance(table.dtypes[position], pd.CategoricalDtype)
         if fault := _fault(table.column(position), declared, position in named):
             faults[table.names[position]] = fault
     if faults:
