@@ -132,7 +132,7 @@ def _spare(predictors: Predictors, keep: NDArray[np.bool_]) -> pd.DataFrame:
     others = np.ones(frame.shape[1], dtype=bool)
     others[predictors.plain] = False
     spare = frame.take(np.flatnonzero(others), axis=1)
-    return spare.copy() if keep.all() else spare[keep]
+    return spare if keep.all() else spare[keep]
 
 
 def _endog_columns(endog: Any) -> tuple[list[Column], list[str]]:

@@ -118,8 +118,8 @@ class Expression:
             with np.errstate(all="ignore"):
                 factor, state = self._learnt
                 return factor.eval(state, inputs)
-        except patsy.PatsyError as error:
-            reason = f"{error.__cause__ or error.message}."
+        except (patsy.PatsyError, ValueError) as error:
+            reason = f"{error.__cause__ or error.args[0]}."
             for name in self.columns.values():
                 column = table.column(table.require(name))
                 if isinstance(column, pd.Categorical) and (fault := numbers_as_text(column)):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from robpen.design.messages import listing, row_name
-from robpen.design.table import Column, normalize
+from robpen.design.table import Column, normalize, to_pandas
 from robpen.design.text import numbers_as_text
 from robpen.exceptions import MissingDataWarning
 
@@ -108,7 +108,7 @@ def _levels_to_user() -> int:
 
 def as_series(values: Any, what: str) -> pd.Series:
     """One value for each row, from a Series, a list, an array or a single column."""
-    values = values.to_pandas() if hasattr(values, "to_pandas") else values
+    values = to_pandas(values) if hasattr(values, "to_pandas") else values
     if isinstance(values, pd.Series):
         return values
     shape = np.shape(values)

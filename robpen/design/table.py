@@ -36,6 +36,18 @@ def shared_index(parts: Mapping[str, Any]) -> pd.Index | None:
     return labelled[0][1] if labelled else None
 
 
+def to_pandas(data: Any) -> pd.DataFrame:
+    """A polars or Arrow table or column as a pandas frame."""
+    frame = pd.DataFrame(data.to_pandas())
+    # Their unordered levels come in order of appearance, which would let the first row choose the
+    # reference level and the success.
+    for position, dtype in enumerate(frame.dtypes):
+        if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+            levels = dtype.categories.sort_values()
+            frame.isetitem(position, frame.iloc[:, position].cat.reorder_categories(levels))
+    return frame
+
+
 def as_frame(data: Any, what: str) -> pd.DataFrame:
     """`data` as a pandas frame, which may share its memory."""
     if isinstance(data, pd.DataFrame):
@@ -45,7 +57,7 @@ def as_frame(data: Any, what: str) -> pd.DataFrame:
             f"{what} must be a DataFrame or a mapping of columns, not {type(data).__name__}."
         )
     if hasattr(data, "to_pandas"):
-        return data.to_pandas()
+        return to_pandas(data)
     if isinstance(data, Mapping):
         shared_index({f"{what}[{key!r}]": values for key, values in data.items()})
         data = dict(data)

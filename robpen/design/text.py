@@ -1,6 +1,7 @@
 """Columns of labels that are probably not factors: numbers as text, dates and identifiers."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Container, Iterable
 
@@ -15,6 +16,8 @@ MAX_LEVELS_WITH_UNIT = 5
 # towns) rather than classifies them. Fifty states over 1,000 rows, or in a balanced panel, pass.
 MANY_LEVELS = 20
 MIN_ROWS_PER_LEVEL = 8
+# Case carries meaning in labels as short as the genotypes "AA", "Aa" and "aa".
+MAX_CASED_LENGTH = 2
 
 _NUMBER = re.compile(
     r"[<>(]?[-+\u2212]?[$€£¥]?\s*[-+]?[.,]?\d[\d.,'\u2019\s]*(?:[eE][-+]?\d+)?[-)]?"
@@ -40,11 +43,22 @@ def numbers_as_text(labels: pd.Categorical) -> str | None:
         remedy = "convert it with pandas.to_numeric"
     elif "," in example:
         remedy = "read the file with decimal=',' or thousands=','"
-    elif re.search(r"\d", example):
+    elif _NUMBER.fullmatch(example):
         remedy = "strip all but the number and convert it with pandas.to_numeric"
     else:
         remedy = f"read the file with na_values=[{example!r}], or correct that cell"
     return f"holds numbers as text, such as {example!r}: {remedy}"
+
+
+def _respelled(levels: pd.Index) -> str | None:
+    """What is wrong, if two levels differ only in spacing, case or the encoding of an accent."""
+    seen: dict[str, object] = {}
+    for level in levels.tolist():
+        key = unicodedata.normalize("NFKC", str(level)).strip()
+        first = seen.setdefault(key.casefold() if len(key) > MAX_CASED_LENGTH else key, level)
+        if first is not level:
+            return f"has both {first!a} and {level!a}: spell each level in one way"
+    return None
 
 
 def _fault(labels: pd.Categorical, declared: bool, named: bool) -> str | None:
@@ -67,7 +81,7 @@ def _fault(labels: pd.Categorical, declared: bool, named: bool) -> str | None:
             f"looks like an identifier, with {len(levels)} different values in {rows} rows, "
             f"such as {levels.tolist()[0]!r}"
         )
-    return None
+    return None if declared else _respelled(levels)
 
 
 def check_factors(table: Table, positions: Iterable[int], named: Container[int]) -> None:

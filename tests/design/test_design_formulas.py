@@ -58,6 +58,10 @@ def test_equals_patsy_on_the_spelled_out_formula(data, formula):
     assert_allclose(design.new_rows(data[5:8], backwards).exog, x.iloc[5:8, ::-1], atol=1e-12)
 
 
+def test_adding_minus_one_removes_the_intercept(data):
+    assert not build("y ~ a + -1", data).intercept
+
+
 def test_terms_and_factors_leave_out_plain_columns(data):
     design = build("y ~ a + g + bs(b, df=3) + a:g", data)
     terms = {name: columns.tolist() for name, columns in design.terms.items()}
@@ -92,6 +96,7 @@ def test_terms_and_factors_leave_out_plain_columns(data):
         ("y ~ np.log(k - 1)", r"'np.log\(k - 1\)' must be finite.*-inf in row 0"),
         ("y ~ np.mean(a)", "one value for each"),
         ("y ~ np.log(g)", "Cannot evaluate"),
+        ("y ~ bs(a)", r"Cannot evaluate 'bs\(a\)'.*df"),
         ("y ~ C(g, Treatment('z'))", "'z' not found"),
     ],
 )
@@ -123,6 +128,11 @@ def test_odd_names_are_kept_and_never_evaluated():
     design = build("""Q(0) ~ C(Q("g')")) + Q('HLA-A'):C + np.log(a.b * \xb5) + class""", data)
     assert design.names[2:].tolist() == ["HLA-A:C", "np.log(a.b * \xb5)", "class"]
     assert_allclose(design.exog[:, 3], np.log(data["a.b"] * data["\xb5"]))
+
+
+def test_a_column_named_like_a_dummy(data):
+    with pytest.raises(ValueError, match=r"both named 'g\[T.v\]'"):
+        build("y ~ .", data.rename(columns={"a": "g[T.v]"}))
 
 
 @pytest.mark.parametrize(

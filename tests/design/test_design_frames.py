@@ -68,6 +68,7 @@ def test_dtypes_give_one_design(data, name, dtype, gap):
     [
         pl.from_pandas,
         lambda data: pl.from_pandas(data).with_columns(pl.col("k").cast(pl.Decimal(9, 2))),
+        lambda data: pl.from_pandas(data).with_columns(pl.col("g").cast(pl.Categorical)),
         pa.Table.from_pandas,
         lambda data: data.to_dict("list"),
         lambda data: data.to_records(index=False),
@@ -156,6 +157,9 @@ def test_bad_new_rows(data, change, message):
         (["?"] + [str(k % 4) for k in range(59)], r"na_values=\['\?'\]"),
         (["?"] + [k / 7 for k in range(59)], r"na_values=\['\?'\]"),
         (["1.5", "2"] * 30, "to_numeric"),
+        (["1.5", "2", "#DIV/0!"] * 20, "na_values"),
+        (["no", "no ", "yes"] * 20, "'no' and 'no '"),
+        (["no", "Yes", "yes"] * 20, "'Yes' and 'yes'"),
         ([f"id{k}" for k in range(60)], "identifier.*'id0'"),
         (pd.Categorical([f"id{k}" for k in range(60)]), "identifier"),
         (pd.date_range("2020-01-01", periods=60), "dates.*2020-01-01"),
@@ -177,6 +181,7 @@ def test_columns_that_are_not_factors(data, values, message):
     "levels",
     [
         [f"state {k}" for k in range(50)],
+        ["AA", "Aa", "aa"],
         ["10 mg", "20 mg", "50 mg"],
         ["18-24", "25-34", "35-44", "45-54", "55-64", "65+"],
         ["1st", "2nd", "3rd", "4th", "5th", "6th", "7th", "8th"],
