@@ -1,0 +1,57 @@
+"""Array types and the few numerical helpers that every layer shares."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Index = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+# Standardized values are cut off here: far beyond any real datum, yet fourth powers stay finite.
+HUGE = 1e50
+# Makes the median absolute deviation estimate the standard deviation of normal data.
+MAD_TO_SD = 1.482602218505602
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a kernel that releases the GIL, cached on disk wherever a folder is writable."""
+    options: dict[str, Any] = {
+        "nogil": True,
+        "error_model": "numpy",
+        "fastmath": {"reassoc", "contract", "nsz"},
+    }
+    try:
+        return njit(cache=True, **options)(function)
+    except RuntimeError:
+        return njit(**options)(function)
+
+
+def clip(values: Any, low: Any, high: Any) -> Array:
+    """``np.clip`` without its overhead, which dominates on short arrays."""
+    return np.minimum(np.maximum(values, low), high)
+
+
+def quantile(values: Array, freq: Array, share: float) -> float:
+    """The smallest value that covers ``share`` of ``values``, each repeated ``freq`` times."""
+    if freq.min() == freq.max():
+        rank = max(math.ceil(share * len(values) - 1e-9) - 1, 0)
+        return float(np.partition(values, rank)[rank])
+    order = np.argsort(values)
+    total = np.cumsum(freq[order])
+    return float(values[order[np.searchsorted(total, share * total[-1] - 1e-9)]])
+
+
+def median(values: Array, freq: Array) -> float:
+    """The lower median of ``values``, each repeated ``freq`` times."""
+    return quantile(values, freq, 0.5)
+
+
+def spread(deviations: Array, freq: Array) -> float:
+    """A robust scale that survives ties: the scaled median of the nonzero deviations."""
+    moved = (deviations != 0) & (freq > 0)
+    return MAD_TO_SD * median(np.abs(deviations[moved]), freq[moved]) if moved.any() else 0.0

@@ -1,0 +1,57 @@
+"""Laplace errors."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from robpen.arrays import Array, clip
+from robpen.densities.base import Density
+
+_RATE = math.sqrt(2)
+# The kink is rounded over a width that narrows at every step, down to where it moves the fit by
+# less than a millionth of sigma.
+_FIRST_WIDTH, _LAST_WIDTH, _NARROWING = 0.1, 1e-7, 0.3
+
+
+@dataclass(frozen=True)
+class Laplace(Density):
+    """The double exponential density with variance 1."""
+
+    smooth: ClassVar[bool] = False
+
+    def log_pdf(self, z: Array) -> Array:
+        return -_RATE * np.abs(z) - math.log(_RATE)
+
+    def score(self, z: Array) -> Array:
+        return _RATE * np.sign(z)
+
+    def working(self, z: Array, power: float, memory: dict | None) -> tuple[Array, Array, Any]:
+        """A primal-dual Newton step on sqrt(z^2 + width^2).
+
+        Plain reweighting by 1/|z| needs hundreds of steps. Tracking each row's sign as a
+        variable of its own, the dual, tells the rows that rest on the kink from those that pass.
+        """
+        if memory is None:
+            return self.log_pdf(z), _RATE * z / np.hypot(z, _LAST_WIDTH), 1.0
+        width, dual = _FIRST_WIDTH, np.zeros_like(z)
+        if memory:
+            width, before, sign, curvature = memory["laplace"]
+            moved = np.median(np.abs(z - before))
+            width = max(min(width, max(_NARROWING * width, moved)), _LAST_WIDTH)
+            dual = clip(sign + curvature * (z - before), -1, 1)
+        size = np.hypot(z, width)
+        sign = z / size
+        curvature = (1 - dual * sign + width) / size
+        memory["laplace"] = width, z, sign, curvature
+        memory["settled"] = width == _LAST_WIDTH
+        return self.log_pdf(z), _RATE * sign, curvature / _RATE
+
+    def cdf(self, z: Array) -> Array:
+        tail = np.exp(-_RATE * np.abs(z)) / 2
+        return np.where(z < 0, tail, 1 - tail)
+
+    def quantile(self, probability: float) -> float:
+        tail = min(probability, 1 - probability)
+        return math.copysign(math.log(2 * tail) / _RATE, probability - 0.5)

@@ -1,0 +1,32 @@
+"""Normal errors."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from scipy import special
+
+from robpen.arrays import Array
+from robpen.densities.base import Density
+
+_LOG_PEAK = -math.log(2 * math.pi) / 2
+
+
+@dataclass(frozen=True)
+class Normal(Density):
+    """The standard normal density."""
+
+    def log_pdf(self, z: Array) -> Array:
+        return _LOG_PEAK - 0.5 * z * z
+
+    def score(self, z: Array) -> Array:
+        return z
+
+    def working(self, z: Array, power: float, memory: dict | None) -> tuple[Array, Array, Any]:
+        return self.log_pdf(z), z, max(1.0, 0.6 * power)
+
+    def cdf(self, z: Array) -> Array:
+        return special.ndtr(z)
+
+    def quantile(self, probability: float) -> float:
+        return float(special.ndtri(probability))

@@ -1,0 +1,101 @@
+"""Which columns enter and leave the model together."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from robpen.arrays import Array, Index, Mask
+
+#: The intercept's column number. It has a place after the last column in arrays over columns.
+INTERCEPT = -1
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Group g holds the columns ``order[bounds[g]:bounds[g + 1]]``.
+
+    A column on its own is a group of one, and the intercept, if there is one, is group 0.
+    """
+
+    order: Index
+    bounds: Index
+    #: Each group's factor on lambda: 0 for one that is always kept, infinite for one never kept.
+    factor: Array
+
+    @classmethod
+    def of(cls, labels: Index, factors: Array, intercept: bool) -> "Groups":
+        """Groups from a label in 0, 1, ... and a factor on lambda for each column."""
+        order = np.argsort(labels, kind="stable")
+        sizes = np.bincount(labels)
+        factor = np.bincount(labels, factors) / np.maximum(sizes, 1)
+        if intercept:
+            order, sizes, factor = np.r_[INTERCEPT, order], np.r_[1, sizes], np.r_[0.0, factor]
+        return cls(order, np.r_[0, np.cumsum(sizes)], factor)
+
+    def __len__(self) -> int:
+        return len(self.factor)
+
+    @cached_property
+    def intercept(self) -> bool:
+        """Whether group 0 is the intercept."""
+        return bool(len(self.order) and self.order[0] == INTERCEPT)
+
+    @cached_property
+    def sizes(self) -> Index:
+        """The number of columns in each group."""
+        return np.diff(self.bounds)
+
+    @cached_property
+    def single(self) -> bool:
+        """Whether every group is one column."""
+        return bool(np.all(self.sizes == 1))
+
+    @cached_property
+    def forced(self) -> Index:
+        """The groups that are always kept."""
+        return np.flatnonzero((self.factor == 0) & (self.sizes > 0))
+
+    @cached_property
+    def free(self) -> Mask:
+        """Which groups the penalty decides on."""
+        return (self.factor > 0) & (self.factor < np.inf) & (self.sizes > 0)
+
+    def positions(self, chosen: Index) -> Index:
+        """Where the columns of the chosen groups stand in ``order``."""
+        if self.single:
+            return chosen
+        sizes = self.sizes[chosen]
+        return np.arange(sizes.sum()) + np.repeat(self.bounds[chosen] + sizes - sizes.cumsum(), sizes)
+
+    def columns(self, chosen: Index) -> Index:
+        """The columns of the chosen groups."""
+        return self.order[self.positions(chosen)]
+
+    def take(self, chosen: Index) -> "Groups":
+        """The chosen groups, numbered anew."""
+        bounds = np.zeros(len(chosen) + 1, dtype=np.intp)
+        np.cumsum(self.sizes[chosen], out=bounds[1:])
+        return Groups(self.columns(chosen), bounds, self.factor[chosen])
+
+    def without(self, dead: Mask) -> "Groups":
+        """The same groups, less the columns marked at their positions. Some may become empty."""
+        if not dead.any():
+            return self
+        return Groups(self.order[~dead], np.r_[0, np.cumsum(~dead)][self.bounds], self.factor)
+
+    def sums(self, values: Array) -> Array:
+        """Each group's total of values that are given by position."""
+        if self.single:
+            return values
+        return np.bincount(np.repeat(np.arange(len(self)), self.sizes), values, len(self))
+
+    def norms(self, values: Array) -> Array:
+        """Each group's Euclidean norm of values that are given by position."""
+        return np.abs(values) if self.single else np.sqrt(self.sums(values * values))
+
+    def carry(self, old: Index, values: Array, new: Index) -> Array:
+        """Values for the columns of the groups ``old``, laid out for the groups ``new``."""
+        everywhere = np.zeros(len(self.order))
+        everywhere[self.positions(old)] = values
+        return everywhere[self.positions(new)]

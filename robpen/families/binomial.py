@@ -1,0 +1,126 @@
+"""Binary responses, and successes out of a number of trials."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from robpen.arrays import Array, Mask
+from robpen.densities.base import Moments, integrate
+from robpen.families import counts, links
+from robpen.families.base import Family, Likelihood, Rows
+
+# A binary row has no tails to speak of: it is flagged when its label is this improbable.
+FLAG_LABEL_PROBABILITY = 0.025
+# Rows summed at once, which bounds the memory of the sums over y.
+_CHUNK = 4096
+
+
+@dataclass(frozen=True)
+class Binomial(Family):
+    """``y`` successes out of ``rows.trials``, or out of one."""
+
+    link_name: str = "logit"
+    name = "binomial"
+
+    @property
+    def ratio_name(self) -> str | None:  # type: ignore[override]
+        return "odds ratio" if self.link_name == "logit" else None
+
+    def _link(self, eta: Array) -> links.Link:
+        return links.BY_NAME[self.link_name](eta)
+
+    def likelihood(
+        self, rows: Rows, eta: Array, scale: Any, power: float = 1.0, memory: dict | None = None
+    ) -> Likelihood:
+        return _at(rows.y, rows.trials, self._link(eta))
+
+    def moments(self, rows: Rows, eta: Array, scale: float, power: float) -> Moments:
+        if rows.trials is None:
+            log_p, log_q, up, down = self._link(eta)
+            p, q = np.exp(power * log_p), np.exp(power * log_q)
+            mass = p + q
+            p, q = p * up / mass, q * down / mass
+            return Moments(np.log(mass), p - q, p * up + q * down)
+        chunks = (slice(first, first + _CHUNK) for first in range(0, len(eta), _CHUNK))
+        return Moments(*np.hstack([self._sums(rows.trials[at], eta[at], power) for at in chunks]))
+
+    def _sums(self, trials: Array, eta: Array, power: float) -> Array:
+        p = self.mean(eta)
+        y, weights = counts.window(trials * p, np.sqrt(trials * p * (1 - p)), trials)
+        at = _at(y, trials[:, None], self._link(eta[:, None]))
+        return np.array(integrate(weights, at.log_f, power, at.e)[:3])
+
+    def mean(self, eta: Array) -> Array:
+        return np.exp(self._link(eta)[0])
+
+    def mean_slope(self, eta: Array) -> Array:
+        log_p, _, up, _ = self._link(eta)
+        return np.exp(log_p) * up
+
+    def variance(self, mean: Array, scale: Any) -> Array:
+        return mean * np.maximum(1 - mean, 1e-17)
+
+    def information(self, rows: Rows, eta: Array, scale: float) -> Any:
+        _, _, up, down = self._link(eta)
+        return trials_of(rows) * up * down
+
+    def tails(self, rows: Rows, eta: Array, scale: Any) -> tuple[Array, Array]:
+        trials, p = trials_of(rows), self.mean(eta)
+        return stats.binom.cdf(rows.y, trials, p), stats.binom.sf(rows.y - 1, trials, p)
+
+    def quantile(self, probability: float, rows: Rows, eta: Array, scale: Any) -> Array:
+        return stats.binom.ppf(probability, trials_of(rows), self.mean(eta))
+
+    def invalid(self, rows: Rows) -> tuple[Mask, str]:
+        wrong = counts.not_counts(rows)[0] | (rows.y > trials_of(rows))
+        if rows.trials is None:
+            return wrong, "0 or 1"
+        return wrong | (rows.trials != np.floor(rows.trials)), "whole numbers, 0 or more"
+
+    def mode(self, rows: Rows, eta: Array, scale: float) -> Array:
+        return np.minimum(np.floor((trials_of(rows) + 1) * self.mean(eta)), trials_of(rows))
+
+    def linearized(self, rows: Rows) -> Array:
+        return self._eta((rows.y + 0.5) / (trials_of(rows) + 1))
+
+    def _eta(self, p: Any) -> Any:
+        if self.link_name == "cloglog":
+            return np.log(-np.log1p(-p))
+        return special.logit(p) if self.link_name == "logit" else special.ndtri(p)
+
+    def center(self, rows: Rows) -> float:
+        rate = rows.freq @ (rows.y / np.maximum(trials_of(rows), 1))
+        return float(self._eta((rate + 0.5) / (rows.n + 1)) - rows.share @ rows.offset)
+
+    def log_contaminant(self, rows: Rows) -> Array:
+        return -np.log(trials_of(rows) + np.ones(len(rows.y)))
+
+    def outliers(self, rows: Rows, eta: Array, scale: Any) -> Mask:
+        if rows.trials is not None:
+            return super().outliers(rows, eta, scale)
+        return self.likelihood(rows, eta, scale).log_f < np.log(FLAG_LABEL_PROBABILITY)
+
+    def chance_of_flag(self, rows: Rows, eta: Array, scale: Any) -> Any:
+        if rows.trials is not None:
+            return super().chance_of_flag(rows, eta, scale)
+        rarer = np.exp(np.minimum(*self._link(eta)[:2]))
+        return rarer * (rarer < FLAG_LABEL_PROBABILITY)
+
+
+def trials_of(rows: Rows) -> Any:
+    """The number of trials in each row, which is 1 unless the response is grouped."""
+    return 1.0 if rows.trials is None else rows.trials
+
+
+def _at(y: Array, trials: Array | None, link: links.Link) -> Likelihood:
+    log_p, log_q, up, down = link
+    if trials is None:
+        return Likelihood(np.where(y, log_p, log_q), np.where(y, up, -down))
+    failures, excess = trials - y, counts.stirling_excess
+    size = np.maximum(trials, 1e-100)
+    log_f = excess(trials) - excess(y) - excess(failures)
+    log_f -= counts.half_deviance(y, size * np.exp(log_p))
+    log_f -= counts.half_deviance(failures, size * np.exp(log_q))
+    return Likelihood(log_f, y * up - failures * down)

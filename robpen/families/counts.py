@@ -1,0 +1,84 @@
+"""What the count families share: stable log densities, sums over y, and interpolation."""
+
+import numpy as np
+from scipy import special
+
+from robpen.arrays import Array, Mask, clip, compiled
+from robpen.families.base import Rows
+
+# The sums over y are smooth in eta, so they are taken on a lattice and interpolated. This spacing
+# and number of points give a relative error near 1e-9.
+SPACING, POINTS = 0.125, 10
+# Beyond these values of eta the sums have reached their limiting forms.
+LOWEST, HIGHEST = -30.0, 25.0
+# Counts beyond this are as impossible as any larger ones, and keep every product finite.
+LARGEST_COUNT = 1e100
+
+
+def stirling_excess(y: Array) -> Array:
+    """``log(y!) - y log y + y``, without the cancellation that large y would bring."""
+    small = np.minimum(y, 1e3)
+    direct = special.gammaln(small + 1) - special.xlogy(small, small) + small
+    if y.max() <= 1e3:
+        return direct
+    large = np.maximum(y, 1e3)
+    series = np.log(2 * np.pi * large) / 2 + (1 - large**-2.0 / 30) / (12 * large)
+    return np.where(y <= 1e3, direct, series)
+
+
+def half_deviance(y: Array, mean: Array) -> Array:
+    """``y log(y / mean) - y + mean``, accurate where y is close to the mean."""
+    gap = y - mean
+    return special.xlog1py(y, np.maximum(gap / mean, -1 + 1e-16)) - gap
+
+
+def window(mean: Array, sd: Array, top: Array | float) -> tuple[Array, Array]:
+    """Nodes and weights, one row for each mean, that sum a light-tailed count distribution.
+
+    Once the density is smooth across many counts, every few counts stand for those between
+    them with no error to speak of, so there are never more than about 170 nodes.
+    """
+    stride = np.maximum(np.floor(sd / 3), 1.0)
+    first = np.maximum(np.floor(mean - 9 * sd - 15), 0.0)
+    last = np.minimum(np.ceil(mean + 9 * sd + 15), top)
+    steps = np.arange(int(np.max((last - first) / stride)) + 1)
+    nodes = first[:, None] + stride[:, None] * steps
+    return np.minimum(nodes, last[:, None]), stride[:, None] * (nodes <= last[:, None])
+
+
+def lattice(low: float, high: float) -> Array:
+    """The lattice points needed to interpolate between ``low`` and ``high``."""
+    return SPACING * np.arange(low // SPACING - POINTS // 2, high // SPACING + POINTS // 2 + 2)
+
+
+def interpolate(points: Array, table: Array, eta: Array) -> Array:
+    """The rows of ``table``, given at the lattice ``points``, at each ``eta``."""
+    out = np.zeros((len(table), len(eta)))
+    _lagrange(table, (clip(eta, LOWEST, HIGHEST) - points[0]) / SPACING, _BARYCENTRIC, out)
+    return out
+
+
+_BARYCENTRIC = special.binom(POINTS - 1, np.arange(POINTS)) * (-1.0) ** np.arange(POINTS)
+
+
+@compiled
+def _lagrange(table: Array, position: Array, barycentric: Array, out: Array) -> None:
+    size = len(barycentric)
+    weights = np.empty(size)
+    for i in range(len(position)):
+        first = int(position[i]) - size // 2 + 1
+        total = 0.0
+        for j in range(size):
+            gap = position[i] - (first + j)
+            weights[j] = barycentric[j] / (gap if gap != 0 else 1e-200)
+            total += weights[j]
+        for row in range(len(table)):
+            value = 0.0
+            for j in range(size):
+                value += weights[j] * table[row, first + j]
+            out[row, i] = value / total
+
+
+def not_counts(rows: Rows) -> tuple[Mask, str]:
+    """The responses that are not counts."""
+    return (rows.y < 0) | (rows.y != np.floor(rows.y)), "a whole number, 0 or more"

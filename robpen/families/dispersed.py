@@ -1,0 +1,26 @@
+"""What the families with a dispersion share."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from robpen.arrays import Array, spread
+from robpen.families.base import Family, Rows
+
+
+@dataclass(frozen=True)
+class Dispersed(Family):
+    """A family with a log link whose variance holds a term ``dispersion * mean^2``."""
+
+    dispersion: float | None = None
+    scale_name: ClassVar[str] = "dispersion"
+
+    @property
+    def free_scale(self) -> bool:
+        return self.dispersion is None
+
+    def first_scale(self, rows: Rows, eta: Array) -> float:
+        if self.dispersion is not None:
+            return self.dispersion
+        return float(np.minimum(spread(self.linearized(rows) - eta, rows.freq), 1.0) ** 2)

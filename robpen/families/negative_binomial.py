@@ -1,0 +1,92 @@
+"""Overdispersed counts with the log link."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from robpen.arrays import Array, Mask, clip
+from robpen.densities.base import Moments, integrate
+from robpen.families import counts
+from robpen.families.base import Likelihood, Rows, bounded_mean
+from robpen.families.dispersed import Dispersed
+
+# Counts up to 60 are summed one by one and larger ones integrated over log y; a smooth blend
+# around 30 joins the two with an error below 1e-10.
+_SMALL = np.arange(61.0)
+_SMALL_WEIGHTS = special.ndtr((30 - _SMALL) / 3)
+_INTEGRATE_FROM, _WIDEST_STEP = 5.0, 0.05
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Dispersed):
+    """Counts with variance ``mean + dispersion * mean^2``."""
+
+    name = "negative_binomial"
+    ratio_name = "rate ratio"
+
+    def likelihood(
+        self, rows: Rows, eta: Array, scale: Any, power: float = 1.0, memory: dict | None = None
+    ) -> Likelihood:
+        return self._at(np.minimum(rows.y, counts.LARGEST_COUNT), bounded_mean(eta), 1 / scale)
+
+    def _at(self, y: Array, mean: Array, size: float) -> Likelihood:
+        log_share = -np.log1p(mean / size)
+        ways = -special.betaln(y + 1, size) - np.log(y + size)
+        log_f = (ways + size * log_share) - y * np.log1p(size / mean)
+        e = (y - mean) * (size / (size + mean))
+        if not self.free_scale:
+            return Likelihood(log_f, e)
+        gain = size * (special.digamma(y + size) - special.digamma(size))
+        return Likelihood(log_f, e, (e - gain) - size * log_share)
+
+    def moments(self, rows: Rows, eta: Array, scale: float, power: float) -> Moments:
+        inside = clip(eta, counts.LOWEST, counts.HIGHEST)
+        points = counts.lattice(inside.min(), inside.max())
+        mean = np.exp(points)
+        y, weights = _nodes(mean[-1], 1 / scale)
+        at = self._at(y, mean[:, None], 1 / scale)
+        found = integrate(weights, at.log_f, power, at.e, at.t)
+        table = np.array(found[: 6 if self.free_scale else 3])
+        table[1:3] /= mean / (1 + mean)
+        values = counts.interpolate(points, table, eta)
+        mean = bounded_mean(eta)
+        values[1:3] *= mean / (1 + mean)
+        values[0] -= (power - 1) * np.maximum(np.log(mean) - counts.HIGHEST, 0.0)
+        return Moments(*values)
+
+    def variance(self, mean: Array, scale: Any) -> Array:
+        return mean + scale * mean**2
+
+    def tails(self, rows: Rows, eta: Array, scale: Any) -> tuple[Array, Array]:
+        y, share = np.minimum(rows.y, 1e15), 1 / (1 + scale * bounded_mean(eta))
+        above = special.betaincc(1 / scale, np.maximum(y, 1), share)
+        return special.betainc(1 / scale, y + 1, share), np.where(y > 0, above, 1.0)
+
+    def quantile(self, probability: float, rows: Rows, eta: Array, scale: Any) -> Array:
+        return stats.nbinom.ppf(probability, 1 / scale, 1 / (1 + scale * bounded_mean(eta)))
+
+    def invalid(self, rows: Rows) -> tuple[Mask, str]:
+        return counts.not_counts(rows)
+
+    def mode(self, rows: Rows, eta: Array, scale: float) -> Array:
+        return np.floor(bounded_mean(eta) * max(1 - scale, 0.0))
+
+    def information(self, rows: Rows, eta: Array, scale: float) -> Any:
+        mean = bounded_mean(eta)
+        return mean / (1 + scale * mean)
+
+    def scale_range(self, rows: Rows, alpha: float) -> tuple[float, float]:
+        # Below 1e-4 the counts are Poisson for all purposes, and the scale's score is rounding.
+        return 1e-4, 100.0
+
+
+def _nodes(mean: float, size: float) -> tuple[Array, Array]:
+    """A rule for sums over y that serves every mean up to ``mean``."""
+    top = mean + 9 * math.sqrt(mean + mean**2 / size) + 30 * mean / size + 60
+    step = min(_WIDEST_STEP, math.sqrt(1 / size + 1 / mean) / 2)
+    large = np.exp(np.arange(math.log(_INTEGRATE_FROM), math.log(top), step))
+    weights = step * large * special.ndtr((large - 30) / 3)
+    return np.concatenate([_SMALL, large]), np.concatenate([_SMALL_WEIGHTS, weights])

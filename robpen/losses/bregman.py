@@ -1,0 +1,99 @@
+"""Bregman divergences: ``q(mean) - q(y) + (y - mean) q'(mean)`` for a concave q."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from robpen.arrays import Array, clip
+from robpen.families import Binomial, Rows
+from robpen.families.base import ETA_LIMIT
+from robpen.families.binomial import trials_of
+from robpen.losses.base import Loss, Terms, matrix, mean
+
+NAMED = ("quadratic", "deviance", "exponential", "quasi")
+# Five points this far apart, relative to the mean's room, give q'' to about eight digits.
+_WIDTH = 1e-2
+_STENCIL = {-2: -1 / 12, -1: 16 / 12, 0: -30 / 12, 1: 16 / 12, 2: -1 / 12}
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(48)
+
+
+@dataclass(frozen=True)
+class BregmanDivergence(Loss):
+    """The loss whose gradient in the mean is ``(y - mean) q''(mean)``."""
+
+    q: str | Callable[[Array], Array] = "quadratic"
+    variance: Callable[[Array], Array] | None = None
+    name: ClassVar[str] = "Bregman"
+
+    @property
+    def robustness(self) -> float:
+        # Squared error is bounded for a probability: it is the density power divergence at 1.
+        return float(self.q == "quadratic" and isinstance(self.family, Binomial))
+
+    def _concavity(self, mu: Array, scale: float) -> Array:
+        """``-q''``, or NaN where the user's function is not concave or not defined."""
+        if self.q == "quadratic":
+            return np.full_like(mu, 2.0)
+        if self.q == "exponential":
+            return self.family.variance(mu, scale) ** -1.5 / 2
+        if self.variance is None and isinstance(self.q, str):
+            variance = self.family.variance(mu, scale) / self._dispersion(scale)
+            return (2 if self.q == "deviance" else 1) / variance
+        with np.errstate(all="ignore"):
+            found = self._from_user(mu, scale)
+        return np.where((found > 0) & (found < np.inf), found, np.nan)
+
+    def _from_user(self, mu: Array, scale: float) -> Array:
+        if self.variance is not None:
+            return np.ones_like(mu) / self.variance(mu)
+        assert callable(self.q)
+        room = np.abs(mu) + 0.1 * scale if self.family.linear else mu
+        step = _WIDTH * (np.minimum(mu, 1 - mu) if isinstance(self.family, Binomial) else room)
+        return -sum(share * self.q(mu + k * step) for k, share in _STENCIL.items()) / step**2
+
+    def _dispersion(self, scale: float) -> float:
+        """The factor that separates the family's variance from its variance function."""
+        return {"gaussian": scale**2, "gamma": scale}.get(self.family.name, 1.0)
+
+    def _mean(self, eta: Array) -> Array:
+        return self.family.mean(eta if self.family.linear else clip(eta, -ETA_LIMIT, ETA_LIMIT))
+
+    def row_scale(self, eta: Array, scale: float) -> Any:
+        if self.variance is None or not self.family.linear:
+            return scale
+        return scale / np.sqrt(self._concavity(eta, scale))
+
+    def value(self, rows: Rows, eta: Array, scale: float) -> float:
+        # The integral of (y - t) * -q''(t) from the mean to y. Taking t = y - gap * u^2 removes
+        # the singularity that q'' may have at y.
+        trials = trials_of(rows)
+        y, u = rows.y / np.maximum(trials, 1), (_NODES[:, None] + 1) / 2
+        gap = y - self._mean(eta)
+        concavity = self._concavity(y - gap * u**2, scale)
+        return mean(trials * gap**2 * (_WEIGHTS @ (u**3 * concavity)), rows)
+
+    def terms(self, rows: Rows, eta: Array, scale: float, memory: dict | None = None) -> Terms:
+        family, trials = self.family, trials_of(rows)
+        mu, slope = self._mean(eta), family.mean_slope(eta)
+        pull = self._concavity(mu, scale) * slope
+        weight, kept = trials * pull * slope, np.ones_like(mu)
+        scale_score = scale_weight = None
+        if family.free_scale:
+            scale_score = family.likelihood(rows, eta, self.row_scale(eta, scale)).t
+            scale_weight = family.moments(rows, eta, scale, 1.0).tt
+        top, bottom = (weight, family.information(rows, eta, scale)) if self.normalize else (1.0,) * 2
+        score = (rows.y - trials * mu) * pull
+        return Terms(score, weight, kept, scale_score, scale_weight, top, bottom)
+
+    def expected(self, rows: Rows, eta: Array, scale: float) -> tuple[Array, Array]:
+        family, trials = self.family, trials_of(rows)
+        mu, slope = self._mean(eta), family.mean_slope(eta)
+        pull = self._concavity(mu, scale) * slope
+        variance = trials * pull**2 * family.variance(mu, self.row_scale(eta, scale))
+        tt = family.moments(rows, eta, scale, 1.0).tt if family.free_scale else 0.0
+        return (
+            matrix(rows, family.free_scale, trials * pull * slope, 0.0, tt),
+            matrix(rows, family.free_scale, variance, 0.0, tt),
+        )

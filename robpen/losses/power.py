@@ -1,0 +1,181 @@
+"""Divergences that weigh each row by a power of its density."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from robpen.arrays import Array
+from robpen.densities.base import Moments
+from robpen.families import Rows
+from robpen.families.base import Likelihood
+from robpen.losses.base import Loss, Terms, matrix, mean
+
+# Below this log weight a row counts for nothing, whatever its predictors; cutting it off also
+# spares the processor its slow arithmetic on denormal numbers.
+_NEGLIGIBLE = -150.0
+
+
+@dataclass(frozen=True)
+class PowerLoss(Loss):
+    """What the density power divergence and the gamma-divergence share."""
+
+    alpha: float = 0.3
+
+    @property
+    def robustness(self) -> float:
+        return self.alpha
+
+    @abstractmethod
+    def _equation(self, score: Array, first: Any, second: Any, kept: Array) -> tuple[Array, Any]:
+        """The estimating function and its expected curvature, but for the row's factor."""
+
+    @abstractmethod
+    def _factor(self, log_mass: Any) -> Any:
+        """The factor on a row's estimating functions."""
+
+    @abstractmethod
+    def _literal_divisor(self, weight: Array) -> Any:
+        """What turns the mean score into the gradient of ``value``; weight is factor * kept."""
+
+    def _parts(
+        self, rows: Rows, eta: Array, scale: float, memory: dict | None = None
+    ) -> tuple[Likelihood, Moments]:
+        power = 1 + self.alpha
+        at = self.family.likelihood(rows, eta, scale, power, memory)
+        return at, self.family.moments(rows, eta, scale, power)
+
+    def terms(self, rows: Rows, eta: Array, scale: float, memory: dict | None = None) -> Terms:
+        at, moments = self._parts(rows, eta, scale, memory)
+        log_kept = self.alpha * at.log_f - moments.log_mass
+        kept = np.exp(np.maximum(log_kept, _NEGLIGIBLE)) * (log_kept > _NEGLIGIBLE)
+        factor = self._factor(moments.log_mass)
+        far = self.family.unreachable(rows, eta) if self.alpha else None
+        if far is not None:
+            factor, kept = np.where(far, 0.0, factor), np.where(far, 0.0, kept)
+        score, curvature = self._equation(at.e, moments.e, moments.ee, kept)
+        curvature = factor * curvature
+        weight = kept * curvature
+        scale_score = scale_weight = None
+        if at.t is not None:
+            scale_score, scale_weight = self._equation(at.t, moments.t, moments.tt, kept)
+            scale_score, scale_weight = factor * scale_score, kept * (factor * scale_weight)
+        if not self.normalize:
+            top, bottom = self._literal_divisor(factor * kept), 1.0
+        elif self.family.linear:
+            top, bottom = float(curvature), 1.0
+        else:
+            top, bottom = weight, kept * self.family.information(rows, eta, scale)
+        return Terms(
+            factor * score, weight * at.stiffness, kept, scale_score, scale_weight, top, bottom
+        )
+
+    def peak(self, rows: Rows, eta: Array, scale: float) -> Any:
+        at, moments = self._parts(rows, eta, scale)
+        mode = replace(rows, y=self.family.mode(rows, eta, scale))
+        log_f = np.maximum(self.family.likelihood(mode, eta, scale).log_f, at.log_f)
+        return np.exp(np.maximum(self.alpha * log_f - moments.log_mass, _NEGLIGIBLE))
+
+    def _two_moments(self, rows: Rows, eta: Array, scale: float) -> tuple[Moments, Moments]:
+        once, twice = (self.family.moments(rows, eta, scale, 1 + k * self.alpha) for k in (1, 2))
+        return once, twice
+
+
+@dataclass(frozen=True)
+class DensityPower(PowerLoss):
+    """The density power divergence: ``mean(Int f^(1+a) - (1 + 1/a) f(y)^a + 1/a)``.
+
+    For a generalized linear model it is divided by 1 + a, as in its source.
+    """
+
+    name: ClassVar[str] = "DPD"
+
+    def _equation(self, score: Array, first: Any, second: Any, kept: Array) -> tuple[Array, Any]:
+        return kept * score - first, second
+
+    def _factor(self, log_mass: Any) -> Any:
+        return np.exp(log_mass)
+
+    def _literal_divisor(self, weight: Array) -> Any:
+        return 1 / (1 + self.alpha) if self.family.linear else 1.0
+
+    def value(self, rows: Rows, eta: Array, scale: float) -> float:
+        at, moments = self._parts(rows, eta, scale)
+        a = self.alpha
+        if a == 0:
+            return -mean(at.log_f, rows)
+        # Written with expm1, this keeps its accuracy as alpha goes to zero.
+        each = np.exp(moments.log_mass) - np.exp(a * at.log_f) - np.expm1(a * at.log_f) / a
+        return mean(each, rows) / (1 if self.family.linear else 1 + a)
+
+    def expected(self, rows: Rows, eta: Array, scale: float) -> tuple[Array, Array]:
+        one, two = self._two_moments(rows, eta, scale)
+        free, mass, twice = self.family.free_scale, np.exp(one.log_mass), np.exp(two.log_mass)
+        variance = twice * matrix(rows, free, two.ee, two.et, two.tt)
+        variance -= mass**2 * matrix(rows, free, one.e**2, one.e * one.t, one.t**2)
+        return mass * matrix(rows, free, one.ee, one.et, one.tt), variance
+
+
+@dataclass(frozen=True)
+class LogDensityPower(PowerLoss):
+    """The gamma-divergence, type I: ``-log(mean(f(y)^a / (Int f^(1+a))^(a/(1+a)))) / a``."""
+
+    name: ClassVar[str] = "log-DPD"
+
+    def _equation(self, score: Array, first: Any, second: Any, kept: Array) -> tuple[Array, Any]:
+        return kept * (score - first), np.abs(second - first * first)
+
+    def _factor(self, log_mass: Any) -> Any:
+        return np.exp(log_mass / (1 + self.alpha))
+
+    def _literal_divisor(self, weight: Array) -> Any:
+        return weight
+
+    def value(self, rows: Rows, eta: Array, scale: float) -> float:
+        at, moments = self._parts(rows, eta, scale)
+        a = self.alpha
+        if a == 0:
+            return -mean(at.log_f, rows)
+        log_weight = a * (at.log_f - moments.log_mass / (1 + a))
+        if np.abs(log_weight).max() < 1:
+            return -math.log1p(mean(np.expm1(log_weight), rows)) / a
+        return -float(special.logsumexp(log_weight, b=rows.share)) / a
+
+    def expected(self, rows: Rows, eta: Array, scale: float) -> tuple[Array, Array]:
+        one, two = self._two_moments(rows, eta, scale)
+        free, factor = self.family.free_scale, self._factor(one.log_mass)
+
+        def centered(at: Moments) -> Array:
+            ee = at.ee - 2 * at.e * one.e + one.e**2
+            et = at.et - at.e * one.t - at.t * one.e + one.e * one.t
+            return matrix(rows, free, ee, et, at.tt - 2 * at.t * one.t + one.t**2)
+
+        twice = np.exp(two.log_mass - 2 * one.log_mass) * factor**2
+        return factor * centered(one), twice * centered(two)
+
+
+@dataclass(frozen=True)
+class RenyiPseudodistance(LogDensityPower):
+    """An increasing function of the gamma-divergence, so the two have the same minima.
+
+    With normal errors it is ``-sigma^(-a/(1+a)) mean(exp(-a z^2 / 2))``.
+    """
+
+    name: ClassVar[str] = "Renyi"
+
+    def _unit(self) -> float:
+        """The weight of a zero residual at unit scale, which the source divides out."""
+        if not self.family.linear:
+            return 1.0
+        zero = np.zeros(1)
+        return math.exp(-self.alpha * super().value(Rows.of(zero), zero, 1.0))
+
+    def _literal_divisor(self, weight: Array) -> Any:
+        return self._unit() / self.alpha if self.alpha else 1.0
+
+    def value(self, rows: Rows, eta: Array, scale: float) -> float:
+        gamma = super().value(rows, eta, scale)
+        return -math.exp(-self.alpha * gamma) / self._unit() if self.alpha else gamma

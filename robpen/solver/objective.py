@@ -1,0 +1,92 @@
+"""A loss bound to its data."""
+
+import math
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+
+import numpy as np
+
+from robpen.arrays import Array, Index, clip
+from robpen.families import LocationScale, Rows
+from robpen.losses import Loss, Terms
+
+# The mixture may give the contaminant half of the rows at most, or it would be the model.
+_MOST_CONTAMINATION = 0.5
+
+
+class Status(Enum):
+    """How the iterations ended."""
+
+    CONVERGED = "converged"
+    UNFINISHED = "not converged"
+    #: Converged, with the scale held at its floor.
+    COLLAPSED = "collapsed"
+    #: Converged, through half of the rows or more.
+    EXACT = "exact fit"
+    SEPARATED = "separated"
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Standardized coefficients for the columns of some groups, and the rows' state under them."""
+
+    groups: Index
+    coef: Array
+    scale: float
+    eta: Array
+    terms: Terms
+    status: Status
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A loss and the rows that it is taken over."""
+
+    loss: Loss
+    rows: Rows
+
+    @cached_property
+    def scale_range(self) -> tuple[float, float]:
+        """The bounds of a free scale."""
+        return self.loss.family.scale_range(self.rows, self.loss.robustness)
+
+    @cached_property
+    def spread(self) -> float:
+        """A robust scale of y in the linear model; 1 where eta has no units."""
+        family = self.loss.family
+        return family.spread(self.rows) if isinstance(family, LocationScale) else 1.0
+
+    def first_scale(self, eta: Array) -> float:
+        """A rough scale from which to start at ``eta``."""
+        scale = self.loss.family.first_scale(self.rows, eta)
+        return float(clip(scale, *self.scale_range)) if self.loss.family.free_scale else scale
+
+    @cached_property
+    def _log_contaminant(self) -> Array:
+        return self.loss.family.log_contaminant(self.rows)
+
+    def log_density(self, eta: Array, scale: float) -> Array:
+        """Each row's log density under the fit."""
+        return self.loss.family.likelihood(self.rows, eta, self.loss.row_scale(eta, scale)).log_f
+
+    def deviance(self, fit: Fit) -> float:
+        """Minus twice the log-likelihood by which fits are compared.
+
+        For a robust loss it is that of a mixture of the fit and a broad contaminant, so that
+        discarding a row has a price. By the divergence alone, a few columns that pass through
+        half of the rows would beat the truth.
+        """
+        log_f, rows = self.log_density(fit.eta, fit.scale), self.rows
+        if not self.loss.robustness:
+            return -2 * float(rows.freq @ log_f)
+        excess = np.exp(clip(log_f - self._log_contaminant, -300, 300)) - 1
+        # Newton's method for the share of good rows. The mean score falls as the share grows.
+        good = 0.9
+        for _ in range(8):
+            score = excess / (1 + good * excess)
+            step = (rows.share @ score) / max(rows.share @ (score * score), 1e-300)
+            before, good = good, min(max(good + step, 1 - _MOST_CONTAMINATION), (3 + good) / 4)
+            if math.isclose(good, before, abs_tol=0.1 / rows.n):
+                break
+        return -2 * float(rows.freq @ (np.log1p(good * excess) + self._log_contaminant))

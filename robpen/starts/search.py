@@ -1,0 +1,181 @@
+"""Searches for a support that alternate stepwise selection with robust reweighting."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from robpen.arrays import HUGE, Array, Index, clip
+from robpen.families import Binomial
+from robpen.losses import DensityPower
+from robpen.solver.charge import Charge
+from robpen.solver.descent import descend
+from robpen.solver.objective import Fit, Objective, Status
+from robpen.starts.ladder import Ladder, Stepwise
+from robpen.starts.pool import Pool
+
+# A fit is good enough to compare once its steps are this short: the deviance is then off by
+# about n times the square of it.
+_ROUGH = 3e-3
+# A row with less robustness weight than this is discarded.
+_DISCARDED = 1e-3
+# Huber's weights keep every row's pull, up to this many standard deviations.
+_HUBER = 1.5
+# Rungs whose approximate criterion is within this many charges of the best one are refitted.
+_CLOSE = 0.5
+_MAX_CLIMB = 12
+
+
+@dataclass
+class Search:
+    """One objective on one pool."""
+
+    pool: Pool
+    objective: Objective
+    charge: Charge
+    _seen: dict[bytes, list[tuple[Fit, float]]] = field(default_factory=dict)
+
+    def settle(self, chosen: Index, coef: Array, scale: float | None = None, steps: int = 40) -> Fit:
+        """Reweight on the chosen groups, from ``coef``."""
+        Z = self.pool.block(chosen)
+        if scale is None:
+            scale = self.objective.first_scale(coef @ Z + self.objective.rows.offset)
+        tolerance = _ROUGH * min(1.0, 20 / self.objective.rows.n**0.5)
+        return descend(self.objective, Z, chosen, coef, scale, tolerance=tolerance, steps=steps)
+
+    def empty(self, steps: int = 2) -> Fit:
+        """The fit that has no slopes, as a place to start from."""
+        chosen = np.zeros(int(self.pool.groups.intercept), np.intp)
+        center = self.objective.loss.family.center(self.objective.rows)
+        return self.settle(chosen, np.full(len(chosen), center), steps=steps)
+
+    def criterion(self, fit: Fit) -> float:
+        """The extended BIC of a fit."""
+        return self.objective.deviance(fit) + self.charge.total(self.pool.groups, fit.groups)
+
+    def _stepwise(self, fit: Fit, weights: Array, residuals: Array) -> tuple[Stepwise, float]:
+        """The least squares problem at a fit, and the intercept that is taken out of it."""
+        rows = self.objective.rows
+        level = fit.coef[0] if self.pool.groups.intercept else 0.0
+        response = fit.eta - rows.offset - level + residuals
+        stepwise = Stepwise(self.pool.Z, self.pool.groups, self.charge, weights * rows.freq, response)
+        return stepwise, level
+
+    def _working(self, fit: Fit) -> tuple[Array, Array]:
+        """Weights and residuals whose least squares fit is the next reweighting step."""
+        rows, family, terms = self.objective.rows, self.objective.loss.family, fit.terms
+        weights = terms.weight / terms.divisor(rows)
+        typical = rows.share @ weights
+        live = (terms.kept > _DISCARDED) & (terms.weight > 1e-200)
+        residuals = np.divide(terms.score, terms.weight, out=np.zeros(len(live)), where=live)
+        if not live.all():
+            # Discarded rows keep a trace of weight. It decides only what no other row does, such
+            # as the effect of a rare level whose rows would otherwise all stay discarded.
+            unit = fit.scale if family.linear else 1.0
+            lost = clip(family.linearized(rows) - fit.eta, -HUGE * unit, HUGE * unit)
+            trace = _DISCARDED * typical / (1 + (lost / unit) ** 2)
+            trace *= np.abs(lost) < 1e8 * unit
+            weights, residuals = np.where(live, weights, trace), np.where(live, residuals, lost)
+        return weights, residuals
+
+    def _scores(self, fit: Fit, ladder: Ladder, discount: float) -> Array:
+        """The approximate criterion of each rung."""
+        rows, family = self.objective.rows, self.objective.loss.family
+        if isinstance(family, Binomial) and rows.trials is None:
+            deviance = ladder.squares
+        else:
+            kept = rows.freq @ np.minimum(fit.terms.kept * 2, 1.0)
+            floor = 1e-14 * ladder.squares[-1] + 1e-300
+            deviance = kept * np.log(np.maximum(ladder.squares, floor))
+        return deviance + discount * self.charge(ladder.count, ladder.width)
+
+    def _more(self, chosen: Index) -> int:
+        """How many columns a forward pass adds: enough to overshoot, and fewer than the rows."""
+        groups = self.pool.groups
+        width = int(groups.sizes[chosen].sum())
+        limit = int(0.45 * (self.pool.Z.shape[1] + groups.sizes[groups.forced].sum())) + 1
+        return max(min(max(DEPTH + 2 * int(groups.sizes.max(initial=1)), width), limit - width), 0)
+
+    def _proposal(self, fit: Fit, discount: float, passes: int = 1) -> tuple[Ladder, Array, float]:
+        stepwise, level = self._stepwise(fit, *self._working(fit))
+        chosen = np.union1d(fit.groups, self.pool.groups.forced)
+        best: tuple[Ladder, Array, float] | None = None
+        for _ in range(passes):
+            ladder = stepwise.ladder(chosen, self._more(chosen))
+            scores = self._scores(fit, ladder, discount)
+            if best is None or scores.min() < best[1].min():
+                best = ladder, scores, level
+            if passes > 1:
+                chosen = ladder.rung(max(len(scores) // 2, 0))[0]
+        assert best is not None
+        return best
+
+    def _settle_rung(self, ladder: Ladder, number: int, level: float, steps: int = 40) -> Fit:
+        chosen, coef = ladder.rung(number)
+        coef[: self.pool.groups.intercept] += level
+        return self.settle(chosen, coef, steps=steps)
+
+    def grow(self, fit: Fit, discounts: tuple[float, ...], passes: int = 1) -> Fit:
+        """Select and reweight in turn, charging each round the given share of the full charge."""
+        for discount in discounts:
+            ladder, scores, level = self._proposal(fit, discount, passes)
+            before, fit = fit, self._settle_rung(ladder, int(scores.argmin()), level, steps=STEPS)
+            if np.array_equal(before.groups, fit.groups) and discount == 1:
+                break
+        return fit
+
+    def _explain_outliers(self, fit: Fit) -> list[Fit]:
+        """The fit with the column added that best explains the discarded rows.
+
+        Their weights hide them from the search, yet they may be the ones of a dummy.
+        """
+        if fit.terms.kept.min() > 0.2 or not self.pool.groups.free.any():
+            return []
+        weights, residuals = huber(self.objective, fit)
+        stepwise, level = self._stepwise(fit, weights, residuals)
+        ladder = stepwise.ladder(fit.groups, int(self.pool.groups.sizes.max()))
+        return [self._settle_rung(ladder, 0, level, steps=8)]
+
+    def climb(self, fit: Fit) -> tuple[Fit, float]:
+        """Move to better supports nearby, by the exact criterion, until there is none."""
+        best = self._rank(fit)
+        tried = {fit.groups.tobytes()}
+        for _ in range(_MAX_CLIMB):
+            ladder, scores, level = self._proposal(fit, 1.0)
+            close = np.argsort(scores)[:3]
+            close = close[scores[close] <= scores.min() + _CLOSE * self.charge.plain(1, 1)]
+            found = []
+            for number in close:
+                key = ladder.rung(number)[0].tobytes()
+                if key not in tried:
+                    tried.add(key)
+                    found.append(self._settle_rung(ladder, number, level))
+            ranks = [self._rank(other) for other in found]
+            if not min(ranks, default=best) < best:
+                found = self._explain_outliers(fit)
+                ranks = [self._rank(other) for other in found]
+            if not min(ranks, default=best) < best - 1e-2:
+                break
+            best = min(ranks)
+            fit = found[ranks.index(best)]
+        return fit, best
+
+    def _rank(self, fit: Fit) -> float:
+        if fit.status is Status.SEPARATED:
+            return np.inf
+        return self.criterion(fit)
+
+
+DEPTH, STEPS = 14, 3
+
+
+def huber(objective: Objective, fit: Fit) -> tuple[Array, Array]:
+    """Weights and working residuals under which every row pulls on the fit, but boundedly."""
+    rows, family = objective.rows, objective.loss.family
+    terms = DensityPower(family, 0.0).terms(rows, fit.eta, fit.scale)
+    information = np.maximum(terms.weight, 1e-100)
+    z = np.abs(terms.score) / np.sqrt(information)
+    weights = information * _HUBER / np.maximum(z, _HUBER)
+    if family.linear:
+        return weights, terms.score / information
+    residuals = family.linearized(rows) - fit.eta
+    return weights, np.where(z > _HUBER, clip(residuals, -HUGE, HUGE), terms.score / information)
