@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from robpen.arrays import HUGE, Array, Index, Mask, clip
 from robpen.design import passes
 from robpen.design.groups import INTERCEPT, Groups
-from robpen.kernels import aliased
+from robpen.kernels.cholesky import aliased, least_squares
 
 # A column whose spread is this small a part of its mean is constant but for rounding.
 _CONSTANT = 1e-13
@@ -42,8 +42,9 @@ class Columns:
 
     def __init__(self, X: Any, groups: Groups, weights: Array, standardized: bool = True) -> None:
         self.X = X
-        self._weights = weights = weights / weights.sum()
+        self.weights = weights = weights / weights.sum()
         self.center, self.scale, constant = _moments(X, weights, groups.intercept)
+        self._deviation = self.scale.copy()
         self.groups = groups.without(constant[groups.order])
         self._rotations: dict[int, Array] = {}
         self._drop_aliased(self.groups.forced)
@@ -62,7 +63,7 @@ class Columns:
 
     def _gram(self, chosen: Index) -> Array:
         block = self.take(chosen)
-        return (block * self._weights) @ block.T
+        return (block * self.weights) @ block.T
 
     def _drop_aliased(self, *sets: Index) -> None:
         dead = np.zeros(len(self.groups.order), dtype=bool)
@@ -107,6 +108,13 @@ class Columns:
         found = np.append(found, vector.sum())[self.groups.order]
         return found if self._rotation is None else self._rotation @ found
 
+    def correlated(self, block: Array, least: float) -> list[tuple[Index, Array]]:
+        """For each row of ``block``, the columns whose correlation with it exceeds ``least``."""
+        vectors = block / np.sqrt(block**2 @ self.weights)[:, None] * self.weights
+        found = passes.products(self.X, vectors, self.center[:-1], self._deviation[:-1])
+        hits = [np.flatnonzero(np.abs(row) > least) for row in found]
+        return [(at, row[at]) for at, row in zip(hits, found, strict=True)]
+
     def to_user(self, chosen: Index, coef: Array) -> Array:
         """Standardized coefficients, along the first axis, in the user's units."""
         columns = self.groups.columns(chosen)
@@ -118,15 +126,9 @@ class Columns:
             coef[0] -= self.center[columns] @ coef
         return coef
 
-    def from_user(self, chosen: Index, coef: Array) -> Array:
-        """The standardized coefficients that give the same fit."""
-        columns = self.groups.columns(chosen)
-        scaled = coef * self.scale[columns]
-        if self.groups.intercept:
-            scaled[0] += self.center[columns] @ coef
-        if self._rotation is None:
-            return scaled
-        return linalg.solve_triangular(self._rotate(chosen, np.eye(len(coef))).T, scaled)
+    def project(self, Z: Array, values: Array) -> Array:
+        """The coefficients on the columns in the rows of ``Z`` that come closest to ``values``."""
+        return least_squares(Z, self.weights, values)
 
 
 def _moments(X: Any, weights: Array, centered: bool) -> tuple[Array, Array, Mask]:
@@ -140,4 +142,8 @@ def _moments(X: Any, weights: Array, centered: bool) -> tuple[Array, Array, Mask
     constant = rough <= _CONSTANT * np.abs(center)
     rough = np.where(constant, 1.0, clip(rough, 1e-300, 1e300))
     scale = rough * np.sqrt(passes.products(X, weights, center, rough, passes.SQUARED)[0])
-    return np.append(center, 0.0), np.append(np.where(constant, 1.0, scale), 1.0), np.append(constant, False)
+    return (
+        np.append(center, 0.0),
+        np.append(np.where(constant, 1.0, scale), 1.0),
+        np.append(constant, False),
+    )

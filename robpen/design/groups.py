@@ -47,6 +47,11 @@ class Groups:
         return np.diff(self.bounds)
 
     @cached_property
+    def owner(self) -> Index:
+        """The group at each position of ``order``."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    @cached_property
     def single(self) -> bool:
         """Whether every group is one column."""
         return bool(np.all(self.sizes == 1))
@@ -66,7 +71,9 @@ class Groups:
         if self.single:
             return chosen
         sizes = self.sizes[chosen]
-        return np.arange(sizes.sum()) + np.repeat(self.bounds[chosen] + sizes - sizes.cumsum(), sizes)
+        return np.arange(sizes.sum()) + np.repeat(
+            self.bounds[chosen] + sizes - sizes.cumsum(), sizes
+        )
 
     def columns(self, chosen: Index) -> Index:
         """The columns of the chosen groups."""
@@ -88,7 +95,7 @@ class Groups:
         """Each group's total of values that are given by position."""
         if self.single:
             return values
-        return np.bincount(np.repeat(np.arange(len(self)), self.sizes), values, len(self))
+        return np.bincount(self.owner, values, len(self))
 
     def norms(self, values: Array) -> Array:
         """Each group's Euclidean norm of values that are given by position."""

@@ -101,7 +101,13 @@ def _by_row(
 
 @compiled
 def _sparse(
-    data: Array, rows: Index, starts: Index, vectors: Array, constants: Array, power: int, out: Array
+    data: Array,
+    rows: Index,
+    starts: Index,
+    vectors: Array,
+    constants: Array,
+    power: int,
+    out: Array,
 ) -> None:
     n = vectors.shape[1]
     for b in range(len(vectors)):

@@ -76,6 +76,11 @@ class Design:
     _layout: Layout = field(kw_only=True)
     _source: Source = field(kw_only=True)
 
+    @property
+    def ones(self) -> int | None:
+        """Where the column of ones was, if the intercept was passed as one."""
+        return self._source.ones
+
     def new_rows(
         self, data: Any, columns: NDArray[np.intp], offset: Any = None, exposure: Any = None
     ) -> NewRows:

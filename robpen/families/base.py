@@ -68,6 +68,7 @@ class Family(ABC):
 
     #: True when y is eta plus an error, so that eta has the units of y.
     linear: ClassVar[bool] = False
+    discrete: ClassVar[bool] = True
     #: What the scale parameter is called, if there is one.
     scale_name: ClassVar[str | None] = None
     #: What the exponential of a coefficient is called, if it means anything.
@@ -147,17 +148,14 @@ class Family(ABC):
         """A rough, robust intercept."""
         return median(self.linearized(rows) - rows.offset, rows.freq)
 
-    def log_contaminant(self, rows: Rows) -> Array:
-        """The log of a broad density for rows that the model does not describe.
+    def contaminant(self, rows: Rows) -> tuple[Array, Mask]:
+        """The log of a broad density for rows that the model does not describe, and its tail.
 
-        It is level in the far tail, so that the price of discarding a row has a cap.
+        It is level in the tail, so that the price of discarding a row has a cap.
         """
-        eta = clip(self.center(rows) + rows.offset, -ETA_LIMIT, ETA_LIMIT)
-        return self._log_broad(rows.y, np.exp(eta))
-
-    def _log_broad(self, y: Array, typical: Array) -> Array:
-        mean = 1.5 * typical + 1
-        return -np.minimum(y, 3 * mean) / mean - np.log(mean)
+        # An exponential density whose median is about that of y.
+        mean = 1.5 * bounded_mean(self.center(rows) + rows.offset) + self.discrete
+        return -np.minimum(rows.y, 3 * mean) / mean - np.log(mean), rows.y > 3 * mean
 
     def unreachable(self, rows: Rows, eta: Array) -> Mask | None:
         """The rows whose predictors put them so far out that a robust loss must ignore them."""

@@ -94,8 +94,8 @@ class Binomial(Family):
         rate = rows.freq @ (rows.y / np.maximum(trials_of(rows), 1))
         return float(self._eta((rate + 0.5) / (rows.n + 1)) - rows.share @ rows.offset)
 
-    def log_contaminant(self, rows: Rows) -> Array:
-        return -np.log(trials_of(rows) + np.ones(len(rows.y)))
+    def contaminant(self, rows: Rows) -> tuple[Array, Mask]:
+        return -np.log(trials_of(rows) + np.ones(len(rows.y))), np.zeros(len(rows.y), dtype=bool)
 
     def outliers(self, rows: Rows, eta: Array, scale: Any) -> Mask:
         if rows.trials is not None:

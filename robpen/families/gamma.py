@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -22,6 +22,7 @@ _ABOVE_MEAN, _BELOW_TYPICAL = 7.0, 3.0
 class Gamma(Dispersed):
     """The gamma distribution with shape ``1 / dispersion``."""
 
+    discrete: ClassVar[bool] = False
     name = "gamma"
     ratio_name = "mean ratio"
 
@@ -77,10 +78,6 @@ class Gamma(Dispersed):
 
     def least_scale(self, rows: Rows, eta: Array, fitted: int) -> float:
         return min(least_spread(self.linearized(rows) - eta, rows, fitted), 0.5) ** 2
-
-    def _log_broad(self, y: Array, typical: Array) -> Array:
-        mean = 1.5 * typical
-        return -np.minimum(y, 3 * mean) / mean - np.log(mean)
 
     def unreachable(self, rows: Rows, eta: Array) -> Mask | None:
         far = np.log(rows.y) - eta > _ABOVE_MEAN

@@ -23,6 +23,7 @@ class LocationScale(Family):
 
     density: Density = field(default_factory=Normal)
     linear: ClassVar[bool] = True
+    discrete: ClassVar[bool] = False
     scale_name: ClassVar[str] = "sigma"
     name = "gaussian"
     link_name = "identity"
@@ -92,10 +93,10 @@ class LocationScale(Family):
     def least_scale(self, rows: Rows, eta: Array, fitted: int) -> float:
         return least_spread(rows.y - eta, rows, fitted)
 
-    def log_contaminant(self, rows: Rows) -> Array:
+    def contaminant(self, rows: Rows) -> tuple[Array, Mask]:
         scale = self.spread(rows)
-        z = standardized(rows.y, rows.offset + self.center(rows), scale)
-        return Normal().log_pdf(np.minimum(np.abs(z), _LEVEL_FROM)) - math.log(scale)
+        z = np.abs(standardized(rows.y, rows.offset + self.center(rows), scale))
+        return Normal().log_pdf(np.minimum(z, _LEVEL_FROM)) - math.log(scale), z > _LEVEL_FROM
 
     def unreachable(self, rows: Rows, eta: Array) -> None:
         return None

@@ -83,7 +83,9 @@ class BregmanDivergence(Loss):
         if family.free_scale:
             scale_score = family.likelihood(rows, eta, self.row_scale(eta, scale)).t
             scale_weight = family.moments(rows, eta, scale, 1.0).tt
-        top, bottom = (weight, family.information(rows, eta, scale)) if self.normalize else (1.0,) * 2
+        top, bottom = (
+            (weight, family.information(rows, eta, scale)) if self.normalize else (1.0,) * 2
+        )
         score = (rows.y - trials * mu) * pull
         return Terms(score, weight, kept, scale_score, scale_weight, top, bottom)
 

@@ -102,14 +102,20 @@ class DensityPower(PowerLoss):
     def _literal_divisor(self, weight: Array) -> Any:
         return 1 / (1 + self.alpha) if self.family.linear else 1.0
 
-    def value(self, rows: Rows, eta: Array, scale: float) -> float:
+    def each(self, rows: Rows, eta: Array, scale: float) -> Array:
+        """Each row's loss."""
         at, moments = self._parts(rows, eta, scale)
         a = self.alpha
         if a == 0:
-            return -mean(at.log_f, rows)
+            return -at.log_f
+        mass, far = np.exp(moments.log_mass), self.family.unreachable(rows, eta)
+        mass = mass if far is None else np.where(far, np.median(mass), mass)
         # Written with expm1, this keeps its accuracy as alpha goes to zero.
-        each = np.exp(moments.log_mass) - np.exp(a * at.log_f) - np.expm1(a * at.log_f) / a
-        return mean(each, rows) / (1 if self.family.linear else 1 + a)
+        each = mass - np.exp(a * at.log_f) - np.expm1(a * at.log_f) / a
+        return each / (1 if self.family.linear else 1 + a)
+
+    def value(self, rows: Rows, eta: Array, scale: float) -> float:
+        return mean(self.each(rows, eta, scale), rows)
 
     def expected(self, rows: Rows, eta: Array, scale: float) -> tuple[Array, Array]:
         one, two = self._two_moments(rows, eta, scale)

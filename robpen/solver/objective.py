@@ -1,18 +1,19 @@
 """A loss bound to its data."""
 
-import math
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 
 import numpy as np
 
-from robpen.arrays import Array, Index, clip
+from robpen.arrays import Array, Index, Mask, clip
 from robpen.families import LocationScale, Rows
 from robpen.losses import Loss, Terms
 
 # The mixture may give the contaminant half of the rows at most, or it would be the model.
 _MOST_CONTAMINATION = 0.5
+# A fixed number of steps keeps the deviance a smooth function of the fit.
+_EM_STEPS = 10
 
 
 class Status(Enum):
@@ -37,6 +38,8 @@ class Fit:
     eta: Array
     terms: Terms
     status: Status
+    #: The Hessian of the quadratic penalty that keeps the slopes within their bound, if it binds.
+    restraint: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,8 @@ class Objective:
         return float(clip(scale, *self.scale_range)) if self.loss.family.free_scale else scale
 
     @cached_property
-    def _log_contaminant(self) -> Array:
-        return self.loss.family.log_contaminant(self.rows)
+    def _contaminant(self) -> tuple[Array, Mask]:
+        return self.loss.family.contaminant(self.rows)
 
     def log_density(self, eta: Array, scale: float) -> Array:
         """Each row's log density under the fit."""
@@ -80,13 +83,22 @@ class Objective:
         log_f, rows = self.log_density(fit.eta, fit.scale), self.rows
         if not self.loss.robustness:
             return -2 * float(rows.freq @ log_f)
-        excess = np.exp(clip(log_f - self._log_contaminant, -300, 300)) - 1
-        # Newton's method for the share of good rows. The mean score falls as the share grows.
-        good = 0.9
-        for _ in range(8):
-            score = excess / (1 + good * excess)
-            step = (rows.share @ score) / max(rows.share @ (score * score), 1e-300)
-            before, good = good, min(max(good + step, 1 - _MOST_CONTAMINATION), (3 + good) / 4)
-            if math.isclose(good, before, abs_tol=0.1 / rows.n):
-                break
-        return -2 * float(rows.freq @ (np.log1p(good * excess) + self._log_contaminant))
+        log_g, tail = self._contaminant
+        ratio = np.exp(clip(log_f - log_g, -300, 300))
+        return -2 * float(rows.freq @ (np.log(_mixture(ratio, tail, rows.share)) + log_g))
+
+
+def _mixture(ratio: Array, tail: Mask, share: Array) -> Array:
+    """The best mixture's density, in units of the contaminant's, by the EM algorithm.
+
+    The contaminant has one weight in its tail and another in its body. Otherwise gross outliers
+    would give it so much weight that it blurs the comparison of fits on the good rows.
+    """
+    parts = np.array([ratio, ~tail, tail])
+    weights = np.array([0.9, 0.05, 0.05])
+    for _ in range(_EM_STEPS):
+        weights *= parts @ (share / (weights @ parts))
+        if weights[0] < 1 - _MOST_CONTAMINATION:
+            weights *= _MOST_CONTAMINATION / (1 - weights[0])
+            weights[0] = 1 - _MOST_CONTAMINATION
+    return weights @ parts

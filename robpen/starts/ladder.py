@@ -7,7 +7,7 @@ from scipy.linalg import lapack
 
 from robpen.arrays import Array, Index
 from robpen.design.groups import Groups
-from robpen.kernels import backward_elimination, forward_selection
+from robpen.kernels.stepwise import backward_elimination, forward_selection
 from robpen.solver.charge import Charge
 
 
@@ -47,13 +47,15 @@ class Stepwise:
             self._compress()
         self._groups = groups
         self._cost = np.where(groups.free, charge.plain(1, groups.sizes), np.inf)
-        self._owner = np.repeat(np.arange(len(groups)), groups.sizes)
 
     def _compress(self) -> None:
         """Replace the many rows by a few that have the same inner products."""
         cross = self._columns @ self._target
         gram = np.block(
-            [[self._columns @ self._columns.T, cross[:, None]], [cross, self._target @ self._target]]
+            [
+                [self._columns @ self._columns.T, cross[:, None]],
+                [cross, self._target @ self._target],
+            ]
         )
         norms = np.sqrt(gram.diagonal()) + 1e-150
         values, vectors = np.linalg.eigh(gram / norms / norms[:, None])
@@ -68,17 +70,29 @@ class Stepwise:
         taken, factor, projected = np.empty(room, np.intp), np.zeros((room, room)), np.empty(room)
         first_in = np.concatenate([chosen[~free], chosen[free]])
         size = forward_selection(
-            self._columns, self._target, groups.bounds, self._cost, first_in, taken, factor, projected
+            self._columns,
+            self._target,
+            groups.bounds,
+            self._cost,
+            first_in,
+            taken,
+            factor,
+            projected,
         )
         taken = taken[:size]
         inverse = lapack.dtrtri(factor[:size, :size], lower=1)[0] if size else factor[:0, :0]
-        owner = self._owner[taken]
-        bounds = np.flatnonzero(np.diff(owner, prepend=-1, append=-1))
-        bounds = bounds if size else np.zeros(1, np.intp)
+        owner = groups.owner[taken]
+        edges = np.ones(size + 1, dtype=bool)
+        edges[1:-1] = owner[1:] != owner[:-1]
+        bounds = np.flatnonzero(edges)
         entered = owner[bounds[:-1]]
         cost = np.where(groups.free[entered], self._cost[entered], 0.0)
         drops = np.count_nonzero(cost)
-        coefs, rise, dropped = np.empty((drops + 1, size)), np.zeros(drops + 1), np.empty(drops, np.intp)
+        coefs, rise, dropped = (
+            np.empty((drops + 1, size)),
+            np.zeros(drops + 1),
+            np.empty(drops, np.intp),
+        )
         coefs[0] = projected[:size] @ inverse
         residual = self._target - coefs[0] @ self._columns[taken]
         backward_elimination(inverse.T @ inverse, bounds, cost, coefs, rise, dropped)

@@ -40,8 +40,6 @@ class Pool:
     ids: Index
     groups: Groups
     Z: Array
-    center: Array
-    scale: Array
 
     @classmethod
     def of(cls, X: Any, groups: Groups, ids: Index) -> "Pool":
@@ -52,7 +50,7 @@ class Pool:
         scale[scale == 0] = 1.0
         if groups.intercept:
             center[0] = 0.0
-        return cls(ids, local, standardize(block, center, scale), center, scale)
+        return cls(ids, local, standardize(block, center, scale))
 
     @cached_property
     def suspect(self) -> Mask:
@@ -70,19 +68,3 @@ class Pool:
     def block(self, chosen: Index) -> Array:
         """The columns of the chosen groups."""
         return self.Z[self.groups.positions(chosen)]
-
-    def to_user(self, chosen: Index, coef: Array) -> Array:
-        """Coefficients of the chosen groups in the user's units."""
-        positions = self.groups.positions(chosen)
-        coef = coef / self.scale[positions]
-        if self.groups.intercept:
-            coef[0] -= self.center[positions] @ coef
-        return coef
-
-    def from_user(self, chosen: Index, coef: Array) -> Array:
-        """The inverse of ``to_user``."""
-        positions = self.groups.positions(chosen)
-        scaled = coef * self.scale[positions]
-        if self.groups.intercept:
-            scaled[0] += self.center[positions] @ coef
-        return scaled

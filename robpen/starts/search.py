@@ -1,10 +1,10 @@
 """Searches for a support that alternate stepwise selection with robust reweighting."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from robpen.arrays import HUGE, Array, Index, clip
+from robpen.arrays import HUGE, Array, Index, clip, quantile
 from robpen.families import Binomial
 from robpen.losses import DensityPower
 from robpen.solver.charge import Charge
@@ -23,6 +23,10 @@ _HUBER = 1.5
 # Rungs whose approximate criterion is within this many charges of the best one are refitted.
 _CLOSE = 0.5
 _MAX_CLIMB = 12
+# A forward pass adds at least this many columns, so that it recovers from early wrong picks.
+_DEPTH = 12
+# The share of the rows that a one-sided search sets aside.
+_ONE_SIDED = 0.3
 
 
 @dataclass
@@ -32,9 +36,10 @@ class Search:
     pool: Pool
     objective: Objective
     charge: Charge
-    _seen: dict[bytes, list[tuple[Fit, float]]] = field(default_factory=dict)
 
-    def settle(self, chosen: Index, coef: Array, scale: float | None = None, steps: int = 40) -> Fit:
+    def settle(
+        self, chosen: Index, coef: Array, scale: float | None = None, steps: int = 40
+    ) -> Fit:
         """Reweight on the chosen groups, from ``coef``."""
         Z = self.pool.block(chosen)
         if scale is None:
@@ -48,8 +53,16 @@ class Search:
         center = self.objective.loss.family.center(self.objective.rows)
         return self.settle(chosen, np.full(len(chosen), center), steps=steps)
 
-    def criterion(self, fit: Fit) -> float:
-        """The extended BIC of a fit."""
+    def adopt(self, fit: Fit) -> Fit:
+        """Settle on the support of a fit from another search."""
+        return self.settle(
+            fit.groups, fit.coef, fit.scale if self.objective.loss.family.linear else None
+        )
+
+    def rank(self, fit: Fit) -> float:
+        """The extended BIC of a fit. A separated one ranks behind all others."""
+        if fit.status is Status.SEPARATED:
+            return np.inf
         return self.objective.deviance(fit) + self.charge.total(self.pool.groups, fit.groups)
 
     def _stepwise(self, fit: Fit, weights: Array, residuals: Array) -> tuple[Stepwise, float]:
@@ -57,7 +70,9 @@ class Search:
         rows = self.objective.rows
         level = fit.coef[0] if self.pool.groups.intercept else 0.0
         response = fit.eta - rows.offset - level + residuals
-        stepwise = Stepwise(self.pool.Z, self.pool.groups, self.charge, weights * rows.freq, response)
+        stepwise = Stepwise(
+            self.pool.Z, self.pool.groups, self.charge, weights * rows.freq, response
+        )
         return stepwise, level
 
     def _working(self, fit: Fit) -> tuple[Array, Array]:
@@ -77,13 +92,12 @@ class Search:
             weights, residuals = np.where(live, weights, trace), np.where(live, residuals, lost)
         return weights, residuals
 
-    def _scores(self, fit: Fit, ladder: Ladder, discount: float) -> Array:
+    def _scores(self, ladder: Ladder, kept: float, discount: float) -> Array:
         """The approximate criterion of each rung."""
         rows, family = self.objective.rows, self.objective.loss.family
         if isinstance(family, Binomial) and rows.trials is None:
             deviance = ladder.squares
         else:
-            kept = rows.freq @ np.minimum(fit.terms.kept * 2, 1.0)
             floor = 1e-14 * ladder.squares[-1] + 1e-300
             deviance = kept * np.log(np.maximum(ladder.squares, floor))
         return deviance + discount * self.charge(ladder.count, ladder.width)
@@ -93,35 +107,51 @@ class Search:
         groups = self.pool.groups
         width = int(groups.sizes[chosen].sum())
         limit = int(0.45 * (self.pool.Z.shape[1] + groups.sizes[groups.forced].sum())) + 1
-        return max(min(max(DEPTH + 2 * int(groups.sizes.max(initial=1)), width), limit - width), 0)
+        return max(min(max(_DEPTH + 2 * int(groups.sizes.max(initial=1)), width), limit - width), 0)
 
-    def _proposal(self, fit: Fit, discount: float, passes: int = 1) -> tuple[Ladder, Array, float]:
-        stepwise, level = self._stepwise(fit, *self._working(fit))
-        chosen = np.union1d(fit.groups, self.pool.groups.forced)
-        best: tuple[Ladder, Array, float] | None = None
-        for _ in range(passes):
-            ladder = stepwise.ladder(chosen, self._more(chosen))
-            scores = self._scores(fit, ladder, discount)
-            if best is None or scores.min() < best[1].min():
-                best = ladder, scores, level
-            if passes > 1:
-                chosen = ladder.rung(max(len(scores) // 2, 0))[0]
-        assert best is not None
-        return best
+    def _proposal(self, fit: Fit, discount: float, side: int = 0) -> tuple[Ladder, Array, float]:
+        weights, residuals = self._working(fit)
+        kept = self.objective.rows.freq * np.minimum(2 * fit.terms.kept, 1.0)
+        if side:
+            inside = side * residuals <= quantile(
+                side * residuals, self.objective.rows.freq, 1 - _ONE_SIDED
+            )
+            weights, kept = weights * np.where(inside, 1.0, _DISCARDED), kept * inside
+        stepwise, level = self._stepwise(fit, weights, residuals)
+        chosen = self._with_forced(fit)
+        ladder = stepwise.ladder(chosen, self._more(chosen))
+        return ladder, self._scores(ladder, kept.sum(), discount), level
+
+    def _with_forced(self, fit: Fit) -> Index:
+        forced = self.pool.groups.forced
+        return (
+            fit.groups
+            if len(forced) <= self.pool.groups.intercept
+            else np.union1d(fit.groups, forced)
+        )
 
     def _settle_rung(self, ladder: Ladder, number: int, level: float, steps: int = 40) -> Fit:
         chosen, coef = ladder.rung(number)
         coef[: self.pool.groups.intercept] += level
         return self.settle(chosen, coef, steps=steps)
 
-    def grow(self, fit: Fit, discounts: tuple[float, ...], passes: int = 1) -> Fit:
-        """Select and reweight in turn, charging each round the given share of the full charge."""
-        for discount in discounts:
-            ladder, scores, level = self._proposal(fit, discount, passes)
-            before, fit = fit, self._settle_rung(ladder, int(scores.argmin()), level, steps=STEPS)
-            if np.array_equal(before.groups, fit.groups) and discount == 1:
-                break
-        return fit
+    def select(self, fit: Fit, discount: float = 1.0, *, side: int = 0, steps: int = 3) -> Fit:
+        """Choose a support at the weights of ``fit``, then reweight on it for some steps.
+
+        A ``discount`` on the charge lets in true columns that the outliers still obscure. With
+        ``side`` 1 or -1, the rows with the highest or lowest residuals are set aside.
+        """
+        ladder, scores, level = self._proposal(fit, discount, side)
+        return self._settle_rung(ladder, int(scores.argmin()), level, steps)
+
+    def rescue(self, fit: Fit) -> Fit:
+        """Refit on the same support, so that no coefficient rests on discarded rows alone."""
+        if fit.terms.kept.min() > _DISCARDED or fit.status is Status.SEPARATED:
+            return fit
+        stepwise, level = self._stepwise(fit, *self._working(fit))
+        chosen, coef = stepwise.ladder(fit.groups, 0).rung(0)
+        coef[: self.pool.groups.intercept] += level
+        return self.settle(chosen, coef, fit.scale)
 
     def _explain_outliers(self, fit: Fit) -> list[Fit]:
         """The fit with the column added that best explains the discarded rows.
@@ -137,7 +167,7 @@ class Search:
 
     def climb(self, fit: Fit) -> tuple[Fit, float]:
         """Move to better supports nearby, by the exact criterion, until there is none."""
-        best = self._rank(fit)
+        best = self.rank(fit)
         tried = {fit.groups.tobytes()}
         for _ in range(_MAX_CLIMB):
             ladder, scores, level = self._proposal(fit, 1.0)
@@ -149,23 +179,15 @@ class Search:
                 if key not in tried:
                     tried.add(key)
                     found.append(self._settle_rung(ladder, number, level))
-            ranks = [self._rank(other) for other in found]
+            ranks = [self.rank(other) for other in found]
             if not min(ranks, default=best) < best:
                 found = self._explain_outliers(fit)
-                ranks = [self._rank(other) for other in found]
+                ranks = [self.rank(other) for other in found]
             if not min(ranks, default=best) < best - 1e-2:
                 break
             best = min(ranks)
             fit = found[ranks.index(best)]
         return fit, best
-
-    def _rank(self, fit: Fit) -> float:
-        if fit.status is Status.SEPARATED:
-            return np.inf
-        return self.criterion(fit)
-
-
-DEPTH, STEPS = 14, 3
 
 
 def huber(objective: Objective, fit: Fit) -> tuple[Array, Array]:

@@ -1,0 +1,128 @@
+"""The estimating equations at a fit, and their derivatives."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from robpen.arrays import Array
+from robpen.families import Rows
+from robpen.losses.base import Terms, mean
+from robpen.solver.objective import Fit, Objective, Status
+
+# Central differences over this share of a standard deviation are accurate to about nine digits.
+_WIDTH = 5e-5
+
+
+@dataclass(frozen=True)
+class Equations:
+    """The parameters are the standardized coefficients, then the log of the scale if it is free."""
+
+    objective: Objective
+    #: The columns of the fit, one in each row.
+    Z: Array
+    fit: Fit
+    #: The gradient and the Hessian of the penalty, if the fit has one.
+    penalty: tuple[Array, Array] | None = None
+
+    @cached_property
+    def with_scale(self) -> bool:
+        """Whether the scale solves its equation, rather than resting on a bound."""
+        if not self.objective.loss.family.free_scale or self.fit.status is Status.COLLAPSED:
+            return False
+        low, high = self.objective.scale_range
+        return low * 1.001 < self.fit.scale < high / 1.001
+
+    @cached_property
+    def terms(self) -> Terms:
+        """The rows' terms. At a kink they are those of the density itself, not of the solver."""
+        if self.objective.loss.family.smooth:
+            return self.fit.terms
+        return self.objective.loss.terms(self.objective.rows, self.fit.eta, self.fit.scale)
+
+    @cached_property
+    def expected(self) -> tuple[Array, Array]:
+        """Under the model, each row's curvature and variance in eta and the log scale."""
+        objective, fit = self.objective, self.fit
+        curvature, variance = objective.loss.expected(objective.rows, fit.eta, fit.scale)
+        far = objective.loss.family.unreachable(objective.rows, fit.eta)
+        return (curvature, variance) if far is None else (curvature * ~far, variance * ~far)
+
+    def total(self, each: Array) -> Array:
+        """Sum matrices in (eta, log scale), one for each row, into one over the parameters."""
+        Z, each = self.Z, each * self.objective.rows.freq
+        block = (Z * each[0, 0]) @ Z.T
+        if not self.with_scale:
+            return block
+        return np.block([[block, (Z @ each[0, 1])[:, None]], [Z @ each[1, 0], each[1, 1].sum()]])
+
+    def scores_at(self, Z: Array, terms: Terms) -> Array:
+        """The estimating functions of any rows, one column for each, with the penalty's share."""
+        scores = Z * terms.score
+        if self.penalty is not None:
+            rows, own = self.objective.rows, self.terms
+            divisor = own.divisor(rows)
+            # A row also moves the divisor that sets the loss against the penalty.
+            share = divisor + (terms.top - divisor * terms.bottom) / mean(own.bottom, rows)
+            scores -= self.penalty[0][:, None] * share
+        return np.vstack([scores, terms.scale_score]) if self.with_scale else scores
+
+    @cached_property
+    def scores(self) -> Array:
+        """The estimating functions of the rows that were fitted."""
+        return self.scores_at(self.Z, self.terms)
+
+    @cached_property
+    def _derivatives(self) -> tuple[Array, Array]:
+        """Minus the derivatives of each row's scores, and those of its part in the divisor."""
+        loss, rows, fit = self.objective.loss, self.objective.rows, self.fit
+        information = loss.family.moments(rows, fit.eta, fit.scale, 1.0).ee
+        unit = 1 / np.sqrt(information if loss.family.linear else np.maximum(information, 1.0))
+        # The floor keeps the step from vanishing in the rounding of a large eta.
+        step = np.maximum(_WIDTH * unit, 1e-13 * np.abs(fit.eta))
+        up, down = fit.eta + step, fit.eta - step
+        slopes = [
+            (self._values(rows, up, fit.scale) - self._values(rows, down, fit.scale)) / (up - down)
+        ]
+        if self.with_scale:
+            wider, narrower = (fit.scale * math.exp(sign * _WIDTH) for sign in (1, -1))
+            change = self._values(rows, fit.eta, wider) - self._values(rows, fit.eta, narrower)
+            slopes.append(change / (2 * _WIDTH))
+        stacked = np.stack(slopes, axis=1)
+        size = len(slopes)
+        if not loss.family.smooth:
+            # The curvature sits in the kink, where no row shows it; discarded rows have none.
+            stacked[:-1] = -self.expected[0][:size, :size] * self.terms.kept
+        return -stacked[:-1], stacked[-1]
+
+    def _values(self, rows: Rows, eta: Array, scale: float) -> Array:
+        terms = self.objective.loss.terms(rows, eta, scale)
+        divisor, bottom = self._divisor
+        parts: list[Any] = [terms.score, terms.scale_score][: 1 + self.with_scale]
+        share = (terms.top - divisor * terms.bottom) / bottom if self.penalty else 0.0
+        return np.array([*parts, share + np.zeros(len(eta))])
+
+    @cached_property
+    def _divisor(self) -> tuple[float, float]:
+        rows = self.objective.rows
+        return self.terms.divisor(rows), mean(self.terms.bottom, rows)
+
+    def jacobian(self, model_based: bool = False, divisor_moves: bool = True) -> Array:
+        """Minus the derivative of the summed estimating functions: Psi_n."""
+        matrix = self.total(self.expected[0] if model_based else self._derivatives[0])
+        if self.penalty is not None:
+            rows, k = self.objective.rows, len(self.Z)
+            matrix[:k, :k] += rows.n * self._divisor[0] * self.penalty[1]
+            if divisor_moves:
+                moves = self._derivatives[1] * rows.freq
+                matrix[:k] += np.outer(
+                    self.penalty[0], np.r_[self.Z @ moves[0], moves[1:].sum(axis=1)]
+                )
+        return matrix
+
+    def at(self, rows: Rows, Z: Array) -> Array:
+        """The estimating functions of new rows."""
+        eta = self.fit.coef @ Z + rows.offset
+        return self.scores_at(Z, self.objective.loss.terms(rows, eta, self.fit.scale))

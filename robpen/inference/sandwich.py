@@ -1,0 +1,177 @@
+"""The covariance of the estimates, and each row's influence on them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from robpen.arrays import Array, Index, Mask
+from robpen.design.groups import Groups
+from robpen.inference.equations import Equations
+from robpen.kernels.cholesky import aliased
+from robpen.solver.objective import Status
+
+COV_TYPES = ("HC0", "HC2", "HC3", "model", "cluster")
+# The residuals of a level with this few rows say too little about its variance.
+_RARE = 5
+# A row with more leverage than this is fitted exactly, and its residual says nothing at all.
+_FULL_LEVERAGE = 0.99
+
+
+@dataclass(frozen=True)
+class Sandwich:
+    """``Psi^-1 Omega Psi^-T`` over the standardized parameters."""
+
+    equations: Equations
+    groups: Groups
+    cov_type: str = "HC2"
+    #: Each row's cluster, numbered from 0.
+    clusters: Index | None = None
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why there are no standard errors, if there are none."""
+        equations = self.equations
+        status, k = equations.fit.status, len(equations.Z)
+        if status is Status.SEPARATED:
+            return "the response is separated, so some coefficients are infinite"
+        if status is Status.EXACT:
+            return "the fit is exact"
+        if k >= equations.objective.rows.n:
+            return f"there are {k} coefficients for {equations.objective.rows.n:g} rows"
+        if status is Status.COLLAPSED:
+            return "the scale is held at its floor rather than estimated"
+        if aliased(self._information).any() and equations.penalty is None:
+            return "the selected columns are collinear on the rows that the fit keeps"
+        if not np.isfinite(self._inverse).all():
+            return "the loss is flat in some direction at the fit"
+        return None
+
+    @cached_property
+    def _weights(self) -> Array:
+        return self.equations.expected[0][0, 0] * self.equations.terms.kept
+
+    @cached_property
+    def _information(self) -> Array:
+        Z = self.equations.Z
+        return (Z * (self._weights * self.equations.objective.rows.freq)) @ Z.T
+
+    @cached_property
+    def carried(self) -> tuple[Array, Array]:
+        """How each row enters each weighted least squares coefficient, and their variances."""
+        inverse = _inverse(self._information, pseudo=True)
+        return (inverse @ self.equations.Z) * np.sqrt(self._weights), inverse.diagonal()
+
+    @cached_property
+    def leverage(self) -> Array:
+        """The diagonal of the hat matrix under the robustness weights."""
+        hat = np.einsum("ij,ij->j", self.carried[0], self.equations.Z) * np.sqrt(self._weights)
+        return hat.clip(0, 1)
+
+    @cached_property
+    def rare(self) -> Mask:
+        """The rows of rare levels and rare dummies, and those that are fitted exactly."""
+        equations, groups = self.equations, self.groups
+        Z, freq = equations.Z, equations.objective.rows.freq
+        counted = freq * (equations.terms.kept > 0.01)
+        rare = self.leverage > _FULL_LEVERAGE
+        # The rows of a level of m rows have a leverage of about 1 / m or more.
+        suspects = np.flatnonzero(self.leverage > 0.3 / _RARE)
+        for g in range(groups.intercept, len(groups)) if len(suspects) else ():
+            block = Z[groups.bounds[g] : groups.bounds[g + 1]]
+            key = np.sin(np.arange(1, len(block) + 1)) @ block
+            values, level = np.unique(key.round(9), return_inverse=True)
+            counts = np.bincount(level, counted)
+            if len(values) <= len(block) + 1:
+                rare |= counts[level] <= _RARE
+            elif counts.sum() - counts.max() <= _RARE:
+                rare |= level != counts.argmax()
+        return rare
+
+    @cached_property
+    def psi(self) -> Array:
+        """Psi_n."""
+        return self.equations.jacobian(model_based=self.cov_type == "model")
+
+    @cached_property
+    def omega(self) -> Array:
+        """Omega_n, with the adjustment of the covariance type."""
+        equations, rows = self.equations, self.equations.objective.rows
+        if self.cov_type == "model":
+            return equations.total(equations.expected[1])
+        scores, rare = equations.scores, self.rare
+        if self.clusters is None:
+            power = {"HC0": 0, "HC2": 1, "HC3": 2}[self.cov_type]
+            inflation = (1 - np.minimum(self.leverage, _FULL_LEVERAGE)) ** -power
+            omega = (scores * (rows.freq * inflation)) @ scores.T
+        else:
+            sums = np.array([np.bincount(self.clusters, rows.freq * score) for score in scores])
+            count, inflation = sums.shape[1], 1.0
+            omega = (
+                sums @ sums.T * (count / (count - 1) * (rows.n - 1) / (rows.n - len(equations.Z)))
+            )
+        if rare.any():
+            # Such a row counts with at least the variance that the model gives it.
+            shortfall = equations.expected[1][0, 0] * np.minimum(equations.terms.kept, 1.0) ** 2
+            shortfall *= rows.n / (rows.n - len(equations.Z))
+            shortfall = np.maximum(shortfall - equations.terms.score**2 * inflation, 0.0)
+            k, Z = len(equations.Z), equations.Z[:, rare]
+            omega[:k, :k] += (Z * (shortfall * rows.freq)[rare]) @ Z.T
+        return omega
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return _inverse(self.psi)
+
+    @cached_property
+    def covariance(self) -> Array:
+        """The covariance of the parameters; NaN if there is an obstacle."""
+        if self.obstacle:
+            return np.full((len(self.equations.Z) + self.equations.with_scale,) * 2, np.nan)
+        covariance = self._inverse @ self.omega @ self._inverse.T
+        return (covariance + covariance.T) / 2
+
+    @cached_property
+    def precision(self) -> Array:
+        """The inverse covariance of the coefficients under the model: no one row inflates it."""
+        curvature, variance = (part[0, 0].sum() for part in self.equations.expected)
+        return self._information * (curvature / max(variance, 1e-300))
+
+    def errors(self, combinations: Array) -> Array:
+        """The standard errors of linear combinations of the leading parameters, one in each row."""
+        k = combinations.shape[1]
+        # Scaling each row first keeps its square from overflowing, whatever the user's units.
+        sizes = np.abs(combinations).max(axis=1, initial=0.0) + 1e-300
+        unit = combinations / sizes[:, None]
+        return sizes * np.sqrt(np.abs(np.sum((unit @ self.covariance[:k, :k]) * unit, axis=1)))
+
+    def influence_of(self, scores: Array) -> Array:
+        """The influence function of rows with these estimating functions, one column for each."""
+        if self.obstacle:
+            return np.full(scores.shape, np.nan)
+        return self.equations.objective.rows.n * self._inverse @ scores
+
+    @cached_property
+    def influence(self) -> Array:
+        """The influence function at each row that was fitted."""
+        return self.influence_of(self.equations.scores)
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """Of the t distribution for tests and intervals; infinite where the normal is used."""
+        objective = self.equations.objective
+        if self.clusters is not None:
+            return float(self.clusters.max())
+        return objective.rows.n - len(self.equations.Z) if objective.loss.family.linear else np.inf
+
+
+def _inverse(matrix: Array, pseudo: bool = False) -> Array:
+    """The inverse, unaffected by the parameters' units; NaN or a pseudoinverse if singular."""
+    if not np.isfinite(matrix).all():
+        return np.full(matrix.shape, np.nan)
+    norms = np.sqrt(np.abs(matrix.diagonal())) + 1e-150
+    left, values, right = np.linalg.svd(matrix / norms / norms[:, None])
+    real = values > 1e-13 * values.max(initial=0.0)
+    if not pseudo and not real.all():
+        return np.full(matrix.shape, np.nan)
+    return (right[real].T / values[real]) @ left[:, real].T / norms / norms[:, None]

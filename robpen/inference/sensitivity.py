@@ -1,0 +1,114 @@
+"""The price and the worth of a loss: its efficiency and its worst-case influence."""
+
+import numpy as np
+
+from robpen.arrays import Array, Index
+from robpen.families import Binomial, Rows
+from robpen.inference.sandwich import Sandwich
+from robpen.losses import Loss
+from robpen.solver.objective import Fit
+
+# Standardized residuals, dense near zero and reaching a million either way.
+_PROBES = np.sinh(np.linspace(-14.5, 14.5, 1500))
+# The supremum over the rows is sought among this many for each coefficient, at either extreme.
+_EXTREMES = 8
+
+
+def efficiency(loss: Loss, rows: Rows, fit: Fit) -> float:
+    """Maximum likelihood's variance as a share of the fit's, under the model, at a typical row."""
+    (rows, eta), scale = _typical(rows, fit, 25), fit.scale
+    curvature, variance = loss.expected(rows, eta, scale)
+    information = loss.family.moments(rows, eta, scale, 1.0).ee
+    if loss.family.linear:
+        information = information * (scale / loss.row_scale(eta, scale)) ** 2
+    gain = curvature[0, 0].sum() ** 2 / max(variance[0, 0].sum(), 1e-300)
+    return min(float(gain / max(np.sum(information + 0 * eta), 1e-300)), 1.0)
+
+
+def _typical(rows: Rows, fit: Fit, count: int) -> tuple[Rows, Array]:
+    """Rows at evenly spaced quantiles of the linear predictor, among those that the fit keeps."""
+    eta = fit.eta
+    kept = np.flatnonzero(fit.terms.kept >= min(0.01, fit.terms.kept.max()))
+    kept = kept[:: 1 + len(kept) // 1000]
+    ranks = ((np.arange(count) + 0.5) / count * len(kept)).astype(np.intp)
+    index = kept[np.argpartition(eta[kept], ranks)[ranks]]
+    return rows.take(index), eta[index]
+
+
+def _probes(loss: Loss, row: Rows, eta: float, scale: float) -> Rows:
+    """One row, repeated with responses that cover the family's range."""
+    family = loss.family
+    mean = family.mean(np.array([eta]))
+    if family.linear:
+        y = eta + scale * _PROBES
+    else:
+        trials = 1.0 if row.trials is None else row.trials[0]
+        variation = min(np.sqrt(family.variance(mean, scale)[0] / trials) / mean[0], 1.0)
+        y = trials * mean * np.exp(np.clip(variation * _PROBES, -40, 40))
+        if family.discrete:
+            y = np.unique(np.minimum(y.round(), trials if isinstance(family, Binomial) else 1e15))
+    repeated = row.take(np.zeros(len(y), np.intp))
+    return Rows(y, repeated.offset, np.ones(len(y)), repeated.trials)
+
+
+def _bounded(loss: Loss) -> bool:
+    return loss.robustness > 0 or isinstance(loss.family, Binomial)
+
+
+def model_influence(loss: Loss, rows: Rows, eta: Array, scale: float) -> Array:
+    """The influence on eta, and on the log of a free scale, when the data follow the model."""
+    terms = loss.terms(rows, eta, scale)
+    scores = np.array([terms.score, terms.scale_score][: 1 + loss.family.free_scale])
+    curvature = loss.expected(rows.take(slice(1)), eta[:1], scale)[0][:, :, 0]
+    return scores / np.maximum(curvature.diagonal(), 1e-300)[:, None]
+
+
+def standardized_sensitivity(loss: Loss, rows: Rows, fit: Fit) -> Array:
+    """The largest influence over y at the median row: on eta, in standard deviations of one
+    observation's estimate of it, and on a free scale, relative to that scale."""
+    (row, eta), scale = _typical(rows, fit, 1), fit.scale
+    probes = _probes(loss, row, eta[0], scale)
+    curves = np.abs(model_influence(loss, probes, np.full(len(probes.y), eta[0]), scale))
+    largest = curves.max(axis=1)
+    if not _bounded(loss):
+        largest[_rising(curves)] = np.inf
+    family = loss.family
+    largest[0] *= (
+        1 / scale if family.linear else np.sqrt(family.moments(row, eta, scale, 1.0).ee).item()
+    )
+    return largest
+
+
+def _rising(curves: Array) -> Array:
+    """Which curves are still growing at the last probe."""
+    return curves[:, -1] > 1.005 * curves[:, -2]
+
+
+def gross_error_sensitivity(sandwich: Sandwich, to_user: Array) -> Array:
+    """For each parameter, the supremum of its influence over y, at the x that were observed."""
+    equations = sandwich.equations
+    loss, rows, fit, Z = (
+        equations.objective.loss,
+        equations.objective.rows,
+        equations.fit,
+        equations.Z,
+    )
+    mapping = to_user @ sandwich.influence_of(np.eye(len(to_user)))
+    largest = np.zeros(len(to_user))
+    if sandwich.obstacle:
+        return largest * np.nan
+    reach = (mapping[:, : len(Z)] @ Z) * np.sqrt(np.abs(equations.expected[1][0, 0]))
+    for i in _extremes(reach):
+        probes = _probes(loss, rows.take(slice(i, i + 1)), fit.eta[i], fit.scale)
+        curves = np.abs(
+            mapping @ equations.at(probes, np.repeat(Z[:, i : i + 1], len(probes.y), axis=1))
+        )
+        found = np.where(_rising(curves) & (not _bounded(loss)), np.inf, curves.max(axis=1))
+        largest = np.maximum(largest, found)
+    return largest
+
+
+def _extremes(values: Array) -> Index:
+    count = min(_EXTREMES, values.shape[1])
+    ends = [np.argpartition(sign * values, count - 1, axis=1)[:, :count] for sign in (1, -1)]
+    return np.unique(ends)

@@ -1,0 +1,69 @@
+"""Cholesky's method for Gram matrices that may be singular."""
+
+import math
+
+import numpy as np
+
+from robpen.arrays import Array, Mask, compiled
+
+# A column is aliased when those before it leave less than this share of its sum of squares.
+ALIASED = 1e-11
+
+
+@compiled
+def factorize(matrix: Array, size: int, tolerance: float) -> None:
+    """Cholesky's factor, in place in the lower triangle. An aliased row gets an infinite pivot."""
+    for i in range(size):
+        row, own = matrix[i], matrix[i, i]
+        for j in range(i + 1):
+            other, value = matrix[j], row[j]
+            for k in range(j):
+                value -= row[k] * other[k]
+            if j < i:
+                row[j] = value / other[j]
+            else:
+                row[j] = math.sqrt(value) if value > tolerance * own and value > 0 else np.inf
+
+
+@compiled
+def forward_solve(factor: Array, vector: Array, size: int) -> float:
+    """Solve with the factor in place, and return the squared norm of the solution."""
+    total = 0.0
+    for i in range(size):
+        value = vector[i]
+        for k in range(i):
+            value -= factor[i, k] * vector[k]
+        vector[i] = value / factor[i, i]
+        total += vector[i] * vector[i]
+    return total
+
+
+@compiled
+def full_solve(factor: Array, vector: Array, size: int) -> None:
+    """Solve with the factored matrix in place. Aliased entries come out as zero."""
+    forward_solve(factor, vector, size)
+    for i in range(size - 1, -1, -1):
+        value = vector[i] / factor[i, i]
+        vector[i] = value
+        for k in range(i):
+            vector[k] -= factor[i, k] * value
+
+
+def aliased(gram: Array) -> Mask:
+    """Which columns are combinations of those before them."""
+    factor = np.array(gram, order="C")
+    factorize(factor, len(factor), ALIASED)
+    return np.isinf(factor.diagonal())
+
+
+def solve_gram(gram: Array, vector: Array) -> Array:
+    """``gram^-1 vector``, with zeros for aliased columns. Both arguments are overwritten."""
+    factorize(gram, len(gram), ALIASED)
+    full_solve(gram, vector, len(gram))
+    return vector
+
+
+def least_squares(Z: Array, weights: Array, values: Array) -> Array:
+    """The weighted least squares coefficients of the columns in the rows of ``Z``."""
+    weighted = Z * weights
+    return solve_gram(weighted @ Z.T, weighted @ values)

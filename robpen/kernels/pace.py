@@ -1,0 +1,80 @@
+"""Measuring the solver's steps and choosing its next iterate."""
+
+import math
+
+import numpy as np
+
+from robpen.arrays import Array, compiled
+from robpen.kernels.cholesky import ALIASED, factorize, full_solve
+
+#: Extrapolation uses this many earlier steps.
+HISTORY = 3
+# It starts once the steps are this short, and goes at most this many steps ahead.
+_NEAR, _FARTHEST = 0.2, 20.0
+
+
+@compiled
+def measure(
+    moved: Array, eta: Array, share: Array, kept: Array, weights: Array, unit: float, fade: float
+) -> tuple[float, float, float]:
+    """The root mean square of a step in eta, the curvature along it, and the total weight.
+
+    With ``fade`` above zero, a move counts for less the farther out its row lies.
+    """
+    length, bend, total = 0.0, 0.0, 1e-300
+    for i in range(len(moved)):
+        step = min(abs(moved[i]) / unit, 1e60)
+        length += share[i] * kept[i] * (step / (1 + fade * abs(eta[i]))) ** 2
+        bend += weights[i] * step * step
+        total += weights[i]
+    return math.sqrt(length), bend, total
+
+
+@compiled
+def advance(
+    point: Array, goal: Array, history: Array, state: Array, size: float, reach: float, signed: int
+) -> None:
+    """Move ``point`` to the next iterate, given the ``goal`` of a plain step of this ``size``.
+
+    The step is damped when the iterates swing back and forth. It is extrapolated, by Anderson's
+    method, only while the steps shrink, so that a saddle point cannot attract it. The first
+    ``signed`` entries keep their zeros and signs. ``history`` holds the latest goals and steps,
+    and ``state`` their number, the last size and the damping.
+    """
+    goals, steps = history[0], history[1]
+    count, last, damping = int(state[0]), state[1], state[2]
+    steady, turn, own = size < last and size < _NEAR, 0.0, 0.0
+    for j in range(len(point)):
+        for k in range(HISTORY, 0, -1):
+            goals[k, j], steps[k, j] = goals[k - 1, j], steps[k - 1, j]
+        goals[0, j], steps[0, j] = goal[j], goal[j] - point[j]
+        turn += steps[0, j] * steps[1, j]
+        own += steps[0, j] * steps[0, j]
+        steady = steady and (j >= signed or (goal[j] == 0) == (point[j] == 0))
+    if size > 0.8 * last and turn < 0:
+        damping /= 2
+    elif size < 0.5 * last or turn > 0:
+        damping = min(1.0, 1.25 * damping)
+    count = min(count, HISTORY) if steady else 0
+    state[0], state[1], state[2] = count + 1, size, damping
+
+    gram, shares = np.zeros((HISTORY, HISTORY)), np.zeros(HISTORY)
+    for a in range(count):
+        for j in range(len(point)):
+            change = steps[0, j] - steps[a + 1, j]
+            shares[a] += change * steps[0, j]
+            for b in range(a + 1):
+                gram[a, b] += change * (steps[0, j] - steps[b + 1, j])
+    factorize(gram, count, ALIASED)
+    full_solve(gram, shares, count)
+    sound, distance = count > 0, 0.0
+    for j in range(len(point)):
+        jump = 0.0
+        for a in range(count if j >= signed or goal[j] != 0 else 0):
+            jump += shares[a] * (goal[j] - goals[a + 1, j])
+        point[j] = goal[j] - jump
+        distance += jump * jump
+        sound = sound and (j >= signed or point[j] * goal[j] >= 0)
+    if not (sound and distance <= _FARTHEST**2 * own and distance * size**2 <= own):
+        for j in range(len(point)):
+            point[j] = goal[j] - (1 - reach * damping) * steps[0, j]

@@ -1,0 +1,8 @@
+"""A finished fit, labelled in the user's names and units."""
+
+from robpen.results.influence import Influence
+from robpen.results.path import PathResults
+from robpen.results.prediction import Prediction
+from robpen.results.results import Results
+
+__all__ = ["Influence", "PathResults", "Prediction", "Results"]

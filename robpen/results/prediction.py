@@ -1,0 +1,112 @@
+"""Predictions, with intervals for the mean and for a new observation."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robpen.arguments import checks
+from robpen.arrays import Array
+from robpen.design import NewRows
+from robpen.design.passes import dense
+from robpen.families import Binomial, Rows
+from robpen.results.estimates import Estimates, interval
+
+# A generalized linear model's prediction interval averages over this many values of eta.
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
+_BISECTIONS = 60
+
+
+class Prediction:
+    """Predictions for some rows. The intervals take the selected set as given."""
+
+    def __init__(self, results: Estimates, exog: Any, offset: Any, exposure: Any) -> None:
+        design, self._results = results._design, results
+        if exog is not None:
+            self._new = design.new_rows(exog, results._slopes, offset, exposure)
+        elif offset is None and exposure is None:
+            self._new = NewRows(
+                dense(design.exog, results._slopes).T, results._rows.offset, design.rows
+            )
+        else:
+            raise ValueError("offset and exposure go with new rows, so pass exog too.")
+
+    @cached_property
+    def _eta(self) -> Array:
+        coef, lead = self._results._coef, int(self._results._design.intercept)
+        with np.errstate(over="ignore"):
+            return self._new.exog @ coef[lead:] + coef[:lead].sum() + self._new.offset
+
+    @cached_property
+    def _error(self) -> Array:
+        """The standard error of eta."""
+        results, exog = self._results, self._new.exog
+        points = np.c_[np.ones(len(exog)), exog] if results._design.intercept else exog
+        with np.errstate(over="ignore", invalid="ignore"):
+            return results._require("interval").errors(points @ results._mapping)
+
+    def _series(self, values: Array) -> pd.Series:
+        return pd.Series(values, self._new.index)
+
+    @property
+    def linear(self) -> pd.Series:
+        """The linear predictor."""
+        return self._series(self._eta)
+
+    @property
+    def predicted_mean(self) -> pd.Series:
+        """The mean of the response."""
+        return self._series(self._results._family.mean(self._eta))
+
+    @property
+    def se_mean(self) -> pd.Series:
+        """The standard error of the mean."""
+        return self._series(self._error * self._results._family.mean_slope(self._eta))
+
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> pd.DataFrame:
+        """Intervals for the mean or, with ``obs``, for a new observation that is no outlier."""
+        results = self._results
+        if obs:
+            bounds = [self._quantile(p) for p in (checks.level(alpha) / 2, 1 - alpha / 2)]
+        else:
+            bounds = [
+                results._family.mean(b)
+                for b in interval(self._eta, self._error, results._freedom, alpha)
+            ]
+        return pd.DataFrame(np.transpose(bounds), self._new.index)
+
+    def _quantile(self, probability: float) -> Array:
+        """A quantile of a new observation, allowing for the error in its mean."""
+        results, eta = self._results, self._eta
+        family, scale = results._family, results._fit.scale
+        if family.linear:
+            # The estimate of sigma has no correction for degrees of freedom, so it gets one here.
+            sigma = results._loss.row_scale(eta, scale) * np.sqrt(results.nobs / results.df_resid)
+            normal = interval(0.0, 1.0, np.inf, 2 * min(probability, 1 - probability))[1]
+            student = interval(0.0, 1.0, results.df_resid, 2 * min(probability, 1 - probability))[1]
+            own = family.quantile(probability, Rows.of(eta), 0 * eta, sigma)
+            return eta + np.sign(own) * np.hypot(own, normal * self._error) * student / normal
+        etas = eta + np.multiply.outer(_NODES, self._error)
+        ends = family.quantile(probability, Rows.of(eta), etas[[0, -1]].clip(-30, 30), scale)
+        low, high = ends[0] - family.discrete, ends[1]
+        for _ in range(_BISECTIONS):
+            if family.discrete and not np.any(high - low > 1):
+                break
+            middle = np.ceil((low + high) / 2) if family.discrete else np.sqrt(low * high)
+            below = _WEIGHTS @ family.tails(Rows.of(middle), etas, scale)[0] / _WEIGHTS.sum()
+            low, high = np.where(below < probability, [middle, high], [low, middle])
+        return high
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The mean, its standard error and interval, and the interval for a new observation.
+
+        The binomial family has no interval for an observation.
+        """
+        frame = pd.DataFrame({"mean": self.predicted_mean.to_numpy()}, self._new.index)
+        frame["mean_se"] = self.se_mean.to_numpy()
+        for name in ("mean", "obs")[: 1 if isinstance(self._results._family, Binomial) else 2]:
+            frame[[f"{name}_ci_lower", f"{name}_ci_upper"]] = self.conf_int(
+                name == "obs", alpha
+            ).to_numpy()
+        return frame

@@ -1,0 +1,251 @@
+"""The results of a fit."""
+
+import warnings
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+
+from robpen.arguments import checks
+from robpen.arguments.fitting import random_splits
+from robpen.design.messages import listing
+from robpen.inference import optimality
+from robpen.inference.debias import debias
+from robpen.inference.equations import Equations
+from robpen.results.estimates import Estimates, interval, pvalue
+from robpen.results.influence import Influence
+from robpen.results.path import PathResults, label_path
+from robpen.results.prediction import Prediction
+from robpen.results.selected import Selected, restriction
+from robpen.solver.objective import Status
+from robpen.summary import Summary, summarize, troubles
+from robpen.tuning.alpha import ALPHAS
+from robpen.tuning.multi_split import multi_split
+from robpen.tuning.parallel import Workers
+
+
+class Results(Estimates):
+    """A fitted model. A pickle of it opens only in the version of robpen that wrote it.
+
+    Attributes
+    ----------
+    params : Series
+        The coefficient of every column, exactly 0 where it was not selected.
+    support : Index
+        The names of the selected columns, without the intercept.
+    lam : float
+        The penalty level that was chosen.
+    penalty : Penalty or None
+        The penalty as tuned. Passing it with ``lam`` reproduces the fit.
+    alpha, c : float or None
+        The loss's robustness constant.
+    converged : bool
+        Whether the iterations met their tolerance.
+    nobs : float
+        The number of observations.
+    """
+
+    def warn(self) -> None:
+        """Issue a warning for each reason not to take this fit at face value."""
+        for category, text in troubles(self):
+            warnings.warn(text, category, stacklevel=3)
+
+    def summary(self, alpha: float = 0.05, max_rows: int | None = ...) -> Summary:  # type: ignore[assignment]
+        """The fit as a table that prints as text, HTML, LaTeX or CSV.
+
+        Parameters
+        ----------
+        alpha : float
+            The intervals have the level ``1 - alpha``.
+        max_rows : int or None
+            The most coefficients to show, or None for all. By default 30, or as many as fit in
+            a summary of under 60 lines.
+        """
+        if max_rows is not ... and max_rows is not None:
+            checks.count("max_rows", max_rows)
+        return summarize(self, checks.level(alpha), max_rows)
+
+    def __repr__(self) -> str:
+        chosen = f"{self.df_model} of {len(self._design.names)} columns selected"
+        return f"<{self._loss.name} results: {chosen}, {self._flags.sum()} of {len(self._flags)} rows flagged>"
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+    def predict(  # type: ignore[override]
+        self, exog: Any = None, *, which: str = "mean", offset: Any = None, exposure: Any = None
+    ) -> pd.Series:
+        """The mean, or with ``which="linear"`` the linear predictor, for each row of ``exog``.
+
+        ``exog`` holds the columns as the model took them; only the selected ones are needed. A
+        row that lacks one of those gets NaN. Without ``exog``, the rows are those of the fit.
+        """
+        prediction = self.get_prediction(exog, offset=offset, exposure=exposure)
+        linear = checks.choice("which", which, ("mean", "linear")) == "linear"
+        return prediction.linear if linear else prediction.predicted_mean
+
+    def get_prediction(
+        self, exog: Any = None, *, offset: Any = None, exposure: Any = None
+    ) -> Prediction:
+        """Predictions with confidence and prediction intervals. The arguments are ``predict``'s."""
+        return Prediction(self, exog, offset, exposure)
+
+    @cached_property
+    def _influence(self) -> Influence:
+        return Influence(self)
+
+    def get_influence(self) -> Influence:
+        """Each row's influence, the influence function, and the gross-error sensitivity."""
+        return self._influence
+
+    @cached_property
+    def path(self) -> PathResults | None:
+        """The penalized solutions along lambda; None without a penalty.
+
+        The fit skips values that cannot win, so the first use of this solves for them.
+        """
+        return label_path(self)
+
+    @cached_property
+    def alpha_table(self) -> pd.DataFrame | None:
+        """With ``alpha="auto"``: the estimated error, the scale and the coefficients by alpha."""
+        table = self._alpha_table
+        if table is None:
+            return None
+        errors = {"squared_bias": table.squared_bias, "variance": table.variance}
+        errors |= {"mse": table.squared_bias + table.variance, "scale": table.scales}
+        index = pd.Index(ALPHAS, name="alpha")
+        coefs = pd.DataFrame(
+            table.coefs, index, self._all_names[table.columns + self._design.intercept]
+        )
+        return pd.concat([pd.DataFrame(errors, index), coefs.add_prefix("coef_")], axis=1)
+
+    @cached_property
+    def selected(self) -> Selected:
+        """A statsmodels result over the intercept and the selected columns, for ``summary_col``."""
+        return Selected(self)
+
+    def _test(self, test: str, hypothesis: Any, **options: Any) -> Any:
+        hypothesis = restriction(self, hypothesis)
+        try:
+            return getattr(self.selected, test)(hypothesis, **options)
+        except patsy.PatsyError as error:
+            known = listing(self._names.tolist())
+            raise ValueError(
+                f"Cannot read the hypothesis; the names are {known}. {error}"
+            ) from None
+
+    def t_test(self, r_matrix: Any, use_t: bool | None = None) -> Any:
+        """Test linear hypotheses one by one, as in statsmodels: ``t_test("x1 = x2")``."""
+        return self._test("t_test", r_matrix, use_t=use_t)
+
+    def wald_test(self, r_matrix: Any, use_f: bool | None = None, scalar: bool = True) -> Any:
+        """Test linear hypotheses jointly, as in statsmodels: ``wald_test("x1 = 0, x2 = 0")``."""
+        return self._test("wald_test", r_matrix, use_f=use_f, scalar=scalar)
+
+    def check_optimality(self) -> optimality.Optimality:
+        """The four conditions for ``params_penalized`` to be a strict local minimum.
+
+        The answer prints each with its margin, and is true when all hold.
+        """
+        estimate = self._estimate
+        fit, problem = estimate.solution, estimate.problem
+        if len(fit.coef) > max(2000, self.nobs):
+            raise ValueError(
+                f"The check needs a matrix over the {len(fit.coef)} selected columns: too many."
+            )
+        Z = self._columns.take(fit.groups)
+        equations = Equations(problem.objective, Z, fit, estimate.penalty_derivatives(fit))
+        return optimality.check(problem, equations, estimate.shrinkage)
+
+    def debias(
+        self, terms: Any, alpha: float = 0.05, *, n_jobs: int | None = None, progress: bool = True
+    ) -> pd.DataFrame:
+        """Estimates and intervals for any columns, selected or not.
+
+        Each comes from one step along the robust score, decorrelated from the other columns, so
+        it stays valid when the selection misses a weak coefficient.
+
+        Parameters
+        ----------
+        terms : str or list of str
+            Names of columns or terms.
+        alpha : float
+            The intervals have the level ``1 - alpha``.
+        n_jobs, progress
+            As in ``fit``.
+
+        Returns
+        -------
+        DataFrame
+            ``coef``, ``std_err``, ``pvalue``, ``lower`` and ``upper`` for each column.
+        """
+        wanted, problem = self._design.locate(terms, "terms"), self._estimate.problem
+        groups = problem.columns.groups
+        owner = np.full(len(self._design.names) + 1, -1)
+        owner[groups.order] = groups.owner
+        for name in self._design.names[wanted[owner[wanted] < 0]]:
+            raise ValueError(
+                f"terms: {name!r} is constant or repeats other columns, so it has no effect of its own."
+            )
+        # A dense or shrunken fit leaves residuals that are too small; the start's refit does not.
+        sound = self._fit is not self._estimate.solution and self._fit.status is Status.CONVERGED
+        base = self._fit if sound and 4 * len(self._used) <= self.nobs else problem.robust
+        if base is not problem.robust and not np.isin(problem.robust.groups, base.groups).all():
+            base = problem.refit(np.union1d(base.groups, problem.robust.groups))
+        chosen = pd.unique(owner[wanted])
+        tasks = [(problem, base, group, self.cov_type, self._clusters) for group in chosen]
+        table = np.empty((5, len(owner)))
+        for group, (coef, error, freedom) in zip(
+            chosen, Workers(n_jobs, progress).map(debias, tasks, "debiasing"), strict=True
+        ):
+            bounds = interval(coef, error, freedom, alpha)
+            table[:, groups.columns(np.array([group]))] = (
+                coef,
+                error,
+                pvalue(coef / error, freedom),
+                *bounds,
+            )
+        labels = ["coef", "std_err", "pvalue", "lower", "upper"]
+        return pd.DataFrame(table[:, wanted].T, self._design.names[wanted], labels)
+
+    def multi_split(
+        self,
+        n_splits: int = 50,
+        *,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        progress: bool = True,
+    ) -> pd.DataFrame:
+        """P-values that survive selection: select on half of the rows, test on the rest, repeat.
+
+        Each half is selected by the extended BIC. Clusters, if the fit has them, stay whole.
+
+        Parameters
+        ----------
+        n_splits : int
+            The number of random splits.
+        n_jobs, random_state, progress
+            As in ``fit``.
+
+        Returns
+        -------
+        DataFrame
+            For every column, ``pvalue``, adjusted for the familywise error over all of them, and
+            ``frequency``, the share of the splits that selected it.
+        """
+        if self.penalty is None or self.penalty.ridge == 1:
+            raise ValueError("multi_split needs a penalty that selects columns.")
+        seed, spec = (
+            checks.seed(random_state),
+            replace(self._spec, loss=replace(self._spec.loss, normalize=True)),
+        )
+        count = checks.count("n_splits", n_splits)
+        halves = random_splits(
+            2, count, self._rows, self._family, self._clusters, seed, "multi_split"
+        )
+        found = multi_split(spec, halves[::2], self._clusters, seed, Workers(n_jobs, progress))
+        return pd.DataFrame(np.transpose(found), self._design.names, ["pvalue", "frequency"])

@@ -1,0 +1,64 @@
+"""A statsmodels result over the selected columns, for its tests and its tables."""
+
+import re
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.base.model import LikelihoodModelResults
+
+from robpen.design.messages import listing
+from robpen.results.estimates import Estimates
+
+
+class Selected(LikelihoodModelResults):
+    """The intercept and the selected columns, as ``summary_col`` and the tests expect them."""
+
+    def __init__(self, results: Estimates) -> None:
+        names = results._names.tolist()
+        data = SimpleNamespace(param_names=names, cov_names=names, xnames=names)
+        model = SimpleNamespace(endog_names=results._design.endog_name, exog_names=names, data=data)
+        super().__init__(model, pd.Series(results._coef, results._names), results.cov_params())
+        self._results, self.use_t = results, results.use_t
+        self.nobs, self.df_model, self.rsquared = results.nobs, results.df_model, results.rsquared
+        self.df_resid = self.df_resid_inference = (
+            results._freedom if self.use_t else results.df_resid
+        )
+
+    def conf_int(self, alpha: float = 0.05, cols: Any = None) -> pd.DataFrame:
+        """The intervals of the fit."""
+        return self._results.conf_int(alpha)
+
+
+def restriction(results: Estimates, hypothesis: Any) -> Any:
+    """A hypothesis over the selected columns, from one in words or over all the columns."""
+    if results._obstacle:
+        raise ValueError(f"There is no test: {results._obstacle}.")
+    names, used = results._all_names, results._used + results._design.intercept
+    if isinstance(hypothesis, tuple) and not isinstance(hypothesis[0], str):
+        return restriction(results, hypothesis[0]), hypothesis[1]
+    words = [hypothesis] if isinstance(hypothesis, str) else hypothesis
+    if isinstance(hypothesis, dict) or all(isinstance(word, str) for word in words):
+        text = ", ".join(words)
+        for name in sorted(results._names, key=len, reverse=True):
+            text = re.sub(_whole(name), " ", text)
+        # A name that reads as a number cannot be told from one.
+        suspects = (name for name in names.delete(used) if name in text and not name.isdigit())
+        absent = [name for name in suspects if re.search(_whole(name), text)]
+    else:
+        hypothesis = np.atleast_2d(np.asarray(hypothesis, dtype=float))
+        if hypothesis.shape[1] != len(names):
+            return hypothesis
+        absent = names.delete(used)[np.delete(hypothesis, used, axis=1).any(axis=0)].tolist()
+        hypothesis = hypothesis[:, used]
+    if absent:
+        raise ValueError(
+            f"{listing([repr(name) for name in absent])}: not selected, so there is no standard "
+            "error to test with. Use debias() for such columns, or keep them with unpenalized=."
+        )
+    return hypothesis
+
+
+def _whole(name: str) -> str:
+    return rf"(?<![\w.]){re.escape(name)}(?![\w.\[])"

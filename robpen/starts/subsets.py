@@ -1,0 +1,57 @@
+"""High-breakdown starts for one support, from small subsets of the rows."""
+
+import numpy as np
+from scipy import special
+
+from robpen.arrays import HUGE, Array, Mask, clip
+from robpen.families import Rows
+
+# With this many subsets, one is clean with probability 0.99 for 10 columns and 30% of outliers.
+_SUBSETS = 200
+# The best of them by median residual are refined for this many steps.
+_REFINED, _STEPS = 12, 8
+# Tukey's biweight with this constant gives the scale a breakdown point of one half.
+_BIWEIGHT = 1.547645
+
+
+def s_estimates(
+    Z: Array, rows: Rows, base: Array, usable: Mask, least: float, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Local S-estimates on the columns in the rows of ``Z`` and their scales, the best first.
+
+    ``base`` holds some known fits, which compete too. The first also fills in whatever a subset
+    of the ``usable`` rows leaves open, such as the effect of a rare level.
+    """
+    k, n = Z.shape
+    y = rows.y - rows.offset
+    start = clip(y - base[0] @ Z, -HUGE * least, HUGE * least)
+    pool = np.flatnonzero(usable) if usable.sum() > max(k, n / 2) else np.arange(n)
+    subsets = pool[rng.integers(len(pool), size=(_SUBSETS, k + 1))]
+    blocks = np.moveaxis(Z[:, subsets], 0, 1)
+    shifts = _solve(blocks @ blocks.swapaxes(1, 2), (blocks @ start[subsets][..., None])[..., 0])
+    middle = min((n + k) // 2, n - 1)
+    medians = np.partition(np.abs(start - shifts @ Z), middle, axis=1)[:, middle]
+    shifts = np.vstack([base - base[0], shifts[np.argsort(medians, kind="stable")[:_REFINED]]])
+
+    residuals = start - shifts @ Z
+    scales = np.partition(np.abs(residuals), middle, axis=1)[:, middle] / special.ndtri(0.75)
+    # As in R's lmrob, the scale equation allows for the k residuals that a fit can make zero.
+    share = 0.5 * max(1 - k / rows.n, 0.1)
+    for step in range(_STEPS + 1):
+        for _ in range(2 if step < _STEPS else 10):
+            scales = np.maximum(scales, least)
+            inside = 1 - np.minimum(np.abs(residuals) / (_BIWEIGHT * scales[:, None]), 1.0) ** 2
+            scales *= np.sqrt((1 - inside * inside * inside) @ rows.share / share)
+        if step < _STEPS:
+            weighted = (inside * inside * rows.share)[:, None, :] * Z
+            shifts += _solve(weighted @ Z.T, (weighted @ residuals[..., None])[..., 0])
+            residuals = start - shifts @ Z
+    order = np.argsort(scales, kind="stable")
+    return base[0] + shifts[order], np.maximum(scales[order], least)
+
+
+def _solve(grams: Array, vectors: Array) -> Array:
+    """Solve many small systems, leaving at zero the directions that one does not determine."""
+    norms = np.sqrt(np.diagonal(grams, axis1=1, axis2=2)) + 1e-150
+    grams = grams / norms[:, :, None] / norms[:, None, :] + 1e-9 * np.eye(vectors.shape[1])
+    return np.linalg.solve(grams, (vectors / norms)[..., None])[..., 0] / norms

@@ -1,0 +1,1 @@
+"""Choosing lambda and alpha, and the procedures that refit the model many times."""

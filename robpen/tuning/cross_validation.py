@@ -1,0 +1,157 @@
+"""Choosing lambda by how well each fit predicts rows that it has not seen."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from robpen.arrays import HUGE, Array, Index
+from robpen.design.columns import raw_block
+from robpen.losses import DensityPower
+from robpen.penalties import Penalty
+from robpen.solver.objective import Fit, Status
+from robpen.solver.problem import Problem
+from robpen.solver.specification import Specification
+from robpen.tuning.grid import Grid
+from robpen.tuning.parallel import Workers
+from robpen.tuning.prepare import StartChoice, prepare
+
+Split = tuple[Index, Index]
+
+# Held-out scores are far noisier than the error that this tolerance leaves in a fold's fits.
+_TOLERANCE = 5e-3
+# The curve is flat around its minimum, so values of lambda may be this far apart.
+_RATIO = 1.25
+_MOST_ABOVE, _MOST_BELOW = 8, 40
+# Without a refit, the path goes this far below the anchor, where the lasso all but interpolates.
+_DEPTH = 1 / 30
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The held-out score at each lambda, largest first, with its standard error."""
+
+    lams: Array
+    score: Array
+    error: Array
+    #: The solutions on all the rows, and the status of the fits reported for them.
+    solutions: list[Fit]
+    statuses: list[Status]
+
+    def choose(self, one_error: bool) -> int:
+        """The position of the best lambda, or of the largest within a standard error of it."""
+        separated = np.array([status is Status.SEPARATED for status in self.statuses])
+        score = np.where(separated & ~separated.all(), np.inf, self.score)
+        best = int(score.argmin())
+        return int(np.argmax(score <= score[best] + self.error[best])) if one_error else best
+
+
+def folds(
+    count: int, repeats: int, strata: Array, clusters: Index, rng: np.random.Generator
+) -> list[Split]:
+    """Random folds that keep each cluster of rows together and spread each stratum evenly."""
+    level = np.bincount(clusters, strata) / np.bincount(clusters)
+    splits = []
+    for _ in range(repeats):
+        fold = np.empty(len(level), np.intp)
+        fold[np.lexsort((rng.random(len(level)), level))] = np.arange(len(level)) % count
+        held = fold[clusters]
+        splits += [(np.flatnonzero(held != k), np.flatnonzero(held == k)) for k in range(count)]
+    return splits
+
+
+def cross_validate(
+    spec: Specification,
+    problem: Problem,
+    penalty: Penalty,
+    lams: Array | None,
+    refit: bool,
+    splits: Sequence[Split],
+    start: StartChoice,
+    seed: int,
+    workers: Workers,
+) -> Curve:
+    """Score a path. Each fold finds its own start, scaling and adaptive weights."""
+    if lams is None:
+        lams = _automatic(problem, penalty, refit)
+    lams, solutions, reported = zip(*_trace(problem, penalty, lams, refit, True), strict=True)  # type: ignore[assignment]
+    order = np.argsort(lams)[::-1]
+    lams = np.array(lams)[order]
+    tasks = [(spec, penalty, lams, refit, split, start, seed) for split in splits]
+    etas = workers.map(_held_out, tasks, "cross-validation")
+
+    # One scale for every fold and lambda: a fit must not score better by claiming a wider one.
+    loss, rows, robust = spec.loss, spec.rows, problem.robust
+    judge = DensityPower(loss.family, loss.robustness)
+    totals, counts = np.zeros((len(lams), len(rows.y))), np.zeros(len(rows.y))
+    for (_, test), eta in zip(splits, etas, strict=True):
+        held = rows.take(np.tile(test, len(lams)))
+        totals[:, test] += judge.each(held, eta.ravel(), robust.scale).reshape(eta.shape)
+        counts[test] += 1
+    scores, weights = totals / np.maximum(counts, 1), rows.freq * (counts > 0)
+    # Gross rows add the same amount at every lambda, so they are no part of the uncertainty.
+    regular = weights * np.minimum(10 * robust.terms.kept, 1.0) + 1e-300
+    deviations = scores - (scores @ regular / regular.sum())[:, None]
+    error = np.sqrt(deviations**2 @ regular) / weights.sum()
+    statuses = [reported[i].status for i in order]
+    return Curve(
+        lams, scores @ weights / weights.sum(), error, [solutions[i] for i in order], statuses
+    )
+
+
+def _automatic(problem: Problem, penalty: Penalty, refit: bool) -> Array:
+    grid = Grid.of(problem, penalty)
+    above = min(int(np.log(grid.top / grid.anchor) / np.log(_RATIO)) + 2, _MOST_ABOVE)
+    depth = _DEPTH ** (3 if penalty.ridge == 1 else 1)
+    below = min(int(np.log(depth) / -np.log(_RATIO)), _MOST_BELOW)
+    upper = np.geomspace(1.5 * grid.top, grid.anchor, above, endpoint=False)
+    return np.concatenate([upper, grid.anchor * np.geomspace(1, depth, below)])
+
+
+def _trace(
+    problem: Problem, penalty: Penalty, lams: Array, refit: bool, stop: bool = False
+) -> Iterator[tuple[float, Fit, Fit]]:
+    """Solve outward from the anchor, each lambda from its neighbour.
+
+    With ``stop``, it ends where smaller values could only give degenerate fits.
+    """
+    anchor, n = Grid.of(problem, penalty).anchor, problem.objective.rows.n
+    above = np.sort(lams[lams > anchor * 1.001])
+    for side in (np.sort(lams[lams <= anchor * 1.001])[::-1], above):
+        solution = reported = None
+        for lam in side:
+            if solution is None or solution.status is not Status.SEPARATED:
+                solution = problem.solve(penalty, lam, solution, _TOLERANCE)
+                crowded = 2 * problem.size(solution) >= n
+                reported = (
+                    problem.refit(solution.groups, _TOLERANCE)
+                    if refit and not crowded
+                    else solution
+                )
+            assert reported is not None
+            yield float(lam), solution, reported
+            spent = reported.status is Status.SEPARATED or (
+                (refit or penalty.sharper()) and (crowded or reported.status is Status.COLLAPSED)
+            )
+            if stop and spent and side is not above:
+                break
+
+
+def _held_out(
+    spec: Specification,
+    penalty: Penalty,
+    lams: Array,
+    refit: bool,
+    split: Split,
+    start: StartChoice,
+    seed: int,
+) -> Array:
+    """The linear predictor on a fold's test rows, one row for each lambda."""
+    train, test = split
+    problem = prepare(spec.on_rows(train), start, seed)
+    columns = problem.columns
+    fits = {lam: (fit.groups, fit.coef) for lam, _, fit in _trace(problem, penalty, lams, refit)}
+    used = np.unique(np.concatenate([groups for groups, _ in fits.values()]))
+    Z = columns.standardized(used, raw_block(spec.X[test], columns.groups.columns(used)))
+    coefs = np.array([columns.groups.carry(*fits[lam], used) for lam in lams])
+    return np.clip(coefs @ Z + spec.rows.offset[test], -(HUGE**3), HUGE**3)

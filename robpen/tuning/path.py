@@ -1,0 +1,187 @@
+"""Solutions along lambda, each scored by an information criterion."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from robpen.arrays import Array, Index
+from robpen.penalties import Penalty
+from robpen.solver.descent import LOOSE, TIGHT
+from robpen.solver.objective import Fit, Status
+from robpen.solver.problem import Problem
+from robpen.tuning.grid import Grid
+
+# Criteria this close are equal but for the tolerance of the fits.
+_TIE = 1e-2
+# The walk gives up on a direction once the criterion is this many columns' charge behind.
+_BEHIND = 0.25
+# A walk that has lost columns of the start, or gained this many, does not find its way back.
+_SURPLUS = 8
+# A bounded penalty may never empty the model from a start with huge coefficients.
+_MOST_STEPS = 80
+
+
+@dataclass(frozen=True)
+class Step:
+    """The penalized solution at one lambda, and the score of the fit that it would report."""
+
+    lam: float
+    groups: Index
+    coef: Array
+    scale: float
+    #: The number of penalized columns.
+    size: int
+    status: Status
+    #: The criterion, whether or not the fit is eligible.
+    score: float
+
+
+@dataclass
+class Path:
+    """The steps taken so far for one penalty."""
+
+    problem: Problem
+    penalty: Penalty
+    criterion: str
+    refit: bool
+    steps: dict[float, Step] = field(default_factory=dict)
+    #: Whether the values of lambda come from the grid, which can then be filled in.
+    automatic: bool = True
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The automatic values of lambda."""
+        return Grid.of(self.problem, self.penalty)
+
+    def fits(self, lam: float, final: bool = False) -> tuple[Fit, Fit]:
+        """The penalized solution and the fit that is reported for it.
+
+        Each is sought from the origin, not from its neighbour: at middling lambda, shrinkage
+        inflates sigma and lets outliers back in, and they would stay for the rest of the path.
+        """
+        problem = self.problem
+        solution = problem.solve(self.penalty, lam, tolerance=LOOSE)
+        if final and solution.status is not Status.SEPARATED:
+            solution = problem.solve(self.penalty, lam, solution)
+        if not self.refit or len(solution.coef) >= problem.objective.rows.n - 1 > 0:
+            return solution, solution
+        if (
+            np.array_equal(solution.groups, problem.robust.groups)
+            and problem.origin is problem.robust
+        ):
+            return solution, problem.robust
+        return solution, problem.refit(solution.groups, TIGHT if final else LOOSE)
+
+    def score(self, fit: Fit) -> float:
+        """The criterion of a fit."""
+        problem, rows = self.problem, self.problem.objective.rows
+        if self.criterion == "ebic":
+            return problem.ebic(fit)
+        size, groups = problem.size(fit), problem.columns.groups
+        if 2 * size >= rows.n:
+            return np.inf
+        linear = problem.objective.loss.family.linear
+        lack = 2 * math.log(fit.scale) if linear else problem.objective.deviance(fit) / rows.n
+        columns = max(int(groups.sizes[groups.free].sum()), 2)
+        return lack + math.log(math.log(max(rows.n, 3))) * math.log(columns) * size / rows.n
+
+    def visit(self, lam: float) -> Step:
+        """Solve and score at ``lam``, unless that has been done."""
+        if lam not in self.steps:
+            solution, reported = self.fits(lam)
+            status = reported.status
+            if self.criterion == "hbic" and (
+                solution.status is Status.COLLAPSED or reported.scale < self.problem.floor
+            ):
+                status = Status.COLLAPSED
+            if solution.status is Status.SEPARATED:
+                status = solution.status
+            self.record(lam, solution, status, self.score(reported))
+        return self.steps[lam]
+
+    def record(self, lam: float, solution: Fit, status: Status, score: float) -> None:
+        """Keep what the results show of a solution."""
+        size = self.problem.size(solution)
+        self.steps[lam] = Step(
+            lam, solution.groups, solution.coef, solution.scale, size, status, score
+        )
+
+    def eligible(self, step: Step) -> bool:
+        """Whether a step may win: not separated, and not collapsed unless the start is."""
+        if step.status is Status.COLLAPSED:
+            return (
+                self.problem.robust.status is Status.COLLAPSED
+                and self.problem.objective.loss.normalize
+            )
+        return step.status is not Status.SEPARATED and step.score < np.inf
+
+    def best(self) -> Step | None:
+        """The eligible step with the lowest score; among equals, the one with least shrinkage."""
+        steps = [step for step in self.steps.values() if self.eligible(step)]
+        if not steps:
+            return None
+        winner = min(steps, key=lambda step: step.score)
+        if not self.refit:
+            return winner
+        same = (step for step in steps if np.array_equal(step.groups, winner.groups))
+        return min(same, key=lambda step: step.lam)
+
+    @cached_property
+    def _benchmark(self) -> float:
+        return self.score(self.problem.robust) + _TIE
+
+    def attained(self) -> bool:
+        """Whether a step scores as well as the start, which no nearby support can beat."""
+        best = self.best()
+        return best is not None and best.score <= self._benchmark
+
+    def walk(self, everything: bool = False) -> None:
+        """Step away from the anchor in both directions, as far as a step could still win."""
+        problem = self.problem
+        brief = not everything and self.criterion == "ebic" and problem.origin is problem.robust
+        step = self.visit(self.grid.anchor)
+        for lam, _ in zip(self.grid.upward(), range(_MOST_STEPS), strict=False):
+            if not step.size or (brief and (self.attained() or self._hopeless(step, -1))):
+                break
+            step = self.visit(lam)
+        step = self.steps[self.grid.anchor]
+        for lam in self.grid.downward():
+            if self._exhausted(step) or (brief and self._hopeless(step, 1)):
+                break
+            step = self.visit(lam)
+
+    def _hopeless(self, step: Step, growth: int) -> bool:
+        """Whether ``step`` is far behind, with further ones only larger (1) or smaller (-1)."""
+        best, start = self.best(), self.problem.robust
+        if best is None or step.score <= best.score + _BEHIND * self.problem.charge.plain(1, 1):
+            return False
+        complete = np.isin(start.groups, step.groups).all()
+        if not self.refit and growth > 0:
+            complete = complete and step.lam < best.lam / 2
+        return bool(complete or step.size > best.size + _SURPLUS) if growth > 0 else not complete
+
+    def _exhausted(self, step: Step) -> bool:
+        """Whether smaller values of lambda have nothing left to offer."""
+        problem = self.problem
+        if (
+            step.status in (Status.SEPARATED, Status.COLLAPSED, Status.EXACT)
+            or step.score == np.inf
+        ):
+            return True
+        open_ = problem.shrinkage(self.penalty, step.lam).thresholds < np.inf
+        return len(step.groups) == open_.sum() and (self.refit or step.lam < self.grid.anchor / 30)
+
+    def cover(self, lams: Iterable[float]) -> None:
+        """Visit the given values, and no others."""
+        self.automatic = False
+        for lam in lams:
+            self.visit(lam)
+
+    def complete(self) -> list[Step]:
+        """All the steps from the empty model to where the path ends, by falling lambda."""
+        if self.automatic:
+            self.walk(everything=True)
+        return [self.steps[lam] for lam in sorted(self.steps, reverse=True)]

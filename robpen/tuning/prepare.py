@@ -1,0 +1,71 @@
+"""From a specification to a problem: the start, the scaling and the scale's floor."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from robpen.arrays import Array, median
+from robpen.design.columns import Columns, raw_block
+from robpen.solver.descent import descend
+from robpen.solver.objective import Fit, Objective, Status
+from robpen.solver.problem import Problem
+from robpen.solver.specification import Specification
+from robpen.starts.auto import Start, plain_loss, robust_start
+from robpen.starts.rlars import rlars_start
+
+# Columns that fit noise can lower sigma by some tens of percent before the fit starts to shed
+# good rows. Half the start's sigma is beyond what an honest larger model achieves.
+_FLOOR = 0.5
+# A row whose eta exceeds both this and this multiple of the typical eta says nothing about scale.
+_FAR = 50.0
+
+#: "auto", "rlars", or coefficients for every column followed by the intercept's (NaN if open).
+StartChoice = Literal["auto", "rlars"] | Array
+
+
+def prepare(spec: Specification, start: StartChoice, seed: int) -> Problem:
+    """Find the robust start and standardize by it. Solutions set out from ``start``."""
+    rows = spec.rows
+    robust = robust_start(spec.X, spec.groups, spec.loss, rows, seed)
+    objective = Objective(spec.loss.calibrated(robust.scale), rows)
+    plain = plain_loss(spec.loss)
+    weights = rows.freq * plain.terms(rows, robust.eta, robust.scale).kept
+    if not plain.family.linear and plain.alpha:
+        size = np.abs(robust.eta - median(robust.eta, rows.freq))
+        weights *= size <= _FAR * max(1.0, median(size, rows.freq))
+    columns = Columns(
+        spec.X, spec.groups, weights if weights.any() else rows.freq, spec.standardize
+    )
+    # A dispersion is a variance, not a standard deviation.
+    floor = _FLOOR ** (1 if plain.family.linear else 2) * robust.scale
+    floor *= bool(plain.alpha) and plain.family.name != "negative_binomial"
+
+    placed = _place(objective, columns, robust)
+    problem = Problem(objective, columns, placed, placed, floor, spec.max_steps)
+    problem.robust = problem.origin = problem.refit(placed.groups)
+    if isinstance(start, np.ndarray):
+        groups = columns.groups
+        given = (groups.norms(start[groups.order]) > 0) & groups.free
+        chosen = np.union1d(groups.forced, np.flatnonzero(given))
+        used = spec.groups.columns(chosen)
+        eta = np.nan_to_num(start[used]) @ raw_block(spec.X, used) + rows.offset
+        if np.isnan(start[-1]) and groups.intercept:
+            eta += median(plain.family.linearized(rows) - eta, rows.freq)
+        other = Start(chosen, eta, np.nan)
+    elif start == "rlars":
+        other = rlars_start(spec.X, spec.groups, rows)
+    else:
+        return problem
+    origin = _place(objective, columns, other)
+    return Problem(objective, columns, problem.robust, origin, floor, spec.max_steps)
+
+
+def _place(objective: Objective, columns: Columns, start: Start) -> Fit:
+    """A start in standardized coefficients, on the columns that are not constant or repeated."""
+    groups, offset = columns.groups, objective.rows.offset
+    chosen = np.union1d(start.groups[groups.sizes[start.groups] > 0], groups.forced)
+    Z = columns.take(chosen)
+    coef = columns.project(Z, start.eta - offset)
+    scale = objective.first_scale(coef @ Z + offset) if np.isnan(start.scale) else start.scale
+    return replace(descend(objective, Z, chosen, coef, scale, steps=0), status=Status.CONVERGED)
