@@ -15,6 +15,7 @@ from robpen.design.messages import listing
 from robpen.inference import optimality
 from robpen.inference.debias import debias
 from robpen.inference.equations import Equations
+from robpen.plots import Plots
 from robpen.results.estimates import Estimates, interval, pvalue
 from robpen.results.influence import Influence
 from robpen.results.path import PathResults, label_path
@@ -27,7 +28,7 @@ from robpen.tuning.multi_split import multi_split
 from robpen.tuning.parallel import Workers
 
 
-class Results(Estimates):
+class Results(Estimates, Plots):
     """A fitted model. A pickle of it opens only in the version of robpen that wrote it.
 
     Attributes

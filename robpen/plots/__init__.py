@@ -1,0 +1,5 @@
+"""Figures of a fit."""
+
+
+class Plots:
+    """The plotting methods of the results."""
