@@ -81,7 +81,7 @@ class Density(ABC):
     def working(self, z: Array, power: float, memory: dict | None) -> tuple[Array, Array, Any]:
         """The log density, the score, and each row's curvature relative to the average one.
 
-        ``memory`` lasts for one run of the solver, for densities that need to carry state.
+        ``memory`` holds the solver's tolerance and lasts for one run, so it can carry state.
         """
         log_f, score = _log_pdf(self, z), self.score(z)
         return log_f, score, _secant(self, z, score) * _stiffness_factor(self, power)

@@ -34,18 +34,19 @@ class Laplace(Density):
         variable of its own, the dual, tells the rows that rest on the kink from those that pass.
         """
         if memory is None:
-            return self.log_pdf(z), _RATE * z / np.hypot(z, _LAST_WIDTH), 1.0
+            return self.log_pdf(z), self.score(z), 1.0
         width, dual = _FIRST_WIDTH, np.zeros_like(z)
-        if memory:
+        last = max(_LAST_WIDTH, memory["tolerance"])
+        if "laplace" in memory:
             width, before, sign, curvature = memory["laplace"]
-            moved = np.median(np.abs(z - before))
-            width = max(min(width, max(_NARROWING * width, moved)), _LAST_WIDTH)
+            moved = np.minimum(np.abs(z - before), 1.0).mean()
+            width = max(min(width, max(_NARROWING * width, moved)), last)
             dual = clip(sign + curvature * (z - before), -1, 1)
         size = np.hypot(z, width)
         sign = z / size
         curvature = (1 - dual * sign + width) / size
         memory["laplace"] = width, z, sign, curvature
-        memory["settled"] = width == _LAST_WIDTH
+        memory["settled"] = width == last
         return self.log_pdf(z), _RATE * sign, curvature / _RATE
 
     def cdf(self, z: Array) -> Array:

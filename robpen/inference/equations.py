@@ -36,13 +36,6 @@ class Equations:
         return low * 1.001 < self.fit.scale < high / 1.001
 
     @cached_property
-    def terms(self) -> Terms:
-        """The rows' terms. At a kink they are those of the density itself, not of the solver."""
-        if self.objective.loss.family.smooth:
-            return self.fit.terms
-        return self.objective.loss.terms(self.objective.rows, self.fit.eta, self.fit.scale)
-
-    @cached_property
     def expected(self) -> tuple[Array, Array]:
         """Under the model, each row's curvature and variance in eta and the log scale."""
         objective, fit = self.objective, self.fit
@@ -62,7 +55,7 @@ class Equations:
         """The estimating functions of any rows, one column for each, with the penalty's share."""
         scores = Z * terms.score
         if self.penalty is not None:
-            rows, own = self.objective.rows, self.terms
+            rows, own = self.objective.rows, self.fit.terms
             divisor = own.divisor(rows)
             # A row also moves the divisor that sets the loss against the penalty.
             share = divisor + (terms.top - divisor * terms.bottom) / mean(own.bottom, rows)
@@ -72,7 +65,7 @@ class Equations:
     @cached_property
     def scores(self) -> Array:
         """The estimating functions of the rows that were fitted."""
-        return self.scores_at(self.Z, self.terms)
+        return self.scores_at(self.Z, self.fit.terms)
 
     @cached_property
     def _derivatives(self) -> tuple[Array, Array]:
@@ -94,7 +87,7 @@ class Equations:
         size = len(slopes)
         if not loss.family.smooth:
             # The curvature sits in the kink, where no row shows it; discarded rows have none.
-            stacked[:-1] = -self.expected[0][:size, :size] * self.terms.kept
+            stacked[:-1] = -self.expected[0][:size, :size] * self.fit.terms.kept
         return -stacked[:-1], stacked[-1]
 
     def _values(self, rows: Rows, eta: Array, scale: float) -> Array:
@@ -107,7 +100,7 @@ class Equations:
     @cached_property
     def _divisor(self) -> tuple[float, float]:
         rows = self.objective.rows
-        return self.terms.divisor(rows), mean(self.terms.bottom, rows)
+        return self.fit.terms.divisor(rows), mean(self.fit.terms.bottom, rows)
 
     def jacobian(self, model_based: bool = False, divisor_moves: bool = True) -> Array:
         """Minus the derivative of the summed estimating functions: Psi_n."""

@@ -58,9 +58,7 @@ def check(problem: Problem, equations: Equations, shrinkage: Shrinkage | None) -
     loss, rows, fit = problem.objective.loss, problem.objective.rows, equations.fit
     k, terms, divisor = len(fit.coef), fit.terms, fit.terms.divisor(rows)
     typical = np.sqrt(rows.share @ terms.score**2) + divisor * 1e-9 * problem.objective.spread
-    # At a kink, the solver's own scores are the subgradients that certify the solution.
-    residual = equations.scores_at(equations.Z, terms)[:k] @ rows.share
-    tolerance = TOLERANCE * (1 if loss.family.smooth else 1e3)
+    residual = equations.scores[:k] @ rows.share
     gradient = np.abs(residual).max(initial=0.0) / typical
 
     pull = 0.0
@@ -83,7 +81,7 @@ def check(problem: Problem, equations: Equations, shrinkage: Shrinkage | None) -
     return Optimality(
         (
             Condition(
-                "stationary", "largest gradient on the support", gradient, tolerance - gradient
+                "stationary", "largest gradient on the support", gradient, TOLERANCE - gradient
             ),
             Condition(
                 "inactive", "largest gradient off it / threshold", pull, 1 + TOLERANCE - pull

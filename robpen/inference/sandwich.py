@@ -49,7 +49,7 @@ class Sandwich:
 
     @cached_property
     def _weights(self) -> Array:
-        return self.equations.expected[0][0, 0] * self.equations.terms.kept
+        return self.equations.expected[0][0, 0] * self.equations.fit.terms.kept
 
     @cached_property
     def _information(self) -> Array:
@@ -73,7 +73,7 @@ class Sandwich:
         """The rows of rare levels and rare dummies, and those that are fitted exactly."""
         equations, groups = self.equations, self.groups
         Z, freq = equations.Z, equations.objective.rows.freq
-        counted = freq * (equations.terms.kept > 0.01)
+        counted = freq * (equations.fit.terms.kept > 0.01)
         rare = self.leverage > _FULL_LEVERAGE
         # The rows of a level of m rows have a leverage of about 1 / m or more.
         suspects = np.flatnonzero(self.leverage > 0.3 / _RARE)
@@ -112,9 +112,9 @@ class Sandwich:
             )
         if rare.any():
             # Such a row counts with at least the variance that the model gives it.
-            shortfall = equations.expected[1][0, 0] * np.minimum(equations.terms.kept, 1.0) ** 2
+            shortfall = equations.expected[1][0, 0] * np.minimum(equations.fit.terms.kept, 1.0) ** 2
             shortfall *= rows.n / (rows.n - len(equations.Z))
-            shortfall = np.maximum(shortfall - equations.terms.score**2 * inflation, 0.0)
+            shortfall = np.maximum(shortfall - equations.fit.terms.score**2 * inflation, 0.0)
             k, Z = len(equations.Z), equations.Z[:, rare]
             omega[:k, :k] += (Z * (shortfall * rows.freq)[rare]) @ Z.T
         return omega

@@ -42,10 +42,11 @@ def descend(
 ) -> Fit:
     """Solve the estimating equations for the columns in the rows of ``Z``, from ``coef``.
 
-    ``quadratic`` is the Hessian of a further, quadratic penalty. A free scale is held at ``floor`` if it would fall below it.
+    ``quadratic`` is the Hessian of a further, quadratic penalty. A free scale is held at
+    ``floor`` if it would fall below it.
     """
-    loss, rows, family = objective.loss, objective.rows, objective.loss.family
-    memory: dict = {}
+    rows, family = objective.rows, objective.loss.family
+    memory: dict = {"tolerance": tolerance}
     # The iterate holds the coefficients and then the log scale, both in the units of eta.
     unit, k = (scale if family.linear else 1.0), len(coef)
     history, state = np.zeros((2, HISTORY + 1, k + 1)), np.array([0.0, np.inf, 1.0])
@@ -72,14 +73,16 @@ def descend(
         new_scale, ending = _next_scale(objective, terms, eta, scale, floor, fitted)
 
         metric = (scale, 0.0) if family.linear else (1.0, _FADE)
-        length, bend, total = measure(
-            (target - coef) @ Z, eta, rows.share, terms.kept, weights, *metric
-        )
+        moved = (target - coef) @ Z
+        length, bend, total = measure(moved, eta, rows.share, terms.kept, weights, *metric)
         size = length + abs(math.log(new_scale / scale))
         # Rounding in eta sets a limit to the accuracy.
         small = size < tolerance + 1e-15 * math.sqrt(coef @ coef) / metric[0]
         if small and memory.get("settled", True) and np.array_equal(target != 0, coef != 0):
             status = ending
+            if not family.smooth:
+                # At the kink, even so short a step changes a row's score: to its subgradient.
+                terms = terms._replace(score=terms.score - terms.weight * moved)
             break
         reach = 1.0
         if not family.linear:

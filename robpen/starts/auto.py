@@ -8,7 +8,7 @@ import numpy as np
 
 from robpen.arrays import Array, Index
 from robpen.design.groups import Groups
-from robpen.families import Binomial, Family, LocationScale, Rows
+from robpen.families import Family, LocationScale, Rows
 from robpen.losses import DensityPower, Loss
 from robpen.solver.charge import Charge
 from robpen.solver.descent import descend
@@ -145,8 +145,7 @@ def _searches(search: Search) -> Iterator[Fit]:
         return Search(pool, Objective(DensityPower(family, alpha), rows), search.charge)
 
     y = family.linearized(rows)
-    binary = isinstance(family, Binomial) and rows.trials is None
-    if not binary:
+    if not search.binary:
         # Far from the truth, most counts are impossible under a model with no free scale. A
         # linear model for the transformed response has one.
         linear = Rows(y, rows.offset, rows.freq)
@@ -161,7 +160,7 @@ def _searches(search: Search) -> Iterator[Fit]:
         fit = raw.select(mild.empty() if search.pool.suspect.mean() > 0.002 else first, _DISCOUNT)
         yield raw.select(raw.select(fit, _DISCOUNT), steps=2)
     if not family.linear:
-        for pool, alpha in ((trimmed, 0.5), (search.pool, 1.0))[: 1 + binary]:
+        for pool, alpha in ((trimmed, 0.5), (search.pool, 1.0))[: 1 + search.binary]:
             direct = on(pool, family, rows, alpha)
             fit = direct.select(direct.empty(), _DISCOUNT, steps=4)
             yield direct.select(direct.select(fit, _DISCOUNT, steps=4), steps=2)

@@ -37,6 +37,12 @@ class Search:
     objective: Objective
     charge: Charge
 
+    @property
+    def binary(self) -> bool:
+        """Whether each response is a single trial, which leaves no room for extra dispersion."""
+        family = self.objective.loss.family
+        return isinstance(family, Binomial) and self.objective.rows.trials is None
+
     def settle(
         self, chosen: Index, coef: Array, scale: float | None = None, steps: int = 40
     ) -> Fit:
@@ -60,8 +66,9 @@ class Search:
         )
 
     def rank(self, fit: Fit) -> float:
-        """The extended BIC of a fit. A separated one ranks behind all others."""
-        if fit.status is Status.SEPARATED:
+        """The extended BIC of a fit. One that may be heading for separation ranks last."""
+        unsettled = fit.status is Status.UNFINISHED and self.objective.loss.family.discrete
+        if unsettled or fit.status is Status.SEPARATED:
             return np.inf
         return self.objective.deviance(fit) + self.charge.total(self.pool.groups, fit.groups)
 
@@ -94,8 +101,7 @@ class Search:
 
     def _scores(self, ladder: Ladder, kept: float, discount: float) -> Array:
         """The approximate criterion of each rung."""
-        rows, family = self.objective.rows, self.objective.loss.family
-        if isinstance(family, Binomial) and rows.trials is None:
+        if self.binary:
             deviance = ladder.squares
         else:
             floor = 1e-14 * ladder.squares[-1] + 1e-300
@@ -158,12 +164,12 @@ class Search:
 
         Their weights hide them from the search, yet they may be the ones of a dummy.
         """
-        if fit.terms.kept.min() > 0.2 or not self.pool.groups.free.any():
+        if fit.terms.kept.min() > 0.2 or self.binary or not self.pool.groups.free.any():
             return []
         weights, residuals = huber(self.objective, fit)
         stepwise, level = self._stepwise(fit, weights, residuals)
         ladder = stepwise.ladder(fit.groups, int(self.pool.groups.sizes.max()))
-        return [self._settle_rung(ladder, 0, level, steps=8)]
+        return [self._settle_rung(ladder, 0, level)]
 
     def climb(self, fit: Fit) -> tuple[Fit, float]:
         """Move to better supports nearby, by the exact criterion, until there is none."""

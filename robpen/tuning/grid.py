@@ -31,13 +31,12 @@ class Grid:
     def of(cls, problem: Problem, penalty: Penalty) -> "Grid":
         """The grid for a penalty."""
         groups, origin, rows = problem.columns.groups, problem.origin, problem.objective.rows
-        unit = problem.shrinkage(penalty, 1.0)
         # The thresholds per unit of lambda, taken where no pilot can be beyond a knot.
         large = 1e30 * problem.objective.spread
-        thresholds = problem.shrinkage(penalty, large).thresholds / large
-        thresholds = np.maximum(
-            thresholds, _LEAST_L1 * unit.level * unit.unit * (penalty.ridge > 0)
-        )
+        shrinkage = problem.shrinkage(penalty, large)
+        thresholds = shrinkage.thresholds / large
+        if penalty.ridge:
+            thresholds = np.maximum(thresholds, _LEAST_L1 * shrinkage.level * shrinkage.unit / large)
         open_ = groups.free & (thresholds > 0) & (thresholds < np.inf)
         scores = origin.terms.score / origin.terms.divisor(rows)
         noise = math.sqrt(rows.share @ scores**2 / rows.n)

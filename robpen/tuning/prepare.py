@@ -19,6 +19,7 @@ from robpen.starts.rlars import rlars_start
 _FLOOR = 0.5
 # A row whose eta exceeds both this and this multiple of the typical eta says nothing about scale.
 _FAR = 50.0
+_SEPARATED = 20.0
 
 #: "auto", "rlars", or coefficients for every column followed by the intercept's (NaN if open).
 StartChoice = Literal["auto", "rlars"] | Array
@@ -33,7 +34,10 @@ def prepare(spec: Specification, start: StartChoice, seed: int) -> Problem:
     weights = rows.freq * plain.terms(rows, robust.eta, robust.scale).kept
     if not plain.family.linear and plain.alpha:
         size = np.abs(robust.eta - median(robust.eta, rows.freq))
-        weights *= size <= _FAR * max(1.0, median(size, rows.freq))
+        typical = median(size, rows.freq)
+        # Under separation every eta is large, and the weights mean nothing.
+        weights = rows.freq if typical > _SEPARATED else weights
+        weights = weights * (size <= _FAR * max(1.0, typical))
     columns = Columns(
         spec.X, spec.groups, weights if weights.any() else rows.freq, spec.standardize
     )
