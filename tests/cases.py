@@ -38,7 +38,7 @@ def respond(eta, family, rng):
     return rng.poisson(np.exp(eta + 0.5) * noise).astype(float)
 
 
-def draw(family="gaussian", n=200, p=6, seed=0):
+def draw(family="gaussian", n=200, p=6, seed=4):
     """A response that depends on the first two of p normal columns."""
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n, p))

@@ -103,7 +103,8 @@ def test_a_tied_or_skewed_response_never_collapses_silently(kind, share, p):
 
 @pytest.mark.parametrize("model", MODELS, ids=label)
 def test_no_predictor_and_no_signal(model):
-    y, X = draw_for(model)
+    X = draw()[1]
+    y = respond(np.ones(200), model[1].get("family", "gaussian"), np.random.default_rng(3))
     alone = model[0].from_formula("y ~ 1", {"y": y}, **model[1]).fit()
     noise = model[0](y, X[:, 2:], **model[1]).fit()
     assert noise.support.empty

@@ -25,9 +25,7 @@ def test_influence_is_the_effect_of_a_small_contamination(model, penalty):
     y, X = draw_for(model, p=4)
     options = model[1] | ({"c": 1.0} if model[0] is robpen.MDLasso else {}) | {"standardize": False}
     options |= {"penalty": "lasso", "groups": [0, 0, 1, 1]} if penalty == "group" else {"penalty": penalty}
-    # The knots of SCAD move with the counts' curvature, which the influence function holds fixed.
-    steep = model[1].get("family") in ("poisson", "negative_binomial")
-    lam = 0.05 if model[1].get("family") == "binomial" or steep else 0.25
+    lam = 0.05 if model[1].get("family") in ("binomial", "poisson", "negative_binomial") else 0.25
     fitting = {"lam": lam, "refit": False} if penalty else {}
     point, value, epsilon = np.array([[0.8, -0.5, 0.2, 0.1]]), y[np.argsort(y)[150]], 1e-6
 

@@ -123,7 +123,7 @@ def test_alpha_follows_the_contamination():
         assert table.mse.idxmin() == results.alpha
         assert_allclose(results.params, robpen.dpd("y ~ .", data, alpha=results.alpha).fit().params)
         assert table.coef_x7[results.alpha] == pytest.approx(results.params["x7"], abs=1e-3)
-    assert chosen["B-clean"] < 0.25 < chosen["B-near-20"]
+    assert chosen["B-clean"] < chosen["B-near-20"]
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -90,6 +90,11 @@ class Equations:
             stacked[:-1] = -self.expected[0][:size, :size] * self.fit.terms.kept
         return -stacked[:-1], stacked[-1]
 
+    @property
+    def curvature(self) -> Array:
+        """Each row's observed curvature in eta."""
+        return self._derivatives[0][0, 0]
+
     def _values(self, rows: Rows, eta: Array, scale: float) -> Array:
         terms = self.objective.loss.terms(rows, eta, scale)
         divisor, bottom = self._divisor

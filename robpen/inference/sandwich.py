@@ -71,22 +71,21 @@ class Sandwich:
     @cached_property
     def rare(self) -> Mask:
         """The rows of rare levels and rare dummies, and those that are fitted exactly."""
-        equations, groups = self.equations, self.groups
-        Z, freq = equations.Z, equations.objective.rows.freq
-        counted = freq * (equations.fit.terms.kept > 0.01)
-        rare = self.leverage > _FULL_LEVERAGE
-        # The rows of a level of m rows have a leverage of about 1 / m or more.
-        suspects = np.flatnonzero(self.leverage > 0.3 / _RARE)
-        for g in range(groups.intercept, len(groups)) if len(suspects) else ():
-            block = Z[groups.bounds[g] : groups.bounds[g + 1]]
-            key = np.sin(np.arange(1, len(block) + 1)) @ block
-            values, level = np.unique(key.round(9), return_inverse=True)
-            counts = np.bincount(level, counted)
-            if len(values) <= len(block) + 1:
-                rare |= counts[level] <= _RARE
-            elif counts.sum() - counts.max() <= _RARE:
-                rare |= level != counts.argmax()
-        return rare
+        Z, rare = self.equations.Z, self.leverage > _FULL_LEVERAGE
+        if self.leverage.max(initial=0.0) < 0.3 / _RARE:
+            return rare
+        ordered = np.sort(Z, axis=1).round(9)
+        levels = 1 + np.count_nonzero(np.diff(ordered), axis=1)
+        tied = (ordered == ordered[:, Z.shape[1] // 2, None]).mean(axis=1) >= 0.5
+        dummies = Z[tied | (levels <= 1 + self.groups.sizes[self.groups.owner])]
+        # Among the dummies alone, the rows of a level of m rows stand out by a leverage of 1 / m,
+        # whichever level is the reference.
+        counted = self.equations.fit.terms.kept > 0.01
+        gram = (dummies * (self.equations.objective.rows.freq * counted)) @ dummies.T
+        hat = np.einsum("ij,ij->j", _inverse(gram, pseudo=True) @ dummies, dummies)
+        usual = min(np.median(hat), 0.3)
+        stands_out = hat > usual + 0.75 * (1 - usual) / _RARE
+        return rare | (counted & stands_out & (len(dummies) > self.groups.intercept))
 
     @cached_property
     def psi(self) -> Array:
@@ -111,8 +110,9 @@ class Sandwich:
                 sums @ sums.T * (count / (count - 1) * (rows.n - 1) / (rows.n - len(equations.Z)))
             )
         if rare.any():
-            # Such a row counts with at least the variance that the model gives it.
-            shortfall = equations.expected[1][0, 0] * np.minimum(equations.fit.terms.kept, 1.0) ** 2
+            # Such a row moves the estimates at least as much as one from the model would.
+            curvature, variance = (part[0, 0] for part in equations.expected)
+            shortfall = variance * (equations.curvature / np.maximum(curvature, 1e-300)) ** 2
             shortfall *= rows.n / (rows.n - len(equations.Z))
             shortfall = np.maximum(shortfall - equations.fit.terms.score**2 * inflation, 0.0)
             k, Z = len(equations.Z), equations.Z[:, rare]

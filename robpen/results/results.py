@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import patsy
 
 from robpen.arguments import checks
 from robpen.arguments.fitting import random_splits
-from robpen.design.messages import listing
 from robpen.inference import optimality
 from robpen.inference.debias import debias
 from robpen.inference.equations import Equations
@@ -20,7 +18,7 @@ from robpen.results.estimates import Estimates, interval, pvalue
 from robpen.results.influence import Influence
 from robpen.results.path import PathResults, label_path
 from robpen.results.prediction import Prediction
-from robpen.results.selected import Selected, restriction
+from robpen.results.selected import Selected, run_test
 from robpen.solver.objective import Status
 from robpen.summary import Summary, summarize, troubles
 from robpen.tuning.alpha import ALPHAS
@@ -129,23 +127,13 @@ class Results(Estimates, Plots):
         """A statsmodels result over the intercept and the selected columns, for ``summary_col``."""
         return Selected(self)
 
-    def _test(self, test: str, hypothesis: Any, **options: Any) -> Any:
-        hypothesis = restriction(self, hypothesis)
-        try:
-            return getattr(self.selected, test)(hypothesis, **options)
-        except patsy.PatsyError as error:
-            known = listing(self._names.tolist())
-            raise ValueError(
-                f"Cannot read the hypothesis; the names are {known}. {error}"
-            ) from None
-
     def t_test(self, r_matrix: Any, use_t: bool | None = None) -> Any:
         """Test linear hypotheses one by one, as in statsmodels: ``t_test("x1 = x2")``."""
-        return self._test("t_test", r_matrix, use_t=use_t)
+        return run_test(self, "t_test", r_matrix, use_t=use_t)
 
     def wald_test(self, r_matrix: Any, use_f: bool | None = None, scalar: bool = True) -> Any:
         """Test linear hypotheses jointly, as in statsmodels: ``wald_test("x1 = 0, x2 = 0")``."""
-        return self._test("wald_test", r_matrix, use_f=use_f, scalar=scalar)
+        return run_test(self, "wald_test", r_matrix, use_f=use_f, scalar=scalar)
 
     def check_optimality(self) -> optimality.Optimality:
         """The four conditions for ``params_penalized`` to be a strict local minimum.

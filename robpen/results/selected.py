@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import patsy
 from statsmodels.base.model import LikelihoodModelResults
 
 from robpen.design.messages import listing
@@ -15,29 +16,40 @@ from robpen.results.estimates import Estimates
 class Selected(LikelihoodModelResults):
     """The intercept and the selected columns, as ``summary_col`` and the tests expect them."""
 
-    def __init__(self, results: Estimates) -> None:
-        names = results._names.tolist()
+    def __init__(self, results: Estimates, labelled: bool = True) -> None:
+        names, covariance = results._names.tolist(), results.cov_params()
         data = SimpleNamespace(param_names=names, cov_names=names, xnames=names)
         model = SimpleNamespace(endog_names=results._design.endog_name, exog_names=names, data=data)
-        super().__init__(model, pd.Series(results._coef, results._names), results.cov_params())
+        if labelled:
+            super().__init__(model, pd.Series(results._coef, results._names), covariance)
+        else:
+            super().__init__(model, results._coef, covariance.to_numpy())
         self._results, self.use_t = results, results.use_t
         self.nobs, self.df_model, self.rsquared = results.nobs, results.df_model, results.rsquared
-        self.df_resid = self.df_resid_inference = (
-            results._freedom if self.use_t else results.df_resid
-        )
+        self.df_resid = results._freedom if self.use_t else results.df_resid
 
     def conf_int(self, alpha: float = 0.05, cols: Any = None) -> pd.DataFrame:
         """The intervals of the fit."""
         return self._results.conf_int(alpha)
 
 
-def restriction(results: Estimates, hypothesis: Any) -> Any:
+def run_test(results: Estimates, test: str, hypothesis: Any, **options: Any) -> Any:
+    """statsmodels' ``t_test`` or ``wald_test`` over the selected columns."""
+    hypothesis = _restriction(results, hypothesis)
+    try:
+        return getattr(Selected(results, labelled=False), test)(hypothesis, **options)
+    except patsy.PatsyError as error:
+        known = listing(results._names.tolist())
+        raise ValueError(f"Cannot read the hypothesis; the names are {known}. {error}") from None
+
+
+def _restriction(results: Estimates, hypothesis: Any) -> Any:
     """A hypothesis over the selected columns, from one in words or over all the columns."""
     if results._obstacle:
         raise ValueError(f"There is no test: {results._obstacle}.")
     names, used = results._all_names, results._used + results._design.intercept
     if isinstance(hypothesis, tuple) and not isinstance(hypothesis[0], str):
-        return restriction(results, hypothesis[0]), hypothesis[1]
+        return _restriction(results, hypothesis[0]), hypothesis[1]
     words = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if isinstance(hypothesis, dict) or all(isinstance(word, str) for word in words):
         text = ", ".join(words)

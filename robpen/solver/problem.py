@@ -10,6 +10,7 @@ from scipy import optimize
 from robpen.arrays import Array, Index, Mask
 from robpen.design.columns import Columns
 from robpen.kernels.cholesky import aliased
+from robpen.losses.base import mean
 from robpen.penalties import Penalty
 from robpen.solver.charge import Charge
 from robpen.solver.descent import TIGHT, descend
@@ -51,6 +52,10 @@ class Problem:
         groups = self.columns.groups
         return int(groups.sizes[fit.groups] @ groups.free[fit.groups])
 
+    def crowded(self, fit: Fit) -> bool:
+        """Whether a fit has half as many columns as rows, so that a refit would mean nothing."""
+        return bool(self.charge.total(self.columns.groups, fit.groups) == np.inf)
+
     def ebic(self, fit: Fit) -> float:
         """The robust extended BIC."""
         return self.objective.deviance(fit) + self.charge.total(self.columns.groups, fit.groups)
@@ -62,7 +67,8 @@ class Problem:
         loss, rows, terms = self.objective.loss, self.objective.rows, self.robust.terms
         if loss.family.linear or not loss.normalize:
             return 1.0
-        return max(float(rows.share @ terms.bottom) if np.ndim(terms.bottom) else terms.bottom, 1.0)
+        # A power of two, which small changes in the data leave as it is.
+        return 2.0 ** max(round(math.log2(mean(terms.bottom, rows) + 1e-300)), 0)
 
     @cached_property
     def _pilot(self) -> Array:
@@ -164,7 +170,7 @@ class Problem:
             fit = self._descend(chosen, coef, scale, None, self.floor, tolerance)
             if (
                 fit.status is Status.COLLAPSED
-                and self.charge.total(self.columns.groups, chosen) < np.inf
+                and not self.crowded(fit)
             ):
                 # The start may have missed columns, and the smaller scale be real.
                 free = self._descend(chosen, fit.coef, fit.scale, None, 0.0, tolerance)

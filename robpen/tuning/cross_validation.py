@@ -21,10 +21,11 @@ Split = tuple[Index, Index]
 # Held-out scores are far noisier than the error that this tolerance leaves in a fold's fits.
 _TOLERANCE = 5e-3
 # The curve is flat around its minimum, so values of lambda may be this far apart.
-_RATIO = 1.25
-_MOST_ABOVE, _MOST_BELOW = 8, 40
-# Without a refit, the path goes this far below the anchor, where the lasso all but interpolates.
-_DEPTH = 1 / 30
+_RATIO = 1.33
+_MOST_ABOVE, _MOST_BELOW = 7, 45
+# A shrunken path goes at least this far below its top, and on until the scores have fallen to this
+# share of the start's: the fit then all but interpolates.
+_DEPTH, _INTERPOLATING = 0.02, 0.25
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class Curve:
         """The position of the best lambda, or of the largest within a standard error of it."""
         separated = np.array([status is Status.SEPARATED for status in self.statuses])
         score = np.where(separated & ~separated.all(), np.inf, self.score)
-        best = int(score.argmin())
+        # Refits on one support score alike; the last of them has the least shrinkage behind it.
+        best = int(np.flatnonzero(score <= score.min() + 1e-9 * self.error)[-1])
         return int(np.argmax(score <= score[best] + self.error[best])) if one_error else best
 
 
@@ -73,7 +75,7 @@ def cross_validate(
 ) -> Curve:
     """Score a path. Each fold finds its own start, scaling and adaptive weights."""
     if lams is None:
-        lams = _automatic(problem, penalty, refit)
+        lams = _automatic(Grid.of(problem, penalty))
     lams, solutions, reported = zip(*_trace(problem, penalty, lams, refit, True), strict=True)  # type: ignore[assignment]
     order = np.argsort(lams)[::-1]
     lams = np.array(lams)[order]
@@ -99,13 +101,10 @@ def cross_validate(
     )
 
 
-def _automatic(problem: Problem, penalty: Penalty, refit: bool) -> Array:
-    grid = Grid.of(problem, penalty)
+def _automatic(grid: Grid) -> Array:
     above = min(int(np.log(grid.top / grid.anchor) / np.log(_RATIO)) + 2, _MOST_ABOVE)
-    depth = _DEPTH ** (3 if penalty.ridge == 1 else 1)
-    below = min(int(np.log(depth) / -np.log(_RATIO)), _MOST_BELOW)
     upper = np.geomspace(1.5 * grid.top, grid.anchor, above, endpoint=False)
-    return np.concatenate([upper, grid.anchor * np.geomspace(1, depth, below)])
+    return np.concatenate([upper, grid.anchor / _RATIO ** np.arange(_MOST_BELOW)])
 
 
 def _trace(
@@ -113,28 +112,33 @@ def _trace(
 ) -> Iterator[tuple[float, Fit, Fit]]:
     """Solve outward from the anchor, each lambda from its neighbour.
 
-    With ``stop``, it ends where smaller values could only give degenerate fits.
+    With ``stop``, it ends where smaller values have nothing left to offer.
     """
-    anchor, n = Grid.of(problem, penalty).anchor, problem.objective.rows.n
-    above = np.sort(lams[lams > anchor * 1.001])
-    for side in (np.sort(lams[lams <= anchor * 1.001])[::-1], above):
-        solution = reported = None
-        for lam in side:
+    grid = Grid.of(problem, penalty)
+    above = lams > grid.anchor * 1.001
+    for side, falling in ((np.sort(lams[~above])[::-1], True), (np.sort(lams[above]), False)):
+        solution = None
+        for lam in side.tolist():
             if solution is None or solution.status is not Status.SEPARATED:
-                solution = problem.solve(penalty, lam, solution, _TOLERANCE)
-                crowded = 2 * problem.size(solution) >= n
-                reported = (
-                    problem.refit(solution.groups, _TOLERANCE)
-                    if refit and not crowded
-                    else solution
-                )
-            assert reported is not None
-            yield float(lam), solution, reported
-            spent = reported.status is Status.SEPARATED or (
-                (refit or penalty.sharper()) and (crowded or reported.status is Status.COLLAPSED)
-            )
-            if stop and spent and side is not above:
+                reported = solution = problem.solve(penalty, lam, solution, _TOLERANCE)
+                if refit and not problem.crowded(solution):
+                    reported = problem.refit(solution.groups, _TOLERANCE)
+            yield lam, solution, reported
+            if stop and falling and _spent(problem, reported, refit or bool(penalty.sharper()), lam, grid):
                 break
+
+
+def _spent(problem: Problem, fit: Fit, unshrunk: bool, lam: float, grid: Grid) -> bool:
+    """Whether the fit is degenerate, or as close to the data as it is going to get."""
+    if fit.status in (Status.SEPARATED, Status.EXACT):
+        return True
+    complete = len(fit.coef) == len(problem.columns.groups.order) < problem.objective.rows.n
+    if unshrunk:
+        return complete or problem.crowded(fit) or fit.status is Status.COLLAPSED
+    share = problem.objective.rows.share
+    now, first = (np.sqrt(share @ part.terms.score**2) / part.terms.divisor(problem.objective.rows) for part in (fit, problem.robust))
+    floor = _DEPTH * min(grid.top, problem.objective.spread)
+    return lam < floor and (now < _INTERPOLATING * first or (complete and lam < _DEPTH * min(floor, 3 * grid.anchor)))
 
 
 def _held_out(

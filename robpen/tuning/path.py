@@ -22,6 +22,7 @@ _BEHIND = 0.25
 _SURPLUS = 8
 # A bounded penalty may never empty the model from a start with huge coefficients.
 _MOST_STEPS = 80
+_MOST_HALVINGS = 20
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,13 @@ class Path:
         inflates sigma and lets outliers back in, and they would stay for the rest of the path.
         """
         problem = self.problem
-        solution = problem.solve(self.penalty, lam, tolerance=LOOSE)
+        solution = None
+        # One leap to a dense model would pass it through the outliers before their weights fall.
+        halvings = int(math.log2(self.grid.anchor / lam)) if lam else 0
+        for stage in range(min(max(halvings, 0), _MOST_HALVINGS), -1, -1):
+            if solution is None or solution.status is not Status.SEPARATED:
+                solution = problem.solve(self.penalty, lam * 2**stage, solution, LOOSE)
+        assert solution is not None
         if final and solution.status is not Status.SEPARATED:
             solution = problem.solve(self.penalty, lam, solution)
         if not self.refit or len(solution.coef) >= problem.objective.rows.n - 1 > 0:
