@@ -87,7 +87,7 @@ class MDLasso(PenalizedModel):
     endog, exog : array_like
         The response and the predictors.
     c : float, optional
-        Rows get the weights ``exp(-r^2 / (2 c))``. By default, the start's sigma^2 / 0.3.
+        Rows get the weights ``exp(-r^2 / (2 c))``. By default, the start's sigma^2 / 0.2.
     norm_bound : float, optional
         The largest Euclidean norm that the slopes may have, in your units.
     **arguments

@@ -136,7 +136,10 @@ def test_units_and_order_do_not_matter(model):
     y, X = draw_for(model)
     rows = np.random.default_rng(0).permutation(200)
     moved = (X * [1e8, 1e-8, 1, 1, 1, 1] + [0, 0, 1e6, 0, 0, 0])[rows, ::-1]
-    plain, other = (model[0](*data, unpenalized=at, **model[1]).fit() for data, at in (((y, X), 2), ((y[rows], moved), 3)))
+    plain, other = (
+        model[0](*data, unpenalized=at, **model[1]).fit()
+        for data, at in (((y, X), 2), ((y[rows], moved), 3))
+    )
     assert other.support.tolist() == ["x4", "x5", "x6"]
     assert_allclose(other.predict(moved), plain.fittedvalues[rows], rtol=1e-6, atol=1e-6)
     assert other.outliers.tolist() == plain.outliers[rows].tolist()
@@ -182,7 +185,9 @@ def test_poisson_with_a_huge_count_and_a_huge_predictor():
     assert results.outliers[:2].all()
 
 
-@pytest.mark.parametrize("model", [m for m in MODELS if m[1].get("family") != "binomial"], ids=label)
+@pytest.mark.parametrize(
+    "model", [m for m in MODELS if m[1].get("family") != "binomial"], ids=label
+)
 @pytest.mark.parametrize("rare", ["a", "z"])
 @pytest.mark.parametrize("count", [1, 2])
 def test_a_rare_level_has_an_honest_standard_error(model, rare, count):
@@ -247,7 +252,9 @@ def test_missing_cells_are_counted_and_prediction_needs_only_the_support():
 @pytest.mark.parametrize("labels", [(False, True), ("no", "yes")])
 def test_binary_labels_are_coded_alike(labels):
     y, X = draw("binomial")
-    results = robpen.dpd("y ~ .", frame(np.array(labels)[y.astype(int)], X), family="binomial").fit()
+    results = robpen.dpd(
+        "y ~ .", frame(np.array(labels)[y.astype(int)], X), family="binomial"
+    ).fit()
     assert_allclose(results.params, robpen.DPD(y, X, family="binomial").fit().params)
     assert f"Success: {labels[1]}" in " ".join(str(results.summary()).split())
 
@@ -320,7 +327,9 @@ def random_frame(rng, family):
     data = pd.DataFrame({name: makers[rng.integers(8)]() for name in names[:width]}, range(n))
     y = respond(1 + rng.choice([0, 1, 4]) * np.linspace(-1, 1, n), family, rng)
     if family != "binomial":
-        y = [y, np.ceil(y), np.full(n, 2.0), np.r_[rng.choice([1e6, 1e300]), y[1:]]][rng.integers(4)]
+        y = [y, np.ceil(y), np.full(n, 2.0), np.r_[rng.choice([1e6, 1e300]), y[1:]]][
+            rng.integers(4)
+        ]
     return data.assign(y=y)
 
 

@@ -165,7 +165,9 @@ def test_scores_are_the_derivatives_of_the_value(loss):
     rows, eta = some_rows(loss.family)
     direction, h = np.cos(np.arange(len(eta))), 1e-6
     terms = loss.terms(rows, eta, SCALE)
-    slope = loss.value(rows, eta + h * direction, SCALE) - loss.value(rows, eta - h * direction, SCALE)
+    slope = loss.value(rows, eta + h * direction, SCALE) - loss.value(
+        rows, eta - h * direction, SCALE
+    )
     found = -np.mean(terms.score * direction) / terms.divisor(rows)
     assert found == pytest.approx(slope / (2 * h), rel=1e-5)
     if isinstance(loss, tuple(POWER)) and loss.family.free_scale:
@@ -280,7 +282,9 @@ VALUES = {
 def test_slopes_and_curvatures_are_the_derivatives_of_the_penalty(key):
     penalty, value = penalties.BY_NAME[key], VALUES[key]
     t, lam, h = np.linspace(0.013, 3, 50), np.full(50, 0.5), 1e-4
-    assert_allclose(penalty.slope(t, lam), (value(t + h, lam) - value(t - h, lam)) / (2 * h), atol=1e-8)
+    assert_allclose(
+        penalty.slope(t, lam), (value(t + h, lam) - value(t - h, lam)) / (2 * h), atol=1e-8
+    )
     bend = (value(t + h, lam) - 2 * value(t, lam) + value(t - h, lam)) / h**2
     assert_allclose(penalty.curvature(t, lam), bend, atol=1e-6)
 

@@ -26,7 +26,9 @@ STATSMODELS = {
 
 
 @pytest.mark.parametrize("key", STATSMODELS)
-@pytest.mark.parametrize(("model", "options"), [(robpen.DPD, {"alpha": 0}), (robpen.Bregman, {"q": "deviance"})])
+@pytest.mark.parametrize(
+    ("model", "options"), [(robpen.DPD, {"alpha": 0}), (robpen.Bregman, {"q": "deviance"})]
+)
 def test_the_likelihood_fit_equals_statsmodels(model, options, key):
     name, family, dispersion = STATSMODELS[key]
     y, X = draw(name, p=3)
@@ -36,7 +38,14 @@ def test_the_likelihood_fit_equals_statsmodels(model, options, key):
     reference = sm.GLM(y[rows], sm.add_constant(X[rows]), family, offset=offset[rows])
     truth = reference.fit(reference.fit().params, method="newton", tol=1e-13, cov_type="HC0")
     results = model(
-        y, X, family=family, dispersion=dispersion, penalty=None, offset=offset, freq_weights=weights, **options
+        y,
+        X,
+        family=family,
+        dispersion=dispersion,
+        penalty=None,
+        offset=offset,
+        freq_weights=weights,
+        **options,
     ).fit(cov_type="HC0")
     assert_allclose(results.params, truth.params, rtol=1e-7)
     assert_allclose(results.bse, truth.bse, rtol=1e-6)
@@ -49,7 +58,9 @@ def test_grouped_counts_equal_statsmodels():
     data["s"] = rng.binomial(data.m, special.expit(data.x))
     data["f"] = data.m - data.s
     truth = sm.GLM(data[["s", "f"]], sm.add_constant(data.x), sm.families.Binomial()).fit()
-    results = robpen.dpd("s + f ~ x", data, family="binomial", alpha=0, penalty=None).fit(cov_type="model")
+    results = robpen.dpd("s + f ~ x", data, family="binomial", alpha=0, penalty=None).fit(
+        cov_type="model"
+    )
     assert_allclose(results.params, truth.params, rtol=1e-7)
     assert_allclose(results.bse, truth.bse, rtol=1e-5)
     data.loc[:3, ["s", "f"]] = [900, 5]
@@ -61,7 +72,9 @@ def test_grouped_counts_equal_statsmodels():
 def test_the_estimated_dispersion_is_the_maximum_likelihood_one():
     y, X = draw("negative_binomial", p=2)
     truth = sm.NegativeBinomial(y, sm.add_constant(X)).fit(method="newton", disp=0, cov_type="HC0")
-    results = robpen.DPD(y, X, family="negative_binomial", alpha=0, penalty=None).fit(cov_type="HC0")
+    results = robpen.DPD(y, X, family="negative_binomial", alpha=0, penalty=None).fit(
+        cov_type="HC0"
+    )
     assert_allclose([*results.params, results.dispersion], truth.params, rtol=1e-6)
     assert_allclose([*results.bse, results.scale_bse], truth.bse, rtol=1e-5)
 
@@ -72,7 +85,9 @@ def test_the_logistic_lasso_equals_scikit_learn():
     truth = LogisticRegression(C=1 / (200 * 0.03), solver="saga", tol=1e-12, max_iter=10_000, **net)
     truth.fit(X, y)
     model = robpen.DPD(y, X, family="binomial", alpha=0, penalty="lasso", standardize=False)
-    assert_allclose(model.fit(0.03, refit=False).params, np.r_[truth.intercept_, truth.coef_[0]], atol=1e-7)
+    assert_allclose(
+        model.fit(0.03, refit=False).params, np.r_[truth.intercept_, truth.coef_[0]], atol=1e-7
+    )
 
 
 @pytest.mark.parametrize("model", MODELS, ids=label)
@@ -98,7 +113,9 @@ def test_exposure_is_a_logged_offset_and_may_be_a_column():
     assert_allclose(named.ratios()[["lower", "upper"]], np.exp(named.conf_int()))
 
 
-@pytest.mark.parametrize(("scenario", "family"), [("poisson-y", "poisson"), ("logit-flip", "binomial")])
+@pytest.mark.parametrize(
+    ("scenario", "family"), [("poisson-y", "poisson"), ("logit-flip", "binomial")]
+)
 def test_the_default_finds_the_support_among_many_columns(scenario, family):
     sample = simulate(scenario, random_state=0)
     results = robpen.DPD(sample.y, sample.X, family=family).fit()
@@ -135,7 +152,9 @@ def test_flags_follow_the_tail_probability():
     y[:10] += np.arange(10) * 3
     results = robpen.DPD(y, X, family="poisson").fit()
     law = stats.poisson(results.fittedvalues)
-    assert results.outliers.tolist() == (2 * np.minimum(law.cdf(y), law.sf(y - 1)) < 0.0027).tolist()
+    assert (
+        results.outliers.tolist() == (2 * np.minimum(law.cdf(y), law.sf(y - 1)) < 0.0027).tolist()
+    )
     y, X = draw("binomial")
     y[np.argmax(X[:, 0] - X[:, 1])] = 0
     results = robpen.DPD(y, X, family="binomial").fit()
@@ -186,7 +205,10 @@ def test_overdispersed_counts_point_to_the_negative_binomial():
     assert results.dispersion == pytest.approx(0.5, abs=0.12)
 
 
-@pytest.mark.parametrize(("family", "value"), [("poisson", -1), ("poisson", 1.5), ("negative_binomial", 0.5), ("gamma", 0)])
+@pytest.mark.parametrize(
+    ("family", "value"),
+    [("poisson", -1), ("poisson", 1.5), ("negative_binomial", 0.5), ("gamma", 0)],
+)
 def test_a_response_out_of_range_names_its_row(family, value):
     data = frame(*draw(family)).rename(index="r{}".format)
     data.loc["r7", "y"] = value

@@ -24,14 +24,18 @@ def parameters(results, names):
 def test_influence_is_the_effect_of_a_small_contamination(model, penalty):
     y, X = draw_for(model, p=4)
     options = model[1] | ({"c": 1.0} if model[0] is robpen.MDLasso else {}) | {"standardize": False}
-    options |= {"penalty": "lasso", "groups": [0, 0, 1, 1]} if penalty == "group" else {"penalty": penalty}
+    options |= (
+        {"penalty": "lasso", "groups": [0, 0, 1, 1]} if penalty == "group" else {"penalty": penalty}
+    )
     lam = 0.05 if model[1].get("family") in ("binomial", "poisson", "negative_binomial") else 0.25
     fitting = {"lam": lam, "refit": False} if penalty else {}
     point, value, epsilon = np.array([[0.8, -0.5, 0.2, 0.1]]), y[np.argsort(y)[150]], 1e-6
 
     def fit(weight):
         weights = np.r_[np.full(200, 1 - weight), 200 * weight]
-        return model[0](np.r_[y, value], np.r_[X, point], freq_weights=weights, **options).fit(**fitting)
+        return model[0](np.r_[y, value], np.r_[X, point], freq_weights=weights, **options).fit(
+            **fitting
+        )
 
     results = fit(0.0)
     found = results.get_influence().function(value, point).iloc[0]
@@ -47,7 +51,9 @@ def test_laplace_influence_holds_for_a_contamination_that_passes_many_kinks():
     results = robpen.DPD(y, x, errors="laplace", penalty=None).fit()
     found = results.get_influence().function(2.0, [1.0]).iloc[0]
     weights = np.r_[np.full(40_000, 0.98), 800]
-    moved = robpen.DPD(np.r_[y, 2], np.r_[x, 1], errors="laplace", penalty=None, freq_weights=weights).fit()
+    moved = robpen.DPD(
+        np.r_[y, 2], np.r_[x, 1], errors="laplace", penalty=None, freq_weights=weights
+    ).fit()
     assert_allclose((moved.params - results.params) / 0.02, found[:2], rtol=0.3)
 
 
@@ -76,7 +82,11 @@ def test_influence_is_unbounded_at_zero_and_redescends_above():
 
 @pytest.mark.parametrize(
     ("alpha", "efficiency", "beta", "dpd", "renyi"),
-    [(0.1, 98.8, 2.213, 4.474, 4.461), (0.3, 92.1, 1.641, 2.133, 2.105), (1, 65.0, 1.716, 1.508, 1.621)],
+    [
+        (0.1, 98.8, 2.213, 4.474, 4.461),
+        (0.3, 92.1, 1.641, 2.133, 2.105),
+        (1, 65.0, 1.716, 1.508, 1.621),
+    ],
 )
 def test_sensitivities_equal_their_closed_forms(alpha, efficiency, beta, dpd, renyi):
     for model, sigma in ((robpen.DPD, dpd), (robpen.Renyi, renyi)):
@@ -110,11 +120,21 @@ def test_predictions_and_tests_equal_those_of_ols():
     data = base()
     truth = sm.OLS.from_formula("y ~ x0 + x1 + x2", data).fit(cov_type="HC2", use_t=True)
     results = robpen.dpd("y ~ .", data, alpha=0, unpenalized="x2").fit()
-    assert_allclose(results.get_prediction(data[:5]).summary_frame(0.1), truth.get_prediction(data[:5]).summary_frame(0.1), rtol=1e-6)
-    assert_allclose(results.t_test("x0 + x1 = 1").summary_frame(), truth.t_test("x0 + x1 = 1").summary_frame(), rtol=1e-6)
+    assert_allclose(
+        results.get_prediction(data[:5]).summary_frame(0.1),
+        truth.get_prediction(data[:5]).summary_frame(0.1),
+        rtol=1e-6,
+    )
+    assert_allclose(
+        results.t_test("x0 + x1 = 1").summary_frame(),
+        truth.t_test("x0 + x1 = 1").summary_frame(),
+        rtol=1e-6,
+    )
     expected = truth.wald_test("x0 = 3, x2 = 0", scalar=True).pvalue
     assert results.wald_test("x0 = 3, x2 = 0").pvalue == pytest.approx(expected, rel=1e-5)
-    assert results.wald_test((np.eye(11)[[1, 3]], [3, 0])).pvalue == pytest.approx(expected, rel=1e-5)
+    assert results.wald_test((np.eye(11)[[1, 3]], [3, 0])).pvalue == pytest.approx(
+        expected, rel=1e-5
+    )
     for hypothesis in ("x0 = x7", np.eye(11)[8]):
         with pytest.raises(ValueError, match="'x7': not selected"):
             results.t_test(hypothesis)
@@ -125,7 +145,9 @@ def test_predictions_and_tests_equal_those_of_ols():
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "gamma", "negative_binomial"])
 def test_prediction_intervals_cover_new_rows(family):
     y, X = draw(family, n=3000)
-    bounds = robpen.DPD(y[:600], X[:600], family=family).fit().get_prediction(X[600:]).summary_frame()
+    bounds = (
+        robpen.DPD(y[:600], X[:600], family=family).fit().get_prediction(X[600:]).summary_frame()
+    )
     covered = (bounds.obs_ci_lower <= y[600:]) & (y[600:] <= bounds.obs_ci_upper)
     strictly = (bounds.obs_ci_lower < y[600:]) & (y[600:] < bounds.obs_ci_upper)
     assert covered.mean() > 0.93
@@ -143,6 +165,8 @@ def test_summary_col_takes_the_selected_view():
 def test_clusters_may_be_a_column():
     data = base().assign(site=pd.Series(np.arange(60) // 3))
     by_name = robpen.dpd("y ~ . - site", data).fit(cov_type="cluster", cov_kwds={"groups": "site"})
-    by_value = robpen.dpd("y ~ x0 + x1", data).fit(cov_type="cluster", cov_kwds={"groups": data.site})
+    by_value = robpen.dpd("y ~ x0 + x1", data).fit(
+        cov_type="cluster", cov_kwds={"groups": data.site}
+    )
     assert_allclose(by_name.conf_int(), by_value.conf_int())
     assert "No. Clusters: 20" in " ".join(str(by_name.summary()).split())

@@ -121,7 +121,9 @@ def test_the_sandwich_equals_one_made_from_the_formulas():
     assert_allclose(results.cov_params(), (half @ half.T)[:-1, :-1], rtol=1e-6, atol=1e-11)
     assert results.scale_bse == pytest.approx(np.linalg.norm(half[-1]), rel=1e-6)
     inverse = np.linalg.inv(results.psi_n)
-    assert_allclose(inverse @ results.omega_n.to_numpy() @ inverse, half @ half.T, rtol=1e-6, atol=1e-11)
+    assert_allclose(
+        inverse @ results.omega_n.to_numpy() @ inverse, half @ half.T, rtol=1e-6, atol=1e-11
+    )
     assert results.psi_n.index.tolist() == ["Intercept", *TRUTH, "sigma"]
     assert_allclose(results.robustness_weights, w, atol=1e-12)
 
@@ -135,7 +137,11 @@ def test_the_sandwich_equals_one_made_from_the_formulas():
 )
 def test_fits_are_equivariant_to_units_and_order(seed, penalty, refit, factor):
     sample, rng = simulate("B-y", p=40, random_state=seed), np.random.default_rng(seed)
-    units, rows, columns = 10.0 ** rng.integers(-8, 9, 40), rng.permutation(100), rng.permutation(40)
+    units, rows, columns = (
+        10.0 ** rng.integers(-8, 9, 40),
+        rng.permutation(100),
+        rng.permutation(40),
+    )
     X = ((sample.X + 1e3 * rng.random(40)) * units)[rows][:, columns]
     # The robust scale of y in the elastic net's ridge part takes lower medians, which have a side.
     factor = abs(factor) if penalty == "elastic_net" else factor
@@ -148,7 +154,9 @@ def test_fits_are_equivariant_to_units_and_order(seed, penalty, refit, factor):
     assert moved.sigma == pytest.approx(abs(factor) * plain.sigma, rel=1e-6)
 
 
-@pytest.mark.parametrize("penalty", ["scad", "mcp", "lasso", "adaptive_lasso", "scad_weighted_lasso"])
+@pytest.mark.parametrize(
+    "penalty", ["scad", "mcp", "lasso", "adaptive_lasso", "scad_weighted_lasso"]
+)
 @pytest.mark.parametrize("criterion", ["ebic", "hbic"])
 def test_the_tuned_penalty_and_lambda_reproduce_the_fit(penalty, criterion):
     sample = simulate("B-y", p=120, random_state=5)
@@ -178,7 +186,10 @@ def test_unpenalized_columns_and_penalty_weights():
     weights = np.linspace(0.5, 2, 10)
     y, X, options = data.y, data.drop(columns="y"), {"alpha": 0, "standardize": False}
     truth = linear_model.Lasso(0.05, tol=1e-13).fit(X / weights, y).coef_ / weights
-    for settings_ in ({"penalty": "lasso", "penalty_weights": weights}, {"penalty": AdaptiveLasso(weights)}):
+    for settings_ in (
+        {"penalty": "lasso", "penalty_weights": weights},
+        {"penalty": AdaptiveLasso(weights)},
+    ):
         results = robpen.DPD(y, X, **settings_, **options).fit(lam=0.05, refit=False)
         assert_allclose(results.params[1:], truth, atol=1e-8)
 
@@ -189,7 +200,9 @@ def test_one_predictor_is_soft_thresholded():
     slope = np.cov(x, y, bias=True)[0, 1]
     for lam in (0.3, 2.0):
         model = robpen.DPD(y, x, alpha=0, penalty="lasso", standardize=False)
-        assert model.fit(lam, refit=False).params["x1"] == pytest.approx(max(slope - lam, 0) / x.var())
+        assert model.fit(lam, refit=False).params["x1"] == pytest.approx(
+            max(slope - lam, 0) / x.var()
+        )
 
 
 def test_without_an_intercept():
@@ -215,7 +228,9 @@ def factors(seed, n=150, count=8):
 def test_a_factor_is_one_group_whatever_its_reference_level(penalty):
     data = factors(0)
     relevelled = data.assign(g0=pd.Categorical(data.g0, list("dcba")))
-    one, other = (robpen.dpd("y ~ .", d, penalty=penalty).fit(refit=False) for d in (data, relevelled))
+    one, other = (
+        robpen.dpd("y ~ .", d, penalty=penalty).fit(refit=False) for d in (data, relevelled)
+    )
     assert {"g0[T.b]", "g0[T.c]", "g0[T.d]", "x"} <= set(one.support)
     assert_allclose(one.predict(data), other.predict(data), atol=1e-6)
 
@@ -230,7 +245,10 @@ def test_the_group_lasso_satisfies_its_conditions():
     y, X = draw(p=9)
     model = robpen.DPD(y, X, alpha=0, penalty="lasso", groups=np.arange(9) // 3, standardize=False)
     results = model.fit(lam=0.1, refit=False)
-    pull, b = (results.resid @ X / len(y)).reshape(3, 3), results.params.to_numpy()[1:].reshape(3, 3)
+    pull, b = (
+        (results.resid @ X / len(y)).reshape(3, 3),
+        results.params.to_numpy()[1:].reshape(3, 3),
+    )
     assert_allclose(pull[0], 0.1 * 3**0.5 * b[0] / np.linalg.norm(b[0]), atol=1e-9)
     assert not b[1:].any()
     assert np.linalg.norm(pull[1:], axis=1).max() < 0.1 * 3**0.5
@@ -272,7 +290,9 @@ def test_the_literal_objective_is_minimized_jointly(model):
         robpen.Renyi: a * sigma ** (-a / (1 + a)),
     }[model]
     pull = factor * (w * results.resid) @ sample.X / (100 * sigma**2)
-    assert_allclose(pull[b != 0], (SLOPES["scad"](np.abs(b), results.lam) * np.sign(b))[b != 0], atol=1e-7)
+    assert_allclose(
+        pull[b != 0], (SLOPES["scad"](np.abs(b), results.lam) * np.sign(b))[b != 0], atol=1e-7
+    )
     assert np.abs(pull[b == 0]).max() <= results.lam
 
 

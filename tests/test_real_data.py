@@ -25,13 +25,19 @@ MODELS = {
     "aids": ("cases ~ np.log(4 * (year - 1984) + quarter)", "poisson"),
     "leuk": ("y ~ ag + I(wbc / 10000)", "binomial"),
     "vaso": ("Y ~ np.log(Volume) + np.log(Rate)", "binomial"),
-    "carrots": ("success + I(total - success) ~ logdose + I(1 * (block == 'B2')) + I(1 * (block == 'B3'))", "binomial"),
+    "carrots": (
+        "success + I(total - success) ~ logdose + I(1 * (block == 'B2')) + I(1 * (block == 'B3'))",
+        "binomial",
+    ),
 }
 
 
 def references(name):
     fits = json.loads((REAL_DATA / "reference_fits.json").read_text())[name]["fits"]
-    return {alpha: [fit for fit in fits if fit["alpha"] == alpha] for alpha in (fit["alpha"] for fit in fits)}
+    return {
+        alpha: [fit for fit in fits if fit["alpha"] == alpha]
+        for alpha in (fit["alpha"] for fit in fits)
+    }
 
 
 @pytest.mark.parametrize("name", DEFAULTS)
@@ -58,13 +64,19 @@ def test_fits_across_alpha(real_data, name):
 def test_epilepsy_reaches_one_of_the_two_lowest_minima(real_data):
     data, counts = real_data("epilepsy.csv"), np.arange(3000)[:, None]
     for alpha, fits in list(references("epilepsy").items())[1:]:
-        model = robpen.dpd("Ysum ~ Age10 + Base4 * Trt", data, family="poisson", alpha=alpha, penalty=None)
+        model = robpen.dpd(
+            "Ysum ~ Age10 + Base4 * Trt", data, family="poisson", alpha=alpha, penalty=None
+        )
         law = stats.poisson(model.fit().fittedvalues)
-        each = (law.pmf(counts) ** (1 + alpha)).sum(axis=0) - (1 + 1 / alpha) * law.pmf(data.Ysum) ** alpha
+        each = (law.pmf(counts) ** (1 + alpha)).sum(axis=0) - (1 + 1 / alpha) * law.pmf(
+            data.Ysum
+        ) ** alpha
         assert each.mean() <= sorted(fit["objective"] for fit in fits)[1] + 1e-8, alpha
 
 
-@pytest.mark.parametrize("name", ["nci60.csv.gz", "riboflavin.csv.gz", "eyedata.csv", "glass_epxma.csv.gz"])
+@pytest.mark.parametrize(
+    "name", ["nci60.csv.gz", "riboflavin.csv.gz", "eyedata.csv", "glass_epxma.csv.gz"]
+)
 def test_wide_data_do_not_collapse(real_data, name):
     data = real_data(name)
     results = robpen.dpd(f"{data.columns[0]} ~ .", data).fit()

@@ -51,7 +51,10 @@ def test_the_summary_stays_short_unless_asked():
 def test_dropped_terms_are_named_when_the_columns_are_few():
     data = base().assign(treatment=list("ab") * 30)
     text = words(robpen.dpd("y ~ treatment + x0 + x1 + x5", data).fit())
-    assert "Dropped: treatment, x5. Keep a term with unpenalized=[...], or all with penalty=None" in text
+    assert (
+        "Dropped: treatment, x5. Keep a term with unpenalized=[...], or all with penalty=None"
+        in text
+    )
 
 
 def test_names_stay_text_in_every_format():
@@ -72,7 +75,7 @@ def test_names_stay_text_in_every_format():
 def test_a_far_row_that_carries_a_selection_is_named():
     data = base()
     assert "carries" not in words(robpen.dpd("y ~ .", data).fit())
-    data.loc[17, ["x5", "y"]] += [60, 9]
+    data.loc[17, ["x5", "y"]] += [60, -9]
     assert "row 17 carries x5" in words(robpen.dpd("y ~ .", data, unpenalized="x5").fit())
 
 
@@ -83,7 +86,9 @@ def test_flags_that_concentrate_are_pointed_out():
     noisy = data.assign(y=data.y + np.exp(data.y / 3 - 1.5) * rng.standard_normal(300))
     assert "concentrate at large fitted values" in words(robpen.dpd("y ~ .", noisy).fit())
     for scenario in ("B-x-20", "B-y-20"):
-        assert "concentrate" not in words(robpen.dpd("y ~ .", simulate(scenario, random_state=0).data).fit())
+        assert "concentrate" not in words(
+            robpen.dpd("y ~ .", simulate(scenario, random_state=0).data).fit()
+        )
 
 
 def test_a_stand_in_is_named_with_its_correlation():
@@ -100,5 +105,9 @@ def test_setting_many_rows_aside_is_said_at_the_top():
 
 def test_a_bounded_bregman_loss_is_not_called_fragile():
     y, X = draw("binomial")
-    assert "does not resist" not in words(robpen.Bregman(y, X, family="binomial", q="quadratic").fit())
-    assert "does not resist" in words(robpen.Bregman(y, X, family="binomial", q="exponential").fit())
+    assert "does not resist" not in words(
+        robpen.Bregman(y, X, family="binomial", q="quadratic").fit()
+    )
+    assert "does not resist" in words(
+        robpen.Bregman(y, X, family="binomial", q="exponential").fit()
+    )

@@ -30,7 +30,9 @@ def test_dense_models_predict_without_a_collapse(penalty):
     coef = np.full(60, 0.3)
     sample = simulate("B-y", n=80, p=120, coef=coef, random_state=0)
     new = simulate("B-clean", n=500, p=120, coef=coef, random_state=1)
-    clean = LassoCV(cv=5, tol=1e-2).fit(sample.X[~sample.outliers], sample.y[~sample.outliers])
+    clean = LassoCV(cv=5, alphas=np.geomspace(2, 0.02, 10), max_iter=10_000).fit(
+        sample.X[~sample.outliers], sample.y[~sample.outliers]
+    )
     results = robpen.DPD(sample.y, sample.X, penalty=penalty).fit(criterion="cv", refit=False, cv=5)
     assert len(results.support) > 25
     assert (results.outliers == sample.outliers).mean() > 0.95
@@ -40,10 +42,15 @@ def test_dense_models_predict_without_a_collapse(penalty):
 def test_the_one_standard_error_rule():
     sample = simulate("B-y", p=60, random_state=0)
     model = robpen.DPD(sample.y, sample.X, penalty="lasso")
-    best, sparse = (model.fit(criterion=c, refit=False, cv=4, cv_repeats=2) for c in ("cv", "cv_1se"))
+    best, sparse = (
+        model.fit(criterion=c, refit=False, cv=4, cv_repeats=2) for c in ("cv", "cv_1se")
+    )
     table = best.path.table
     assert best.lam == table.criterion.idxmin()
-    assert sparse.lam == table.index[table.criterion <= table.criterion.min() + table.std_err[best.lam]][0]
+    assert (
+        sparse.lam
+        == table.index[table.criterion <= table.criterion.min() + table.std_err[best.lam]][0]
+    )
     assert best.lam < sparse.lam
     assert {"x1", "x2", "x4", "x7", "x11"} <= set(sparse.support)
 
@@ -56,24 +63,34 @@ def test_folds_are_fitted_on_their_own_rows_alone():
 
     def model(rows):
         options = {"family": "poisson", "alpha": 0, "penalty": "adaptive_lasso"}
-        return robpen.DPD(y[rows], X[rows], freq_weights=weights[rows], offset=offset[rows], **options)
+        return robpen.DPD(
+            y[rows], X[rows], freq_weights=weights[rows], offset=offset[rows], **options
+        )
 
-    table = model(np.arange(90)).fit(lams, criterion="cv", refit=False, cv=[(train, test)]).path.table
+    table = (
+        model(np.arange(90)).fit(lams, criterion="cv", refit=False, cv=[(train, test)]).path.table
+    )
     for lam in lams:
         mean = model(train).fit(lam, refit=False).predict(X[test], offset=offset[test])
-        expected = -np.average(sm.families.Poisson().loglike_obs(y[test], mean), weights=weights[test])
+        expected = -np.average(
+            sm.families.Poisson().loglike_obs(y[test], mean), weights=weights[test]
+        )
         assert table.criterion[lam] == pytest.approx(expected, rel=2e-3)
 
 
 def test_groups_stay_together_and_rare_classes_are_spread():
     y, X = draw("binomial", n=60)
     sites = np.arange(60) // 6
-    results = robpen.DPD(y, X, family="binomial", penalty="lasso").fit(criterion="cv", refit=False, cv=5, cv_groups=sites)
+    results = robpen.DPD(y, X, family="binomial", penalty="lasso").fit(
+        criterion="cv", refit=False, cv=5, cv_groups=sites
+    )
     assert all(not set(sites[train]) & set(sites[test]) for train, test in results._options.splits)
     results = robpen.DPD(*draw(n=60)).fit(criterion="cv", cv=GroupKFold(2), cv_groups=sites)
     assert len(results._options.splits) == 2
     rare = np.arange(60) < 4
-    results = robpen.DPD(rare, X, family="binomial", penalty="lasso").fit(criterion="cv", refit=False, cv=4)
+    results = robpen.DPD(rare, X, family="binomial", penalty="lasso").fit(
+        criterion="cv", refit=False, cv=4
+    )
     assert [rare[test].sum() for _, test in results._options.splits] == [1] * 4
 
 
@@ -90,10 +107,16 @@ def test_results_do_not_depend_on_the_workers():
 
     def run(n_jobs):
         results = model.fit(criterion="cv", cv=4, n_jobs=n_jobs)
-        return results.path.table, results.multi_split(4, n_jobs=n_jobs), results.debias(["x1", "x3"], n_jobs=n_jobs)
+        return (
+            results.path.table,
+            results.multi_split(4, n_jobs=n_jobs),
+            results.debias(["x1", "x3"], n_jobs=n_jobs),
+        )
 
     alone, local = run(1), run(2)
-    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    cluster = distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    )
     with cluster, distributed.Client(cluster) as client, joblib.parallel_config(backend="dask"):
         with distributed.get_task_stream(client) as stream:
             remote = run(-1)

@@ -54,11 +54,15 @@ def figures(found: pd.DataFrame) -> dict:
 
 
 def defaults(options: Namespace) -> pd.DataFrame:
-    return pd.DataFrame({s: figures(replicate(one, options, s, robpen.DPD, {})) for s in SCENARIOS}).T
+    return pd.DataFrame(
+        {s: figures(replicate(one, options, s, robpen.DPD, {})) for s in SCENARIOS}
+    ).T
 
 
 def methods(options: Namespace) -> pd.DataFrame:
-    return pd.DataFrame({k: figures(replicate(one, options, "B-y", *m)) for k, m in METHODS.items()}).T
+    return pd.DataFrame(
+        {k: figures(replicate(one, options, "B-y", *m)) for k, m in METHODS.items()}
+    ).T
 
 
 def densities(options: Namespace) -> pd.DataFrame:
@@ -90,7 +94,8 @@ def alpha(options: Namespace) -> pd.DataFrame:
     """The mean MSEE x 1e4 at fixed values of alpha, and with alpha chosen from the data."""
     table = {
         f"{value}": {
-            scenario: 1e4 * replicate(one, options, scenario, robpen.DPD, {"alpha": value}).msee.mean()
+            scenario: 1e4
+            * replicate(one, options, scenario, robpen.DPD, {"alpha": value}).msee.mean()
             for scenario in ("B-clean", "B-near-20", "B-t3")
         }
         for value in (0, 0.1, 0.2, 0.3, 0.5, 0.75, 1, "auto")

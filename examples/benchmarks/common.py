@@ -73,7 +73,9 @@ def coverage(results: Any, sample: Sample) -> float:
     """The share of the true slopes inside their 95% intervals. An unselected one is a miss."""
     bounds = results.conf_int().reindex(results.params.index[sample.support + 1]).to_numpy()
     truth = sample.coef[sample.support]
-    return float(np.mean((bounds[:, 0] <= truth) & (truth <= bounds[:, 1]))) if len(truth) else np.nan
+    return (
+        float(np.mean((bounds[:, 0] <= truth) & (truth <= bounds[:, 1]))) if len(truth) else np.nan
+    )
 
 
 def trimmed_error(errors: np.ndarray) -> float:

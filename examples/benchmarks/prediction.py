@@ -71,14 +71,27 @@ def colon(options: Namespace) -> pd.DataFrame:
     ]
 
     def fits(penalty: str, **how: Any) -> list:
-        models = (robpen.DPD(y[train], X[train], family="binomial", penalty=penalty) for train, _ in splits)
-        return [quietly(lambda m=model: m.fit(progress=False, **how)).params.to_numpy() for model in models]
+        models = (
+            robpen.DPD(y[train], X[train], family="binomial", penalty=penalty)
+            for train, _ in splits
+        )
+        return [
+            quietly(lambda m=model: m.fit(progress=False, **how)).params.to_numpy()
+            for model in models
+        ]
 
     coefs = {"default": fits("scad"), "lasso, CV": fits("lasso", criterion="cv", refit=False)}
     if has_r():
-        coefs["cv.glmnet"] = in_r("cv.glmnet.binomial", [(y[train], X[train]) for train, _ in splits])[1]
+        coefs["cv.glmnet"] = in_r(
+            "cv.glmnet.binomial", [(y[train], X[train]) for train, _ in splits]
+        )[1]
     wrong = {
-        name: np.concatenate([(b[0] + X[test] @ b[1:] > 0) != y[test] for b, (_, test) in zip(found, splits, strict=True)])
+        name: np.concatenate(
+            [
+                (b[0] + X[test] @ b[1:] > 0) != y[test]
+                for b, (_, test) in zip(found, splits, strict=True)
+            ]
+        )
         for name, found in coefs.items()
     }
     return pd.DataFrame({"error rate %": {name: 100 * rows.mean() for name, rows in wrong.items()}})

@@ -79,7 +79,7 @@ def read_rows(design: Design, family: Family, robust: bool) -> Rows:
     size = np.abs(rows.y)
     if not robust:
         refuse(size > _LARGEST, "which overflows a loss that does not resist outliers")
-    if isinstance(family, LocationScale) and not 1 / _LARGEST < family.spread(rows) < _LARGEST:
+    if family.linear and not 1 / _LARGEST < rows.location[1] < _LARGEST:
         refuse(size == size.max(), "and its spread is too extreme to square: change its units")
     counted = rows.freq > 0
     if family.discrete and not rows.y[counted].any():

@@ -19,7 +19,7 @@ def standardize(block: Array, center: Array, scale: Array) -> Array:
     with np.errstate(over="ignore"):
         block -= center[:, None]
         block /= scale[:, None]
-    return np.clip(block, -HUGE, HUGE, out=block)
+    return block.clip(-HUGE, HUGE, out=block)
 
 
 def raw_block(X: Any, columns: Index) -> Array:

@@ -44,7 +44,7 @@ class Groups:
     @cached_property
     def sizes(self) -> Index:
         """The number of columns in each group."""
-        return np.diff(self.bounds)
+        return self.bounds[1:] - self.bounds[:-1]
 
     @cached_property
     def owner(self) -> Index:
@@ -54,7 +54,7 @@ class Groups:
     @cached_property
     def single(self) -> bool:
         """Whether every group is one column."""
-        return bool(np.all(self.sizes == 1))
+        return bool((self.sizes == 1).all())
 
     @cached_property
     def forced(self) -> Index:

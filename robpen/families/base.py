@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import NormalDist
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from scipy import special
 
-from robpen.arrays import Array, Index, Mask, clip, median, quantile
+from robpen.arrays import HUGE, Array, Index, Mask, clip, median, quantile, spread
 from robpen.densities.base import Moments
 
 # Flag a row whose two-sided tail probability is below that of three sigma.
@@ -25,6 +25,8 @@ class Rows:
     offset: Array
     freq: Array
     trials: Array | None = None
+    #: The rows with a gross value in an unpenalized column, if any are known.
+    gross: Mask | None = None
 
     @classmethod
     def of(
@@ -48,10 +50,21 @@ class Rows:
         """Weights whose product with an array gives its mean over the observations."""
         return self.freq / self.n
 
+    @cached_property
+    def location(self) -> tuple[float, float]:
+        """The median of y less the offset, and a positive, robust scale around it."""
+        center = median(self.y - self.offset, self.freq)
+        found = min(spread(self.y - self.offset - center, self.freq), HUGE**2)
+        # In a constant response, a lone gross value must not set the scale.
+        fallback = abs(center) or 1.0
+        tied = self.share @ (self.y - self.offset == center) > 0.5
+        return center, fallback if not found or (tied and found > 1e6 * fallback) else found
+
     def take(self, index: Index | Mask | slice) -> "Rows":
         """The chosen rows."""
         trials = None if self.trials is None else self.trials[index]
-        return Rows(self.y[index], self.offset[index], self.freq[index], trials)
+        gross = None if self.gross is None else self.gross[index]
+        return Rows(self.y[index], self.offset[index], self.freq[index], trials, gross)
 
 
 class Likelihood(NamedTuple):
@@ -140,9 +153,9 @@ class Family(ABC):
         """The bounds of a free scale."""
         return 0.0, np.inf
 
-    def least_scale(self, rows: Rows, eta: Array, fitted: int) -> float:
-        """The scale below which a fit with so many coefficients describes under half the rows."""
-        return 0.0
+    def supported_scale(self, rows: Rows, eta: Array, fitted: int, scale: float) -> float:
+        """``scale``, raised if a fit of so many coefficients would describe under half the rows."""
+        return scale
 
     def center(self, rows: Rows) -> float:
         """A rough, robust intercept."""
@@ -171,10 +184,16 @@ class Family(ABC):
         return FLAG_PROBABILITY
 
 
-def least_spread(residuals: Array, rows: Rows, fitted: int) -> float:
-    """A third of the normal scale that covers half of the rows that are not fitted exactly."""
-    share = min(0.5 + fitted / (2 * rows.n), 0.99)
-    return quantile(np.abs(residuals), rows.freq, share) / (3 * special.ndtri((1 + share) / 2))
+def least_spread(residuals: Array, rows: Rows, fitted: int, at_least: float) -> float:
+    """``at_least``, or more if the fit would then describe under half of the rows.
+
+    The least is a third of the normal scale that covers half of the rows not fitted exactly.
+    """
+    share, sizes = min(0.5 + fitted / (2 * rows.n), 0.99), np.abs(residuals)
+    reach = 3 * NormalDist().inv_cdf((1 + share) / 2)
+    if rows.share @ (sizes < reach * at_least) >= share:
+        return at_least
+    return max(quantile(sizes, rows.freq, share) / reach, at_least)
 
 
 def bounded_mean(eta: Array) -> Array:

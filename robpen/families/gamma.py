@@ -76,8 +76,10 @@ class Gamma(Dispersed):
         # The estimating function has a variance only for dispersion < 1 + 1 / (2 alpha).
         return 1e-8, 0.95 * (1 + 1 / max(2 * alpha, 1e-3))
 
-    def least_scale(self, rows: Rows, eta: Array, fitted: int) -> float:
-        return min(least_spread(self.linearized(rows) - eta, rows, fitted), 0.5) ** 2
+    def supported_scale(self, rows: Rows, eta: Array, fitted: int, scale: float) -> float:
+        root = math.sqrt(scale)
+        least = min(least_spread(self.linearized(rows) - eta, rows, fitted, root), 0.5)
+        return least**2 if least > root else scale
 
     def unreachable(self, rows: Rows, eta: Array) -> Mask | None:
         far = np.log(rows.y) - eta > _ABOVE_MEAN

@@ -77,25 +77,22 @@ class LocationScale(Family):
     def information(self, rows: Rows, eta: Array, scale: float) -> Any:
         return 1.0
 
-    def spread(self, rows: Rows) -> float:
-        """A positive, robust scale of y."""
-        center = self.center(rows)
-        found = spread(rows.y - rows.offset - center, rows.freq)
-        # In a constant response, a lone gross value must not set the scale.
-        return found if 0 < found < HUGE * (abs(center) or 1.0) else abs(center) or 1.0
+    def center(self, rows: Rows) -> float:
+        return rows.location[0]
 
     def first_scale(self, rows: Rows, eta: Array) -> float:
-        return min(spread(rows.y - eta, rows.freq), HUGE**2)
+        return spread(rows.y - eta, rows.freq)
 
     def scale_range(self, rows: Rows, alpha: float) -> tuple[float, float]:
-        return _EXACT * self.spread(rows) + _ROUNDING * abs(self.center(rows)), np.inf
+        center, scale = rows.location
+        return min(_EXACT * scale + _ROUNDING * abs(center), HUGE**2), HUGE**2
 
-    def least_scale(self, rows: Rows, eta: Array, fitted: int) -> float:
-        return least_spread(rows.y - eta, rows, fitted)
+    def supported_scale(self, rows: Rows, eta: Array, fitted: int, scale: float) -> float:
+        return least_spread(rows.y - eta, rows, fitted, scale)
 
     def contaminant(self, rows: Rows) -> tuple[Array, Mask]:
-        scale = self.spread(rows)
-        z = np.abs(standardized(rows.y, rows.offset + self.center(rows), scale))
+        center, scale = rows.location
+        z = np.abs(standardized(rows.y, rows.offset + center, scale))
         return Normal().log_pdf(np.minimum(z, _LEVEL_FROM)) - math.log(scale), z > _LEVEL_FROM
 
     def unreachable(self, rows: Rows, eta: Array) -> None:

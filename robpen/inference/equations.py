@@ -9,11 +9,13 @@ import numpy as np
 
 from robpen.arrays import Array
 from robpen.families import Rows
-from robpen.losses.base import Terms, mean
+from robpen.losses.base import DISCARDED, Terms, mean
 from robpen.solver.objective import Fit, Objective, Status
 
 # Central differences over this share of a standard deviation are accurate to about nine digits.
 _WIDTH = 5e-5
+# Standardized predictors beyond this are far out.
+_FAR = 8.0
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,11 @@ class Equations:
         """Under the model, each row's curvature and variance in eta and the log scale."""
         objective, fit = self.objective, self.fit
         curvature, variance = objective.loss.expected(objective.rows, fit.eta, fit.scale)
-        far = objective.loss.family.unreachable(objective.rows, fit.eta)
-        return (curvature, variance) if far is None else (curvature * ~far, variance * ~far)
+        # A discarded row whose predictors are far out must not pass for a wealth of information.
+        lost = np.flatnonzero(fit.terms.kept < DISCARDED)
+        lost = lost[np.abs(self.Z[:, lost]).max(axis=0, initial=0.0) > _FAR]
+        curvature[..., lost] = variance[..., lost] = 0.0
+        return curvature, variance
 
     def total(self, each: Array) -> Array:
         """Sum matrices in (eta, log scale), one for each row, into one over the parameters."""

@@ -17,7 +17,7 @@ _EXTREMES = 8
 
 def efficiency(loss: Loss, rows: Rows, fit: Fit) -> float:
     """Maximum likelihood's variance as a share of the fit's, under the model, at a typical row."""
-    (rows, eta), scale = _typical(rows, fit, 25), fit.scale
+    (rows, eta), scale = typical_rows(rows, fit, 25), fit.scale
     curvature, variance = loss.expected(rows, eta, scale)
     information = loss.family.moments(rows, eta, scale, 1.0).ee
     if loss.family.linear:
@@ -26,7 +26,7 @@ def efficiency(loss: Loss, rows: Rows, fit: Fit) -> float:
     return min(float(gain / max(np.sum(information + 0 * eta), 1e-300)), 1.0)
 
 
-def _typical(rows: Rows, fit: Fit, count: int) -> tuple[Rows, Array]:
+def typical_rows(rows: Rows, fit: Fit, count: int) -> tuple[Rows, Array]:
     """Rows at evenly spaced quantiles of the linear predictor, among those that the fit keeps."""
     eta = fit.eta
     kept = np.flatnonzero(fit.terms.kept >= min(0.01, fit.terms.kept.max()))
@@ -67,7 +67,7 @@ def model_influence(loss: Loss, rows: Rows, eta: Array, scale: float) -> Array:
 def standardized_sensitivity(loss: Loss, rows: Rows, fit: Fit) -> Array:
     """The largest influence over y at the median row: on eta, in standard deviations of one
     observation's estimate of it, and on a free scale, relative to that scale."""
-    (row, eta), scale = _typical(rows, fit, 1), fit.scale
+    (row, eta), scale = typical_rows(rows, fit, 1), fit.scale
     probes = _probes(loss, row, eta[0], scale)
     curves = np.abs(model_influence(loss, probes, np.full(len(probes.y), eta[0]), scale))
     largest = curves.max(axis=1)

@@ -17,17 +17,18 @@ _NEAR, _FARTHEST = 0.2, 20.0
 def measure(
     moved: Array, eta: Array, share: Array, kept: Array, weights: Array, unit: float, fade: float
 ) -> tuple[float, float, float]:
-    """The root mean square of a step in eta, the curvature along it, and the total weight.
+    """A step's root mean square and largest move in eta, and the curvature along it.
 
-    With ``fade`` above zero, a move counts for less the farther out its row lies.
+    Rows count as far as they are kept and, with ``fade`` above zero, less the farther out they lie.
     """
-    length, bend, total = 0.0, 0.0, 1e-300
+    squares, largest, bend = 0.0, 0.0, 0.0
     for i in range(len(moved)):
         step = min(abs(moved[i]) / unit, 1e60)
-        length += share[i] * kept[i] * (step / (1 + fade * abs(eta[i]))) ** 2
+        counted = min(kept[i], 1.0) * (step / (1 + fade * abs(eta[i]))) ** 2
+        squares += share[i] * counted
+        largest = counted if counted > largest and share[i] > 0 else largest
         bend += weights[i] * step * step
-        total += weights[i]
-    return math.sqrt(length), bend, total
+    return math.sqrt(squares), math.sqrt(largest), bend
 
 
 @compiled
@@ -39,7 +40,7 @@ def advance(
     The step is damped when the iterates swing back and forth. It is extrapolated, by Anderson's
     method, only while the steps shrink, so that a saddle point cannot attract it. The first
     ``signed`` entries keep their zeros and signs. ``history`` holds the latest goals and steps,
-    and ``state`` their number, the last size and the damping.
+    and ``state`` their number, the last size, the damping and its ceiling.
     """
     goals, steps = history[0], history[1]
     count, last, damping = int(state[0]), state[1], state[2]
@@ -52,9 +53,10 @@ def advance(
         own += steps[0, j] * steps[0, j]
         steady = steady and (j >= signed or (goal[j] == 0) == (point[j] == 0))
     if size > 0.8 * last and turn < 0:
-        damping /= 2
+        # Every swing lowers the ceiling for good, so that a cycle winds down to its center.
+        damping, state[3] = damping / 2, max(0.75 * state[3], 0.1)
     elif size < 0.5 * last or turn > 0:
-        damping = min(1.0, 1.25 * damping)
+        damping = min(state[3], 1.25 * damping)
     count = min(count, HISTORY) if steady else 0
     state[0], state[1], state[2] = count + 1, size, damping
 
@@ -77,4 +79,5 @@ def advance(
         sound = sound and (j >= signed or point[j] * goal[j] >= 0)
     if not (sound and distance <= _FARTHEST**2 * own and distance * size**2 <= own):
         for j in range(len(point)):
-            point[j] = goal[j] - (1 - reach * damping) * steps[0, j]
+            gone = j < signed and goal[j] == 0 and goals[1, j] == 0 and reach == 1
+            point[j] = 0.0 if gone else goal[j] - (1 - reach * damping) * steps[0, j]

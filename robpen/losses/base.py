@@ -10,6 +10,10 @@ from robpen.arrays import Array
 from robpen.families import Family, Rows
 
 
+#: A row with less robustness weight than this is discarded.
+DISCARDED = 1e-3
+
+
 class Terms(NamedTuple):
     """What each row contributes to the estimating equations.
 

@@ -15,8 +15,9 @@ from robpen.losses.base import Loss, Terms, matrix
 from robpen.losses.power import LogDensityPower
 
 # By default c = sigma^2 / alpha, which gives the weights of the density power divergence at this
-# alpha. The reported sigma solves the gamma-divergence's scale equation at the same alpha.
-_ALPHA = 0.3
+# alpha. It is below the usual 0.3 because c cannot grow with the residuals that the lasso's
+# shrinkage leaves. The reported sigma solves the gamma-divergence's scale equation at 0.3.
+_ALPHA, _SCALE_ALPHA = 0.2, 0.3
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class MinimumDistance(Loss):
 
     @property
     def robustness(self) -> float:
-        return _ALPHA
+        return _SCALE_ALPHA
 
     @property
     def norm_bound(self) -> float | None:
@@ -37,7 +38,7 @@ class MinimumDistance(Loss):
 
     @cached_property
     def _for_scale(self) -> LogDensityPower:
-        return LogDensityPower(self.family, _ALPHA)
+        return LogDensityPower(self.family, _SCALE_ALPHA)
 
     def calibrated(self, scale: float) -> Loss:
         return replace(self, c=scale**2 / _ALPHA) if math.isnan(self.c) else self

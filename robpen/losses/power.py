@@ -12,7 +12,7 @@ from robpen.arrays import Array
 from robpen.densities.base import Moments
 from robpen.families import Rows
 from robpen.families.base import Likelihood
-from robpen.losses.base import Loss, Terms, matrix, mean
+from robpen.losses.base import DISCARDED, Loss, Terms, matrix, mean
 
 # Below this log weight a row counts for nothing, whatever its predictors; cutting it off also
 # spares the processor its slow arithmetic on denormal numbers.
@@ -54,6 +54,11 @@ class PowerLoss(Loss):
         kept = np.exp(np.maximum(log_kept, _NEGLIGIBLE)) * (log_kept > _NEGLIGIBLE)
         factor = self._factor(moments.log_mass)
         far = self.family.unreachable(rows, eta) if self.alpha else None
+        if rows.gross is not None:
+            # Even a discarded row pulls through the integral of its density, and a gross predictor
+            # would multiply that pull until it pins a coefficient.
+            lost = rows.gross & (kept < DISCARDED)
+            far = lost if far is None else far | lost
         if far is not None:
             factor, kept = np.where(far, 0.0, factor), np.where(far, 0.0, kept)
         score, curvature = self._equation(at.e, moments.e, moments.ee, kept)

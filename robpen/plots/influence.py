@@ -10,7 +10,7 @@ import numpy as np
 from robpen.arrays import Array
 from robpen.families import Binomial, Rows
 from robpen.families.binomial import trials_of
-from robpen.inference.sensitivity import _typical, model_influence
+from robpen.inference.sensitivity import model_influence, typical_rows
 from robpen.losses import DensityPower, Loss
 from robpen.plots import canvas
 
@@ -32,7 +32,7 @@ class _Model:
 
     def __init__(self, results: Results) -> None:
         self.loss, self.family, self.scale = results._loss, results._family, results._fit.scale
-        self.row, self.eta = _typical(results._rows, results._fit, 1)
+        self.row, self.eta = typical_rows(results._rows, results._fit, 1)
         self.binary = isinstance(self.family, Binomial) and np.all(trials_of(self.row) == 1)
         self.row_scale = float(np.ravel(self.loss.row_scale(self.eta, self.scale))[0])
         #: The unit of eta.

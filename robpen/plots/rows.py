@@ -13,7 +13,7 @@ from robpen.families import Binomial, LocationScale
 from robpen.families.base import FLAG_PROBABILITY
 from robpen.families.binomial import FLAG_LABEL_PROBABILITY, trials_of
 from robpen.inference.distances import robust_distances
-from robpen.inference.sensitivity import _typical
+from robpen.inference.sensitivity import typical_rows
 from robpen.plots import canvas
 from robpen.plots.labels import PointLabels
 
@@ -95,7 +95,7 @@ def _cutoffs(results: Results) -> Array:
     tails = np.array([FLAG_PROBABILITY / 2, 1 - FLAG_PROBABILITY / 2])
     if isinstance(family, LocationScale):
         return np.array([family.density.quantile(tail) for tail in tails])
-    row, eta = _typical(results._rows, results._fit, 1)
+    row, eta = typical_rows(results._rows, results._fit, 1)
     ends = np.concatenate([family.quantile(tail, row, eta, scale) for tail in tails])
     # A count at the quantile is not flagged, and the next one is.
     ends += family.discrete * np.array([-0.5, 0.5])
@@ -107,7 +107,7 @@ def outlier_map(results: Results, ax: Any, most: int) -> Any:
     """Standardized residuals against robust distances."""
     ax, residuals, cutoffs = canvas.panel(ax, 4.6), results._standardized, _cutoffs(results)
     # The influence object has these too, but does not exist with more coefficients than rows.
-    Z = results._columns.take(results._fit.groups) if results._Z is None else results._Z
+    Z = results._columns.take(results._fit.groups)
     x, reach = robust_distances(Z[results._design.intercept :])
     kinds = results._flags + 2 * (x > reach)
     leverage = np.flatnonzero(kinds == 2)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special
+from scipy import special
 from statsmodels.base import model as statsmodels
 
 from robpen.arguments import checks
@@ -59,14 +59,11 @@ class Estimates(statsmodels.Results):
         #: The columns of the design that have a coefficient, the intercept first.
         self._used = used[order]
         self._slopes = self._used[self._used != INTERCEPT]
-        self._mapping = (
-            self._columns.to_user(fit.groups, np.eye(len(used)))[order]
-            if self._has_matrices
-            else None
-        )
-        # Taken now, so that nothing here depends on what later happens to the user's array.
-        self._Z = self._columns.take(fit.groups) if self._has_matrices else None
-        self.support = self._design.names[self._slopes]
+        # With as many coefficients as rows there is no covariance, and its matrices could be huge.
+        few = fit.groups if len(used) < self._rows.n else fit.groups[: int(self._design.intercept)]
+        self._Z = self._columns.take(few)
+        self._mapping = self._columns.to_user(few, np.eye(len(self._Z)))
+        self._mapping = self._mapping[order] if few is fit.groups else self._mapping
         self.cov_type = cov_type
         self.penalty, self.lam = estimate.penalty, estimate.lam
         self.alpha: float | None = getattr(self._loss, "alpha", None)
@@ -76,10 +73,6 @@ class Estimates(statsmodels.Results):
             part.status not in (Status.UNFINISHED, Status.SEPARATED)
             for part in (fit, estimate.solution)
         )
-
-    @property
-    def _has_matrices(self) -> bool:
-        return len(self._fit.coef) < self._rows.n
 
     def _everywhere(self, fit: Fit) -> pd.Series:
         lead = int(self._design.intercept)
@@ -96,6 +89,11 @@ class Estimates(statsmodels.Results):
     @cached_property
     def _names(self) -> pd.Index:
         return self._all_names[self._used + self._design.intercept]
+
+    @cached_property
+    def support(self) -> pd.Index:
+        """The names of the selected columns, without the intercept."""
+        return self._names[self._design.intercept :]
 
     @cached_property
     def _coef(self) -> Array:
@@ -128,8 +126,7 @@ class Estimates(statsmodels.Results):
 
     @cached_property
     def _sandwich(self) -> Sandwich | None:
-        """None when there are as many coefficients as rows, and their matrices could be huge."""
-        if self._Z is None:
+        if len(self._used) >= self.nobs:
             return None
         penalty = self._estimate.penalty_derivatives(self._fit)
         equations = Equations(self._estimate.problem.objective, self._Z, self._fit, penalty)
@@ -148,26 +145,25 @@ class Estimates(statsmodels.Results):
         return self._sandwich
 
     @cached_property
-    def _parameters(self) -> tuple[pd.Index, Array]:
-        """The names of the coefficients and a free scale, and the map into their units."""
-        if not self._require("covariance").equations.with_scale:
-            return self._names, self._mapping  # type: ignore[return-value]
-        name = self._family.scale_name
-        name = f"{name} (scale)" if name in self._names else name
-        return self._names.insert(len(self._names), name), linalg.block_diag(
-            self._mapping, self._fit.scale
-        )
+    def _full_mapping(self) -> Array:
+        """The map from the standardized coefficients, and the log of a free scale, to their units."""
+        k = len(self._used)
+        mapping = np.eye(k + self._require("covariance").equations.with_scale) * self._fit.scale
+        mapping[:k, :k] = self._mapping
+        return mapping
 
     @cached_property
-    def _covariance(self) -> Array:
-        mapping = self._parameters[1]
-        with np.errstate(over="ignore"):
-            return mapping @ self._require("covariance").covariance @ mapping.T
+    def _full_names(self) -> pd.Index:
+        if len(self._full_mapping) == len(self._used):
+            return self._names
+        name = self._family.scale_name
+        return self._names.insert(
+            len(self._used), f"{name} (scale)" if name in self._names else name
+        )
 
     def _sum_over_rows(self, matrix: Array) -> pd.DataFrame:
-        names, mapping = self._parameters
-        inverse = np.linalg.inv(mapping)
-        return pd.DataFrame(inverse.T @ matrix @ inverse, names, names)
+        inverse = np.linalg.inv(self._full_mapping)
+        return pd.DataFrame(inverse.T @ matrix @ inverse, self._full_names, self._full_names)
 
     @cached_property
     def psi_n(self) -> pd.DataFrame:
@@ -181,15 +177,17 @@ class Estimates(statsmodels.Results):
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the intercept and the selected coefficients."""
-        k = len(self._names)
-        return pd.DataFrame(self._covariance[:k, :k].copy(), self._names, self._names)
+        k, mapping = len(self._used), self._mapping
+        covariance = self._require("covariance").covariance[:k, :k]
+        with np.errstate(over="ignore"):
+            return pd.DataFrame(mapping @ covariance @ mapping.T, self._names, self._names)
 
     @cached_property
     def _errors(self) -> Array:
         """The standard errors of the coefficients, then of a free scale."""
         if self._sandwich is None:
             return np.full(len(self._used), np.nan)
-        return self._sandwich.errors(self._parameters[1])
+        return self._sandwich.errors(self._full_mapping)
 
     @cached_property
     def bse(self) -> pd.Series:
@@ -326,6 +324,7 @@ class Estimates(statsmodels.Results):
         if self._family.linear:
             unexplained = weights @ (np.broadcast_to(self._row_scale, live.shape)[live] ** 2)
         else:
-            unexplained = weights @ (self._observed[live] - mean) ** 2
+            mean = np.minimum(mean, 1e100)
+            unexplained = weights @ (np.minimum(self._observed[live], 1e100) - mean) ** 2
         explained = weights @ (mean - self._design.intercept * (weights @ mean)) ** 2
         return float(explained / (explained + unexplained + 1e-300))

@@ -27,8 +27,11 @@ class Influence:
     def __init__(self, results: Estimates) -> None:
         self._results = results
         self._sandwich = results._require("influence function")
-        self._names, self._mapping = results._parameters
-        self._index = results._design.rows
+        self._mapping, self._index = results._full_mapping, results._design.rows
+
+    @property
+    def _names(self) -> pd.Index:
+        return self._results._full_names
 
     @cached_property
     def influence(self) -> pd.DataFrame:

@@ -33,8 +33,6 @@ class Results(Estimates, Plots):
     ----------
     params : Series
         The coefficient of every column, exactly 0 where it was not selected.
-    support : Index
-        The names of the selected columns, without the intercept.
     lam : float
         The penalty level that was chosen.
     penalty : Penalty or None

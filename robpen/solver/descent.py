@@ -15,14 +15,14 @@ from robpen.solver.shrinkage import Shrinkage
 #: Steps are measured as the root mean square change in eta, in units of sigma where it has units.
 TIGHT, LOOSE = 1e-10, 1e-4
 MAX_STEPS = 500
-# Where eta has no units, a longer step than this outruns the quadratic approximation.
-_TRUST = 1.5
+# Where eta has no units, a row that moves farther than this outruns the quadratic approximation.
+_TRUST = 3.0
 # Steps along which the loss has this little curvature head for infinite coefficients.
 _FLAT = 1e-8
 # A concave penalty is linearized again at most this often before the rows are reweighted.
 _LINEARIZATIONS = 10
 # Far out in the tails of a link, eta can move a long way without moving the mean.
-_FADE = 1 / 20
+_FADE = 1 / 4
 # A density with a kink is solved with the kink rounded, which limits the accuracy to this.
 _KINKED = 1e-7
 
@@ -49,7 +49,7 @@ def descend(
     memory: dict = {"tolerance": tolerance}
     # The iterate holds the coefficients and then the log scale, both in the units of eta.
     unit, k = (scale if family.linear else 1.0), len(coef)
-    history, state = np.zeros((2, HISTORY + 1, k + 1)), np.array([0.0, np.inf, 1.0])
+    history, state = np.zeros((2, HISTORY + 1, k + 1)), np.array([0.0, np.inf, 1.0, 1.0])
     fitted, signed = k * (shrinkage is None and quadratic is None), k * (shrinkage is not None)
     tolerance = max(tolerance, 0.0 if family.smooth else _KINKED)
     # If the loss is not defined at the start, the way back leads to the first column alone.
@@ -74,8 +74,8 @@ def descend(
 
         metric = (scale, 0.0) if family.linear else (1.0, _FADE)
         moved = (target - coef) @ Z
-        length, bend, total = measure(moved, eta, rows.share, terms.kept, weights, *metric)
-        size = length + abs(math.log(new_scale / scale))
+        length, largest, bend = measure(moved, eta, rows.share, terms.kept, weights, *metric)
+        size = (length if family.linear else largest / 3) + abs(math.log(new_scale / scale))
         # Rounding in eta sets a limit to the accuracy.
         small = size < tolerance + 1e-15 * math.sqrt(coef @ coef) / metric[0]
         if small and memory.get("settled", True) and np.array_equal(target != 0, coef != 0):
@@ -93,7 +93,7 @@ def descend(
             ):
                 status = Status.SEPARATED
                 break
-            reach = min(1.0, _TRUST / (math.sqrt(bend / total) + 1e-300))
+            reach = _TRUST / max(largest, _TRUST)
         if small or not family.smooth:
             coef, scale = target, new_scale
             continue
@@ -157,8 +157,8 @@ def _next_scale(
         min(max(1 + 2 * step, 0.1), 10 if robust or not family.linear else 1e100)
     )
     low, high = objective.scale_range
-    if robust and rows.share @ terms.kept < 0.9:
-        floor = max(floor, family.least_scale(rows, eta, fitted))
+    if robust:
+        floor = max(floor, family.supported_scale(rows, eta, fitted, new))
     if new < floor and floor > 1.001 * low:
         return floor, Status.COLLAPSED
     if new <= low:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from robpen.arrays import Array, Index, Mask, clip
-from robpen.families import LocationScale, Rows
+from robpen.families import Rows
 from robpen.losses import Loss, Terms
 
 # The mixture may give the contaminant half of the rows at most, or it would be the model.
@@ -57,8 +57,7 @@ class Objective:
     @cached_property
     def spread(self) -> float:
         """A robust scale of y in the linear model; 1 where eta has no units."""
-        family = self.loss.family
-        return family.spread(self.rows) if isinstance(family, LocationScale) else 1.0
+        return self.rows.location[1] if self.loss.family.linear else 1.0
 
     def first_scale(self, eta: Array) -> float:
         """A rough scale from which to start at ``eta``."""

@@ -9,6 +9,7 @@ from scipy import optimize
 
 from robpen.arrays import Array, Index, Mask
 from robpen.design.columns import Columns
+from robpen.families.location import standardized
 from robpen.kernels.cholesky import aliased
 from robpen.losses.base import mean
 from robpen.penalties import Penalty
@@ -18,6 +19,9 @@ from robpen.solver.objective import Fit, Objective, Status
 from robpen.solver.row_space import RowSpace
 from robpen.solver.shrinkage import Shrinkage
 
+#: Columns that fit noise can lower sigma by some tens of percent before the fit starts to shed
+#: good rows. This share of an honest scale is beyond what a sound larger model achieves.
+FLOOR = 0.5
 # Groups whose gradient is this close to their threshold join the working set in advance.
 _LIKELY = 0.9
 # A round adds at least this many groups to the working set, or as many as it holds.
@@ -59,6 +63,11 @@ class Problem:
     def ebic(self, fit: Fit) -> float:
         """The robust extended BIC."""
         return self.objective.deviance(fit) + self.charge.total(self.columns.groups, fit.groups)
+
+    @cached_property
+    def robust_ebic(self) -> float:
+        """The start's extended BIC."""
+        return self.ebic(self.robust)
 
     @cached_property
     def _stretch(self) -> float:
@@ -111,7 +120,9 @@ class Problem:
         fit, groups = warm or self.origin, self.columns.groups
         shrinkage = self.shrinkage(penalty, lam)
         if penalty.ridge == 1 and len(groups.order) > len(fit.eta):
-            return self._row_space.solve(self.objective, lam, fit, self.floor, tolerance)
+            floor = self._dense_floor(fit, self._row_space.freedom(lam))
+            return self._row_space.solve(self.objective, lam, fit, floor, tolerance)
+        floor = self._dense_floor(fit, self._freedom(fit, shrinkage))
         thresholds = shrinkage.thresholds
         working = shrinkage.level == 0
         working[fit.groups] = True
@@ -121,19 +132,44 @@ class Problem:
                 excess = np.where(working | ~allowed, 0.0, self.pull(fit) / thresholds)
             entering = np.flatnonzero(excess > enough)
             if enough != _LIKELY and not len(entering):
-                twins = self._twins(fit) if not penalty.ridge else []
+                twins = self._twins(fit) if not penalty.ridge else entering
                 if not len(twins):
                     return fit
                 allowed[twins] = False
             room = max(_GROWTH, len(fit.groups))
             working[entering[np.argsort(-excess[entering], kind="stable")[:room]]] = True
             working &= allowed
-            fit = self._solve_on(working, shrinkage, fit, tolerance)
+            fit = self._solve_on(working, shrinkage, fit, floor, tolerance)
             enough = 1 + 1e-9
             if fit.status is Status.SEPARATED:
                 return fit
 
-    def _solve_on(self, working: Mask, shrinkage: Shrinkage, fit: Fit, tolerance: float) -> Fit:
+    def _freedom(self, fit: Fit, shrinkage: Shrinkage) -> float:
+        """The degrees of freedom that a fit uses: its columns, less what a ridge takes back."""
+        if not shrinkage.penalty.ridge or 2 * len(fit.coef) < self.objective.rows.n:
+            return len(fit.coef)
+        Z, local = self.columns.take(fit.groups), shrinkage.take(fit.groups)
+        Z *= np.sqrt(self.columns.weights / np.maximum(local.ridge, 1e-9)[local.groups.owner, None])
+        gram = Z @ Z.T if len(Z) < Z.shape[1] else Z.T @ Z
+        return len(gram) - float(np.trace(np.linalg.inv(gram + np.eye(len(gram)))))
+
+    def _dense_floor(self, fit: Fit, freedom: float) -> float:
+        """The floor for a solution near ``fit``, which is higher if that is dense.
+
+        A dense fit lies much closer to its rows than to new ones. Were sigma to follow, a row
+        that lost some weight would look like a new one, and be shed.
+        """
+        objective = self.objective
+        left = 1 - freedom / objective.rows.n
+        if left > 0.5 or not (self.floor and objective.loss.family.linear):
+            return self.floor
+        residuals = standardized(objective.rows.y, fit.eta, objective.spread).clip(-3, 3)
+        unseen = math.sqrt(self.columns.weights @ residuals**2) / max(left, 0.05)
+        return max(self.floor, FLOOR * objective.spread * min(unseen, 1.0))
+
+    def _solve_on(
+        self, working: Mask, shrinkage: Shrinkage, fit: Fit, floor: float, tolerance: float
+    ) -> Fit:
         groups, chosen = self.columns.groups, np.flatnonzero(working)
         local = shrinkage.take(chosen)
         if len(local.groups.order) > max(_WIDEST, len(fit.eta)):
@@ -142,7 +178,7 @@ class Problem:
                 "l1_ratio, or use penalty='ridge'."
             )
         coef = groups.carry(fit.groups, fit.coef, chosen)
-        found = self._descend(chosen, coef, fit.scale, local, self.floor, tolerance)
+        found = self._descend(chosen, coef, fit.scale, local, floor, tolerance)
         nonzero = (local.groups.norms(found.coef) > 0) | (local.groups.factor == 0)
         keep = nonzero[local.groups.owner]
         restraint = None if found.restraint is None else found.restraint[np.ix_(keep, keep)]
@@ -150,9 +186,10 @@ class Problem:
 
     def _twins(self, fit: Fit) -> Index:
         """Selected groups that repeat earlier ones: a penalty with no ridge has no use for both."""
-        local = self.columns.groups.take(fit.groups)
-        if not 1 < len(fit.coef) < len(fit.eta) / 2:
+        known = np.array_equal(fit.groups, self.robust.groups)
+        if known or not 1 < len(fit.coef) < len(fit.eta) / 2:
             return fit.groups[:0]
+        local = self.columns.groups.take(fit.groups)
         order = np.argsort(local.free[local.owner], kind="stable")
         Z, repeats = self.columns.take(fit.groups)[order], np.zeros(len(order))
         repeats[order] = aliased((Z * self.columns.weights) @ Z.T)
@@ -164,20 +201,24 @@ class Problem:
 
     def refit(self, chosen: Index, tolerance: float = TIGHT) -> Fit:
         """The unpenalized fit on a support. It starts from the origin, whatever led to it."""
+        if self.origin is self.robust and np.array_equal(chosen, self.robust.groups):
+            return self.robust
         key = chosen.tobytes(), tolerance
         if key not in self._refits:
-            coef, scale = self._project(chosen)
-            fit = self._descend(chosen, coef, scale, None, self.floor, tolerance)
-            if (
-                fit.status is Status.COLLAPSED
-                and not self.crowded(fit)
-            ):
+            fit = self._descend(chosen, *self._project(chosen), None, self.floor, tolerance)
+            if fit.status is Status.COLLAPSED and not self.crowded(fit):
                 # The start may have missed columns, and the smaller scale be real.
                 free = self._descend(chosen, fit.coef, fit.scale, None, 0.0, tolerance)
-                fit = free if self.ebic(free) < self.ebic(self.robust) else fit
+                fit = free if self.ebic(free) < self.robust_ebic else fit
             # Only the latest are kept, since each holds several arrays over the rows.
             self._refits = dict(list(self._refits.items())[-3:]) | {key: fit}
         return self._refits[key]
+
+    def settle_start(self) -> None:
+        """Move the start, which was found with a stand-in, to the minimum of the loss itself."""
+        start = self.robust
+        settled = self._descend(start.groups, start.coef, start.scale, None, 0.0, TIGHT)
+        self.robust = self.origin = settled
 
     def _project(self, chosen: Index) -> tuple[Array, float]:
         """The coefficients on a support that come closest to the origin's fit."""

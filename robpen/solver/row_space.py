@@ -35,6 +35,11 @@ class RowSpace:
         self._forced, self._Z = len(forced), np.vstack([forced, self._dual.T @ kernel])
         self._norms = np.r_[np.zeros(len(forced)), values[real]]
 
+    def freedom(self, lam: float) -> float:
+        """The degrees of freedom of the fit at ``lam``."""
+        values = self._norms[self._forced :]
+        return self._forced + float(np.sum(values / (values + lam)))
+
     def solve(
         self, objective: Objective, lam: float, warm: Fit, floor: float, tolerance: float
     ) -> Fit:

@@ -31,16 +31,16 @@ class Shrinkage:
         return Shrinkage(self.penalty, self.groups.take(chosen), *parts, self.stretch)
 
     @cached_property
-    def _penalized(self) -> tuple[Index, Array, Array]:
+    def _penalized(self) -> tuple[Index, Array, Array, Array, Array]:
         at = np.flatnonzero((self.level > 0) & (self.level < np.inf))
-        return at, self.level[at], self.unit[at]
+        others = np.where(self.level == np.inf, np.inf, 0.0)
+        return at, self.level[at], self.unit[at], self.unit[at] * self.stretch, others
 
     def slopes(self, coef: Array) -> Array:
         """The derivative of the penalty, without its ridge part, in each group's norm."""
-        at, level, unit = self._penalized
-        slopes = np.where(self.level == np.inf, np.inf, 0.0)
-        sizes = self.groups.norms(coef)[at] * unit * self.stretch
-        slopes[at] = self.penalty.slope(sizes, level) * unit
+        at, level, unit, factor, others = self._penalized
+        slopes = others.copy()
+        slopes[at] = self.penalty.slope(self.groups.norms(coef)[at] * factor, level) * unit
         return slopes
 
     @cached_property
@@ -50,10 +50,9 @@ class Shrinkage:
 
     def derivatives(self, coef: Array) -> tuple[Array, Array]:
         """The gradient and the Hessian of the whole penalty, where no group is zero."""
-        owner, (at, level, unit) = self.groups.owner, self._penalized
+        owner, (at, level, unit, factor, _) = self.groups.owner, self._penalized
         norms = np.maximum(self.groups.norms(coef), 1e-300)
         slopes, bends = self.slopes(coef), np.zeros(len(norms))
-        factor = unit * self.stretch
         bends[at] = self.penalty.curvature(norms[at] * factor, level) * unit * factor
         direction = coef / norms[owner]
         along = np.outer(direction, direction) * (owner[:, None] == owner)

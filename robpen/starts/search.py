@@ -1,12 +1,13 @@
 """Searches for a support that alternate stepwise selection with robust reweighting."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from robpen.arrays import HUGE, Array, Index, clip, quantile
 from robpen.families import Binomial
 from robpen.losses import DensityPower
+from robpen.losses.base import DISCARDED
 from robpen.solver.charge import Charge
 from robpen.solver.descent import descend
 from robpen.solver.objective import Fit, Objective, Status
@@ -16,12 +17,14 @@ from robpen.starts.pool import Pool
 # A fit is good enough to compare once its steps are this short: the deviance is then off by
 # about n times the square of it.
 _ROUGH = 3e-3
-# A row with less robustness weight than this is discarded.
-_DISCARDED = 1e-3
+# The link's tangent is no guide to a working residual longer than this.
+_LONG = 2.0
 # Huber's weights keep every row's pull, up to this many standard deviations.
 _HUBER = 1.5
 # Rungs whose approximate criterion is within this many charges of the best one are refitted.
-_CLOSE = 0.5
+_CLOSE = 0.3
+# A gain below the first is no gain; two fits on one support within the second are one minimum.
+_TIE, _SAME = 1e-2, 0.5
 _MAX_CLIMB = 12
 # A forward pass adds at least this many columns, so that it recovers from early wrong picks.
 _DEPTH = 12
@@ -36,6 +39,11 @@ class Search:
     pool: Pool
     objective: Objective
     charge: Charge
+
+    @property
+    def linear(self) -> bool:
+        """Whether the scale is that of eta."""
+        return self.objective.loss.family.linear
 
     @property
     def binary(self) -> bool:
@@ -61,9 +69,7 @@ class Search:
 
     def adopt(self, fit: Fit) -> Fit:
         """Settle on the support of a fit from another search."""
-        return self.settle(
-            fit.groups, fit.coef, fit.scale if self.objective.loss.family.linear else None
-        )
+        return self.settle(fit.groups, fit.coef, fit.scale if self.linear else None)
 
     def rank(self, fit: Fit) -> float:
         """The extended BIC of a fit. One that may be heading for separation ranks last."""
@@ -87,14 +93,19 @@ class Search:
         rows, family, terms = self.objective.rows, self.objective.loss.family, fit.terms
         weights = terms.weight / terms.divisor(rows)
         typical = rows.share @ weights
-        live = (terms.kept > _DISCARDED) & (terms.weight > 1e-200)
+        live = (terms.kept > DISCARDED) & (terms.weight > 1e-200)
         residuals = np.divide(terms.score, terms.weight, out=np.zeros(len(live)), where=live)
+        if not self.linear:
+            # A long step in eta is shortened, and weighted up so that it pulls as hard.
+            stretch = np.maximum(np.abs(residuals) / _LONG, 1.0)
+            stretch /= 1 + np.log(stretch)
+            weights, residuals = weights * stretch, residuals / stretch
         if not live.all():
             # Discarded rows keep a trace of weight. It decides only what no other row does, such
             # as the effect of a rare level whose rows would otherwise all stay discarded.
-            unit = fit.scale if family.linear else 1.0
+            unit = fit.scale if self.linear else 1.0
             lost = clip(family.linearized(rows) - fit.eta, -HUGE * unit, HUGE * unit)
-            trace = _DISCARDED * typical / (1 + (lost / unit) ** 2)
+            trace = DISCARDED * typical / (1 + (lost / unit) ** 2)
             trace *= np.abs(lost) < 1e8 * unit
             weights, residuals = np.where(live, weights, trace), np.where(live, residuals, lost)
         return weights, residuals
@@ -122,7 +133,7 @@ class Search:
             inside = side * residuals <= quantile(
                 side * residuals, self.objective.rows.freq, 1 - _ONE_SIDED
             )
-            weights, kept = weights * np.where(inside, 1.0, _DISCARDED), kept * inside
+            weights, kept = weights * np.where(inside, 1.0, DISCARDED), kept * inside
         stepwise, level = self._stepwise(fit, weights, residuals)
         chosen = self._with_forced(fit)
         ladder = stepwise.ladder(chosen, self._more(chosen))
@@ -141,59 +152,90 @@ class Search:
         coef[: self.pool.groups.intercept] += level
         return self.settle(chosen, coef, steps=steps)
 
-    def select(self, fit: Fit, discount: float = 1.0, *, side: int = 0, steps: int = 3) -> Fit:
+    def select(
+        self,
+        fit: Fit,
+        discount: float = 1.0,
+        *,
+        size: int | None = None,
+        side: int = 0,
+        steps: int = 3,
+    ) -> Fit:
         """Choose a support at the weights of ``fit``, then reweight on it for some steps.
 
-        A ``discount`` on the charge lets in true columns that the outliers still obscure. With
-        ``side`` 1 or -1, the rows with the highest or lowest residuals are set aside.
+        A ``discount`` on the charge lets in true columns that the outliers still obscure, and a
+        ``size`` fixes the number of groups instead. With ``side`` 1 or -1, the rows with the
+        highest or lowest residuals are set aside.
         """
         ladder, scores, level = self._proposal(fit, discount, side)
-        return self._settle_rung(ladder, int(scores.argmin()), level, steps)
+        number = int(scores.argmin()) if size is None else max(len(scores) - 1 - size, 0)
+        return self._settle_rung(ladder, number, level, steps)
+
+    def on_rows(self, index: Index) -> "Search":
+        """The same search on some of the rows."""
+        objective = Objective(self.objective.loss, self.objective.rows.take(index))
+        return Search(self.pool.rows(index), objective, replace(self.charge, n=objective.rows.n))
 
     def rescue(self, fit: Fit) -> Fit:
         """Refit on the same support, so that no coefficient rests on discarded rows alone."""
-        if fit.terms.kept.min() > _DISCARDED or fit.status is Status.SEPARATED:
+        if fit.terms.kept.min() > DISCARDED or fit.status is Status.SEPARATED:
             return fit
         stepwise, level = self._stepwise(fit, *self._working(fit))
         chosen, coef = stepwise.ladder(fit.groups, 0).rung(0)
         coef[: self.pool.groups.intercept] += level
         return self.settle(chosen, coef, fit.scale)
 
-    def _explain_outliers(self, fit: Fit) -> list[Fit]:
-        """The fit with the column added that best explains the discarded rows.
+    def explain_outliers(self, fit: Fit) -> Fit:
+        """Add the columns, if any, that explain discarded rows well enough to pay for themselves.
 
-        Their weights hide them from the search, yet they may be the ones of a dummy.
+        Those rows' weights hide them from the search, yet they may be the ones of a dummy.
         """
-        if fit.terms.kept.min() > 0.2 or self.binary or not self.pool.groups.free.any():
-            return []
-        weights, residuals = huber(self.objective, fit)
-        stepwise, level = self._stepwise(fit, weights, residuals)
-        ladder = stepwise.ladder(fit.groups, int(self.pool.groups.sizes.max()))
-        return [self._settle_rung(ladder, 0, level)]
-
-    def climb(self, fit: Fit) -> tuple[Fit, float]:
-        """Move to better supports nearby, by the exact criterion, until there is none."""
-        best = self.rank(fit)
-        tried = {fit.groups.tobytes()}
+        groups = self.pool.groups
         for _ in range(_MAX_CLIMB):
+            if fit.terms.kept.min() > 0.2 or self.binary or not groups.free.any():
+                break
+            stepwise, level = self._stepwise(fit, *huber(self.objective, fit))
+            ladder = stepwise.ladder(fit.groups, int(groups.sizes.max()))
+            trial = self._settle_rung(ladder, 0, level, steps=0)
+            lost = fit.terms.kept < 0.2
+            # The step alone shows whether any of them come back.
+            if not np.any(
+                np.abs(trial.eta - fit.eta)[lost] > (2 * fit.scale if self.linear else 0.5)
+            ):
+                break
+            trial = self.adopt(trial)
+            if not self.rank(trial) < self.rank(fit) - _TIE:
+                break
+            fit = self.climb(trial, [])[1]
+        return fit
+
+    def climb(self, fit: Fit, ends: list[tuple[float, Fit]]) -> tuple[float, Fit]:
+        """Move to better supports nearby, by the exact criterion, until there is none.
+
+        It stops early on reaching one of the ``ends`` of other climbs.
+        """
+        tried, best = {fit.groups.tobytes()}, self.rank(fit)
+        for _ in range(_MAX_CLIMB):
+            for end in ends:
+                if np.array_equal(end[1].groups, fit.groups) and abs(end[0] - best) < _SAME:
+                    return end
             ladder, scores, level = self._proposal(fit, 1.0)
             close = np.argsort(scores)[:3]
-            close = close[scores[close] <= scores.min() + _CLOSE * self.charge.plain(1, 1)]
-            found = []
-            for number in close:
+            before = best
+            for number in close[scores[close] <= scores.min() + _CLOSE * self.charge.plain(1, 1)]:
                 key = ladder.rung(number)[0].tobytes()
                 if key not in tried:
                     tried.add(key)
-                    found.append(self._settle_rung(ladder, number, level))
-            ranks = [self.rank(other) for other in found]
-            if not min(ranks, default=best) < best:
-                found = self._explain_outliers(fit)
-                ranks = [self.rank(other) for other in found]
-            if not min(ranks, default=best) < best - 1e-2:
+                    trial = self._settle_rung(ladder, number, level)
+                    if (rank := self.rank(trial)) < best - _TIE:
+                        best, fit = rank, trial
+            if best == before:
                 break
-            best = min(ranks)
-            fit = found[ranks.index(best)]
-        return fit, best
+        return best, fit
+
+    def refine(self, fit: Fit) -> Fit:
+        """The best fit that local moves reach."""
+        return self.explain_outliers(self.climb(fit, [])[1])
 
 
 def huber(objective: Objective, fit: Fit) -> tuple[Array, Array]:

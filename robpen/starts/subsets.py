@@ -14,24 +14,25 @@ _REFINED, _STEPS = 12, 8
 _BIWEIGHT = 1.547645
 
 
-def s_estimates(
-    Z: Array, rows: Rows, base: Array, usable: Mask, least: float, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """Local S-estimates on the columns in the rows of ``Z`` and their scales, the best first.
+def s_estimate(
+    Z: Array, rows: Rows, known: Array, usable: Mask, least: float, rng: np.random.Generator | None
+) -> tuple[Array, float]:
+    """The coefficients, for the columns in the rows of ``Z``, with the least M-scale; and that.
 
-    ``base`` holds some known fits, which compete too. The first also fills in whatever a subset
-    of the ``usable`` rows leaves open, such as the effect of a rare level.
+    The search starts from the ``known`` fits and, given ``rng``, from subsets of the ``usable``
+    rows. The first known fit fills in what a subset leaves open, such as a rare level's effect.
     """
     k, n = Z.shape
-    y = rows.y - rows.offset
-    start = clip(y - base[0] @ Z, -HUGE * least, HUGE * least)
-    pool = np.flatnonzero(usable) if usable.sum() > max(k, n / 2) else np.arange(n)
-    subsets = pool[rng.integers(len(pool), size=(_SUBSETS, k + 1))]
-    blocks = np.moveaxis(Z[:, subsets], 0, 1)
-    shifts = _solve(blocks @ blocks.swapaxes(1, 2), (blocks @ start[subsets][..., None])[..., 0])
-    middle = min((n + k) // 2, n - 1)
-    medians = np.partition(np.abs(start - shifts @ Z), middle, axis=1)[:, middle]
-    shifts = np.vstack([base - base[0], shifts[np.argsort(medians, kind="stable")[:_REFINED]]])
+    start = clip(rows.y - rows.offset - known[0] @ Z, -HUGE * least, HUGE * least)
+    shifts, middle = known - known[0], min((n + k) // 2, n - 1)
+    if rng is not None:
+        among = np.flatnonzero(usable) if usable.sum() > max(k, n / 2) else np.arange(n)
+        subsets = among[rng.integers(len(among), size=(_SUBSETS, k + 1))]
+        blocks = np.moveaxis(Z[:, subsets], 0, 1)
+        cross = (blocks @ start[subsets][..., None])[..., 0]
+        trials = _solve(blocks @ blocks.swapaxes(1, 2), cross)
+        medians = np.partition(np.abs(start - trials @ Z), middle, axis=1)[:, middle]
+        shifts = np.vstack([shifts, trials[np.argsort(medians, kind="stable")[:_REFINED]]])
 
     residuals = start - shifts @ Z
     scales = np.partition(np.abs(residuals), middle, axis=1)[:, middle] / special.ndtri(0.75)
@@ -46,8 +47,8 @@ def s_estimates(
             weighted = (inside * inside * rows.share)[:, None, :] * Z
             shifts += _solve(weighted @ Z.T, (weighted @ residuals[..., None])[..., 0])
             residuals = start - shifts @ Z
-    order = np.argsort(scales, kind="stable")
-    return base[0] + shifts[order], np.maximum(scales[order], least)
+    best = scales.argmin()
+    return known[0] + shifts[best], max(float(scales[best]), least)
 
 
 def _solve(grams: Array, vectors: Array) -> Array:

@@ -104,7 +104,7 @@ def _model(results: Results) -> Cells:
 def _coefficients(results: Results, alpha: float, most: int | None) -> Cells:
     table, lead = results._table(alpha), int(results._design.intercept)
     letter, total = "t" if results.use_t else "z", table.shape[1]
-    shown = np.arange(total)
+    shown, names = np.arange(total), results._names.tolist()
     if most is not None and total > most:
         # Those that move the fit most: the standardized coefficients rank them without errors.
         strength = np.abs(
@@ -132,7 +132,7 @@ def _coefficients(results: Results, alpha: float, most: int | None) -> Cells:
             _number(high, 3),
         ]
         for name, (coef, error, statistic, p, low, high) in zip(
-            results._names[shown].tolist(), table.T[shown].tolist(), strict=True
+            (names[j] for j in shown), table.T[shown].tolist(), strict=True
         )
     ]
     if len(shown) < total:

@@ -113,7 +113,7 @@ def _at_least(count: np.ndarray, total: int, share: np.ndarray) -> np.ndarray:
 
 def _stand_ins(results: Results) -> Iterator[str]:
     columns, names, Z = results._columns, results._design.names, results._Z
-    if Z is None or not 0 < results.df_model < len(names):
+    if results._sandwich is None or not 0 < results.df_model < len(names):
         return
     used = columns.groups.columns(results._fit.groups)
     local = columns.groups.take(results._fit.groups)

@@ -25,7 +25,7 @@ _RATIO = 1.33
 _MOST_ABOVE, _MOST_BELOW = 7, 45
 # A shrunken path goes at least this far below its top, and on until the scores have fallen to this
 # share of the start's: the fit then all but interpolates.
-_DEPTH, _INTERPOLATING = 0.02, 0.25
+_DEPTH, _INTERPOLATING = 0.01, 0.25
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,11 @@ def _trace(
                 if refit and not problem.crowded(solution):
                     reported = problem.refit(solution.groups, _TOLERANCE)
             yield lam, solution, reported
-            if stop and falling and _spent(problem, reported, refit or bool(penalty.sharper()), lam, grid):
+            if (
+                stop
+                and falling
+                and _spent(problem, reported, refit or bool(penalty.sharper()), lam, grid)
+            ):
                 break
 
 
@@ -136,9 +140,14 @@ def _spent(problem: Problem, fit: Fit, unshrunk: bool, lam: float, grid: Grid) -
     if unshrunk:
         return complete or problem.crowded(fit) or fit.status is Status.COLLAPSED
     share = problem.objective.rows.share
-    now, first = (np.sqrt(share @ part.terms.score**2) / part.terms.divisor(problem.objective.rows) for part in (fit, problem.robust))
+    now, first = (
+        np.sqrt(share @ part.terms.score**2) / part.terms.divisor(problem.objective.rows)
+        for part in (fit, problem.robust)
+    )
     floor = _DEPTH * min(grid.top, problem.objective.spread)
-    return lam < floor and (now < _INTERPOLATING * first or (complete and lam < _DEPTH * min(floor, 3 * grid.anchor)))
+    return lam < floor and (
+        now < _INTERPOLATING * first or (complete and lam < _DEPTH * min(floor, 3 * grid.anchor))
+    )
 
 
 def _held_out(

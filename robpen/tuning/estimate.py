@@ -104,6 +104,7 @@ def _by_information(
         paths.append(path := Path(problem, version, options.criterion, options.refit))
         if options.lams is None:
             path.walk()
+            path.bisect()
         else:
             path.cover(options.lams.tolist())
         if path.attained():

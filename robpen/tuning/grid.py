@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from robpen.penalties import Penalty
-from robpen.solver.descent import LOOSE
 from robpen.solver.problem import Problem
 
 # Neighbouring values differ by this factor, which seldom adds two columns at once at the top of
@@ -36,7 +35,9 @@ class Grid:
         shrinkage = problem.shrinkage(penalty, large)
         thresholds = shrinkage.thresholds / large
         if penalty.ridge:
-            thresholds = np.maximum(thresholds, _LEAST_L1 * shrinkage.level * shrinkage.unit / large)
+            thresholds = np.maximum(
+                thresholds, _LEAST_L1 * shrinkage.level * shrinkage.unit / large
+            )
         open_ = groups.free & (thresholds > 0) & (thresholds < np.inf)
         scores = origin.terms.score / origin.terms.divisor(rows)
         noise = math.sqrt(rows.share @ scores**2 / rows.n)
@@ -49,9 +50,11 @@ class Grid:
         inside[origin.groups] = True
         pull[inside] += curvature * groups.take(origin.groups).norms(origin.coef)
         entry = np.divide(pull, thresholds, out=np.zeros(len(pull)), where=open_)
-        top = max(entry.max(), 1e-9 * problem.objective.spread / thresholds[open_].min())
-        least = max(0.1 * noise / thresholds[open_].max(), LOOSE * top)
-        return cls(1.02 * max(entry[~inside].max(initial=0.0), min(least, top)), 1.02 * top)
+        # An exact fit has no noise, and an empty one of a constant has no pull.
+        slight = 1e-4 * (origin.scale if problem.objective.loss.family.linear else 1.0)
+        least = max(0.1 * noise, slight) / thresholds[open_].max()
+        top = max(entry.max(), least)
+        return cls(1.02 * max(entry[~inside].max(initial=0.0), least), 1.02 * top)
 
     def upward(self) -> Iterator[float]:
         """The values above the anchor, without end."""

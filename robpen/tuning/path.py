@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -22,7 +23,7 @@ _BEHIND = 0.25
 _SURPLUS = 8
 # A bounded penalty may never empty the model from a start with huge coefficients.
 _MOST_STEPS = 80
-_MOST_HALVINGS = 20
+_MOST_HALVINGS, _BISECTIONS = 20, 3
 
 
 @dataclass(frozen=True)
@@ -51,42 +52,44 @@ class Path:
     steps: dict[float, Step] = field(default_factory=dict)
     #: Whether the values of lambda come from the grid, which can then be filled in.
     automatic: bool = True
+    _latest: tuple[float, Fit] | None = None
 
     @cached_property
     def grid(self) -> Grid:
         """The automatic values of lambda."""
         return Grid.of(self.problem, self.penalty)
 
-    def fits(self, lam: float, final: bool = False) -> tuple[Fit, Fit]:
-        """The penalized solution and the fit that is reported for it.
+    def _solve(self, lam: float) -> Fit:
+        """The solution at ``lam``, roughly.
 
         Each is sought from the origin, not from its neighbour: at middling lambda, shrinkage
         inflates sigma and lets outliers back in, and they would stay for the rest of the path.
         """
-        problem = self.problem
-        solution = None
-        # One leap to a dense model would pass it through the outliers before their weights fall.
-        halvings = int(math.log2(self.grid.anchor / lam)) if lam else 0
-        for stage in range(min(max(halvings, 0), _MOST_HALVINGS), -1, -1):
-            if solution is None or solution.status is not Status.SEPARATED:
-                solution = problem.solve(self.penalty, lam * 2**stage, solution, LOOSE)
-        assert solution is not None
+        if self._latest is None or self._latest[0] != lam:
+            # One leap to a dense model would pass it through the outliers before their weights fall.
+            halvings = int(math.log2(self.grid.anchor / lam)) if lam else 0
+            solution = self.problem.origin
+            for stage in range(min(max(halvings, 0), _MOST_HALVINGS), -1, -1):
+                solution = self.problem.solve(self.penalty, lam * 2**stage, solution, LOOSE)
+                if solution.status is Status.SEPARATED:
+                    break
+            self._latest = lam, solution
+        return self._latest[1]
+
+    def fits(self, lam: float, final: bool = False) -> tuple[Fit, Fit]:
+        """The penalized solution and the fit that is reported for it."""
+        problem, solution = self.problem, self._solve(lam)
         if final and solution.status is not Status.SEPARATED:
             solution = problem.solve(self.penalty, lam, solution)
         if not self.refit or len(solution.coef) >= problem.objective.rows.n - 1 > 0:
             return solution, solution
-        if (
-            np.array_equal(solution.groups, problem.robust.groups)
-            and problem.origin is problem.robust
-        ):
-            return solution, problem.robust
         return solution, problem.refit(solution.groups, TIGHT if final else LOOSE)
 
     def score(self, fit: Fit) -> float:
         """The criterion of a fit."""
         problem, rows = self.problem, self.problem.objective.rows
         if self.criterion == "ebic":
-            return problem.ebic(fit)
+            return problem.robust_ebic if fit is problem.robust else problem.ebic(fit)
         size, groups = problem.size(fit), problem.columns.groups
         if 2 * size >= rows.n:
             return np.inf
@@ -155,10 +158,23 @@ class Path:
                 break
             step = self.visit(lam)
         step = self.steps[self.grid.anchor]
+        # The start passes over separated fits, which only the path can bring to light.
+        settled = not problem.objective.loss.family.discrete
         for lam in self.grid.downward():
-            if self._exhausted(step) or (brief and self._hopeless(step, 1)):
+            done = (settled and self.attained()) or self._hopeless(step, 1)
+            if (brief and done) or self._exhausted(step):
                 break
             step = self.visit(lam)
+
+    def bisect(self) -> None:
+        """Look between two neighbours whose sizes leap over the start's, where it may be hiding."""
+        wanted = self.problem.size(self.problem.robust)
+        for _ in range(_BISECTIONS):
+            steps = sorted(self.steps.values(), key=lambda step: step.lam)
+            gaps = [(low, high) for low, high in pairwise(steps) if low.size > wanted > high.size]
+            if self.attained() or not gaps:
+                break
+            self.visit(math.sqrt(gaps[0][0].lam * gaps[0][1].lam))
 
     def _hopeless(self, step: Step, growth: int) -> bool:
         """Whether ``step`` is far behind, with further ones only larger (1) or smaller (-1)."""

@@ -9,17 +9,18 @@ from robpen.arrays import Array, median
 from robpen.design.columns import Columns, raw_block
 from robpen.solver.descent import descend
 from robpen.solver.objective import Fit, Objective, Status
-from robpen.solver.problem import Problem
+from robpen.solver.problem import FLOOR, Problem
 from robpen.solver.specification import Specification
 from robpen.starts.auto import Start, plain_loss, robust_start
+from robpen.starts.pool import Pool
 from robpen.starts.rlars import rlars_start
 
-# Columns that fit noise can lower sigma by some tens of percent before the fit starts to shed
-# good rows. Half the start's sigma is beyond what an honest larger model achieves.
-_FLOOR = 0.5
 # A row whose eta exceeds both this and this multiple of the typical eta says nothing about scale.
 _FAR = 50.0
+# A typical eta beyond this means separation.
 _SEPARATED = 20.0
+# A cell this many robust scales from the middle of its column is a gross value.
+_GROSS = 50.0
 
 #: "auto", "rlars", or coefficients for every column followed by the intercept's (NaN if open).
 StartChoice = Literal["auto", "rlars"] | Array
@@ -28,6 +29,10 @@ StartChoice = Literal["auto", "rlars"] | Array
 def prepare(spec: Specification, start: StartChoice, seed: int) -> Problem:
     """Find the robust start and standardize by it. Solutions set out from ``start``."""
     rows = spec.rows
+    forced = spec.groups.forced
+    if spec.loss.robustness and not spec.loss.family.linear and len(forced) > spec.groups.intercept:
+        gross = (np.abs(Pool.of(spec.X, spec.groups, forced).Z) > _GROSS).any(axis=0)
+        rows = replace(rows, gross=np.asarray(gross) if gross.any() else None)
     robust = robust_start(spec.X, spec.groups, spec.loss, rows, seed)
     objective = Objective(spec.loss.calibrated(robust.scale), rows)
     plain = plain_loss(spec.loss)
@@ -42,12 +47,12 @@ def prepare(spec: Specification, start: StartChoice, seed: int) -> Problem:
         spec.X, spec.groups, weights if weights.any() else rows.freq, spec.standardize
     )
     # A dispersion is a variance, not a standard deviation.
-    floor = _FLOOR ** (1 if plain.family.linear else 2) * robust.scale
+    floor = FLOOR ** (1 if plain.family.linear else 2) * robust.scale
     floor *= bool(plain.alpha) and plain.family.name != "negative_binomial"
 
     placed = _place(objective, columns, robust)
     problem = Problem(objective, columns, placed, placed, floor, spec.max_steps)
-    problem.robust = problem.origin = problem.refit(placed.groups)
+    problem.settle_start()
     if isinstance(start, np.ndarray):
         groups = columns.groups
         given = (groups.norms(start[groups.order]) > 0) & groups.free
