@@ -9,7 +9,6 @@ import numpy as np
 from robpen.arrays import Array
 from robpen.families import Family, Rows
 
-
 #: A row with less robustness weight than this is discarded.
 DISCARDED = 1e-3
 

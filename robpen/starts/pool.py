@@ -13,6 +13,8 @@ from robpen.design.groups import Groups
 #: A cell this many robust scales from its column's median is suspect. Normal data have one such
 #: cell in thousands, even with the scale estimated from a hundred rows.
 SUSPECT = 4.5
+# Beyond this many rows, a sample of them gives the medians.
+_MANY_ROWS = 10_000
 
 
 def robust_scales(block: Array, centered: bool = True) -> tuple[Array, Array]:
@@ -46,7 +48,13 @@ class Pool:
         """The pool of the groups ``ids``, which are sorted."""
         local = groups.take(ids)
         block = raw_block(X, local.order)
-        center, scale = robust_scales(block, groups.intercept)
+        # The stride is a prime, which keeps it out of step with any pattern in the rows.
+        center, scale = robust_scales(
+            block[:, :: 13 if block.shape[1] > _MANY_ROWS else 1], groups.intercept
+        )
+        if block.shape[1] > _MANY_ROWS:
+            rare = np.flatnonzero(scale == 0)[groups.intercept :]
+            center[rare], scale[rare] = robust_scales(block[rare], groups.intercept)
         scale[scale == 0] = 1.0
         if groups.intercept:
             center[0] = 0.0

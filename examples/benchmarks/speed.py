@@ -1,0 +1,268 @@
+"""Time and memory on one thread, beside peers in the same run."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+import warnings
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from common import has_r, in_r, run, seconds
+from scipy import sparse
+from sklearn.linear_model import LassoCV
+from threadpoolctl import threadpool_limits
+
+import robpen
+from robpen.datasets import simulate
+from robpen.sklearn import DPDRegressor
+
+SHAPES = [(100, 500), (200, 20_000), (5_000, 1_000), (200_000, 20)]
+WIDE_SHAPES = {"150 x 300": (150, 300), "150 x 10,000": (150, 10_000), "30,000 x 30": (30_000, 30)}
+
+
+def whole(data: pd.DataFrame, **options: Any) -> str:
+    return str(robpen.dpd("y ~ .", data, **options).fit().summary())
+
+
+def on_arrays(y: Any, X: Any) -> str:
+    return str(robpen.DPD(y, X).fit().summary())
+
+
+def python_peers() -> dict[str, Callable[[Any, Any], Any]]:
+    peers = {"LassoCV": lambda y, X: LassoCV(cv=10, eps=0.01).fit(X, y)}
+    if find_spec("skglm"):
+        from skglm import MCPRegression
+
+        def path(y: Any, X: Any) -> Any:
+            top = np.abs((y - y.mean()) @ X).max() / len(y)
+            return MCPRegression().path(X, y, top * np.geomspace(1, 0.05, 30))
+
+        peers["skglm MCP path"] = path
+    return peers
+
+
+def peers(options: Namespace) -> pd.DataFrame:
+    """Seconds on B-y data: the median over samples, each timed warm."""
+    table, r = {}, has_r()
+    for n, p in SHAPES:
+        count = 15 if n * p < 1e5 else 2
+        samples = [simulate("B-y", n, p, random_state=options.seed + k) for k in range(count)]
+        problems = [(sample.y, sample.X) for sample in samples]
+        ours = {
+            "formula": [partial(whole, sample.data) for sample in samples],
+            "arrays": [partial(on_arrays, *problem) for problem in problems],
+            "scikit-learn": [partial(DPDRegressor().fit, X, y) for y, X in problems],
+        }
+        row = {
+            name: np.median([seconds(work, 3) for work in works]) for name, works in ours.items()
+        }
+        with warnings.catch_warnings(action="ignore"):
+            row |= {
+                name: seconds(partial(f, *problems[0]), 1) for name, f in python_peers().items()
+            }
+        for method in (["cv.glmnet"] + ["rlars"] * (n == 100) + ["lmrob"] * (p == 20)) * r:
+            row[method] = np.median(in_r(method, problems)[0])
+            row[f"{method} / formula"] = row[method] / row["formula"]
+        table[f"{n:,} x {p:,}"] = row
+    return pd.DataFrame(table)
+
+
+def tasks(options: Namespace) -> pd.DataFrame:
+    """Seconds for the other fits that have a peer in glmnet."""
+    table = {}
+    for name, scenario, family, fitting in [
+        ("Poisson, 200 x 500", "poisson-y", "poisson", {}),
+        ("logistic, 400 x 1,000", "logit-flip", "binomial", {}),
+        ("ten-fold CV, 100 x 500", "B-y", "gaussian", {"criterion": "cv"}),
+        (
+            "ten-fold CV of the lasso, 100 x 500",
+            "B-y",
+            "gaussian",
+            {"criterion": "cv", "refit": False},
+        ),
+    ]:
+        samples = [simulate(scenario, random_state=options.seed + k) for k in range(5)]
+        penalty = "lasso" if "lasso" in name else "scad"
+        models = [
+            partial(robpen.dpd, "y ~ .", s.data, family=family, penalty=penalty) for s in samples
+        ]
+        times = [seconds(lambda m=m, f=fitting: str(m().fit(**f).summary()), 3) for m in models]
+        table[name] = {"robpen": np.median(times)}
+        if has_r():
+            method = "cv.glmnet" + f".{family}" * (family != "gaussian")
+            table[name]["cv.glmnet"] = np.median(in_r(method, [(s.y, s.X) for s in samples], 2)[0])
+    return pd.DataFrame(table).T
+
+
+def measured(work: Callable[[], Any]) -> dict:
+    """The time of a call, and the most memory that it holds."""
+    took = seconds(work, 3)
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return {"seconds": took, "extra MB": peak / 1e6}
+
+
+def large(options: Namespace) -> pd.DataFrame:
+    rng, table = np.random.default_rng(options.seed), {}
+    matrices = {
+        "500 x 500,000, float32": lambda: rng.standard_normal((500, 500_000), dtype=np.float32),
+        "20,000 x 200,000, sparse": lambda: sparse.csc_array(
+            (
+                rng.standard_normal(4_000_000),
+                tuple(rng.integers([[20_000], [200_000]], size=(2, 4_000_000))),
+            ),
+            (20_000, 200_000),
+        ),
+    }
+    for name, make in matrices.items():
+        X = make()
+        y = X[:, :5] @ np.array([3, 2, 2, 3, 2.0]) + 0.5 * rng.standard_normal(X.shape[0])
+        y[::10] += 20
+        size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
+        product = seconds(partial(X.T.__matmul__, y.astype(X.dtype)))
+        row = measured(partial(on_arrays, y, X))
+        found = robpen.DPD(y, X).fit().support.tolist() == ["x1", "x2", "x3", "x4", "x5"]
+        table[name] = row | {"X, MB": size / 1e6, "time / (X.T @ r)": row["seconds"] / product}
+        table[name]["exact support"] = "yes" if found else "no"
+    return pd.DataFrame(table).T
+
+
+def growth(options: Namespace) -> pd.DataFrame:
+    table = {}
+    for n, p in [
+        (20_000, 20),
+        (200_000, 20),
+        (2_000_000, 20),
+        (200, 2_000),
+        (200, 20_000),
+        (200, 200_000),
+    ]:
+        data = simulate("B-y", n, p, random_state=options.seed).data
+        design = seconds(partial(robpen.dpd, "y ~ .", data))
+        table[f"{n:,} x {p:,}"] = measured(partial(whole, data)) | {"of which design, s": design}
+    return pd.DataFrame(table).T
+
+
+def variants(options: Namespace) -> pd.DataFrame:
+    """Time as a multiple of the default fit and its summary, by formula / by arrays."""
+    models: dict[str, tuple] = {
+        m.__name__: (m, {}, {}) for m in (robpen.Renyi, robpen.MDLasso, robpen.Bregman)
+    }
+    models |= {f"errors={e}": (robpen.DPD, {"errors": e}, {}) for e in ("laplace", "logistic", "t")}
+    models |= {
+        f"penalty={k}": (robpen.DPD, {"penalty": k}, {})
+        for k in robpen.penalties.BY_NAME
+        if k != "scad"
+    }
+    models |= {
+        f"family={f}": (robpen.DPD, {"family": f}, {})
+        for f in ("binomial", "poisson", "gamma", "negative_binomial")
+    }
+    models["alpha=auto"] = (robpen.DPD, {"alpha": "auto"}, {})
+    for name, value in [
+        ("refit", False),
+        ("start", "rlars"),
+        ("criterion", "hbic"),
+        ("criterion", "cv"),
+    ]:
+        models[f"{name}={value}"] = (robpen.DPD, {}, {name: value, "progress": False})
+    table: dict = {}
+    for shape, (n, p) in WIDE_SHAPES.items():
+        sample, rng = (
+            simulate("B-y", n, p, random_state=options.seed),
+            np.random.default_rng(options.seed),
+        )
+        X, data, eta = sample.X, sample.data, sample.X @ sample.coef
+        mean = np.exp(1 + eta / 3) + 50 * sample.outliers
+        responses = {
+            "gaussian": sample.y,
+            "binomial": 1.0 * (eta + rng.logistic(size=n) > 0),
+            "poisson": rng.poisson(mean),
+            "gamma": rng.gamma(5, mean / 5),
+            "negative_binomial": rng.poisson(rng.gamma(5, mean / 5)),
+        }
+        units = seconds(partial(whole, data)), seconds(partial(on_arrays, sample.y, X))
+        column = table[shape] = {"default, ms": " / ".join(f"{1e3 * unit:.0f}" for unit in units)}
+        for name, (model, arguments, fitting) in models.items():
+            y = responses[arguments.get("family", "gaussian")]
+            builds = partial(model.from_formula, "y ~ .", data.assign(y=y)), partial(model, y, X)
+            times = (seconds(partial(_fit, build, arguments, fitting), 3, 1.0) for build in builds)
+            column[name] = _ratios(times, units)
+        fits = [(robpen.dpd("y ~ .", data).fit(), data), (robpen.DPD(sample.y, X).fit(), X)]
+        for name, work in AFTER_THE_FIT.items():
+            column[name] = _ratios((seconds(partial(work, *fit), 3, 1.0) for fit in fits), units)
+    return pd.DataFrame(table)
+
+
+AFTER_THE_FIT = {
+    "predict": lambda results, rows: results.predict(rows),
+    "get_influence": lambda results, rows: robpen.results.Influence(results).summary_frame(),
+    "debias, one term": lambda results, rows: results.debias("x3"),
+    "multi_split, per split": lambda results, rows: results.multi_split(1),
+}
+
+
+def _fit(build: Callable[..., Any], arguments: dict, fitting: dict) -> str:
+    return str(build(**arguments).fit(**fitting).summary())
+
+
+def _ratios(times: Any, units: Any) -> str:
+    return " / ".join(f"{took / unit:.1f}" for took, unit in zip(times, units, strict=True))
+
+
+def workers(options: Namespace) -> pd.DataFrame:
+    """Seconds with one worker and with two."""
+    table = {}
+    for n, p in [(100, 500), (400, 5_000)]:
+        model = robpen.dpd("y ~ .", simulate("B-y", n, p, random_state=options.seed).data)
+        for name, work in [
+            ("CV", partial(model.fit, criterion="cv")),
+            ("multi_split", model.fit().multi_split),
+        ]:
+            one, two = (seconds(partial(work, n_jobs=jobs, progress=False)) for jobs in (1, 2))
+            table[f"{name}, {n} x {p:,}"] = {
+                "n_jobs=1": one,
+                "n_jobs=2": two,
+                "speed-up": one / two,
+            }
+    return pd.DataFrame(table).T
+
+
+def startup(options: Namespace) -> pd.DataFrame:
+    """Seconds for a new process."""
+    fit = (
+        "import robpen; print(robpen.dpd('y ~ .', robpen.datasets.simulate().data).fit().summary())"
+    )
+    with tempfile.TemporaryDirectory() as cache:
+
+        def process(code: str) -> float:
+            start = time.perf_counter()
+            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+            subprocess.run(
+                [sys.executable, "-c", code], env=environment, check=True, capture_output=True
+            )
+            return time.perf_counter() - start
+
+        table = {"import and first fit, compiling": process(fit)}
+        table["import and first fit"] = np.median([process(fit) for _ in range(5)])
+        table["import statsmodels.api"] = np.median(
+            [process("import statsmodels.api") for _ in range(5)]
+        )
+    return pd.DataFrame({"seconds": table})
+
+
+if __name__ == "__main__":
+    os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+    with threadpool_limits(1):
+        parts = (peers, tasks, large, growth, variants, workers, startup)
+        run(__doc__, {part.__name__: part for part in parts})
