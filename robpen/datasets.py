@@ -11,7 +11,7 @@ from scipy import special
 from robpen.arrays import Array, Index, Mask
 
 _PLACES = [0, 1, 3, 6, 10]
-_SLOPES = {
+_SLOPES: dict[str, list[float]] = {
     "A": [1, 2, 4, 7, 11],
     "B": [1.5, 0.5, 1, 1.5, 1],
     "noise": [0] * 5,
@@ -20,7 +20,7 @@ _SLOPES = {
 }
 _SHAPES = {"poisson": (200, 500), "logit": (400, 1000)}
 _LINEAR = ("clean", "t3", "y", "near", "x", "lev")
-_KINDS = dict.fromkeys(["A", "B", "C", "noise"], _LINEAR)
+_KINDS: dict[str, tuple[str, ...]] = dict.fromkeys(["A", "B", "C", "noise"], _LINEAR)
 _KINDS |= {"poisson": ("clean", "y"), "logit": ("clean", "flip")}
 _SIGMA = 0.5
 

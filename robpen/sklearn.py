@@ -55,7 +55,7 @@ class _Estimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _fit(self, X: Any, y: Array, sample_weight: Any, **family: Any) -> tuple[Array, float]:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, **family: Any) -> tuple[Array, float]:
         """Fit, and return a coefficient for each column of X and the intercept."""
         if hasattr(self, "feature_names_in_") and not sparse.issparse(X):
             X = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)

@@ -10,7 +10,8 @@ from common import coverage, exact, oracle, replicate, run, squared_error
 import robpen
 from robpen.datasets import simulate
 
-SCENARIOS = ["B-clean", "B-y", "B-x", "A-y", "A-x", "B-lev", "C-y", "B-y-30", "B-x-20", "B-near-20", "noise"]
+SCENARIOS = ["B-clean", "B-y", "B-x", "A-y", "A-x", "B-lev", "C-y"]
+SCENARIOS += ["B-y-30", "B-x-20", "B-near-20", "noise"]
 METHODS = {
     "Renyi": (robpen.Renyi, {}),
     "LogDPD": (robpen.LogDPD, {}),

@@ -113,7 +113,7 @@ def read_splits(
         position = np.full(n + len(design.dropped), -1)
         position[design.per_row(np.arange(len(position)), "cv")] = np.arange(n)
         pairs = cv
-    splits = []
+    splits: list[Split] = []
     for pair in pairs:
         try:
             train, test = (

@@ -53,7 +53,7 @@ class Columns:
         #: The penalty sees ``unit`` times the norm of a group's coefficients.
         self.unit = np.ones(len(groups))
         if standardized:
-            self._rotations = {int(g): self._orthonormalizer(g) for g in joint}
+            self._rotations = {g: self._orthonormalizer(g) for g in joint.tolist()}
         else:
             sizes = self.groups.sizes
             common = np.exp(self.groups.sums(np.log(self.scale[self.groups.order])) / sizes.clip(1))

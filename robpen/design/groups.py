@@ -95,7 +95,7 @@ class Groups:
         """Each group's total of values that are given by position."""
         if self.single:
             return values
-        return np.bincount(self.owner, values, len(self))
+        return np.bincount(self.owner, values, len(self)).astype(float, copy=False)
 
     def norms(self, values: Array) -> Array:
         """Each group's Euclidean norm of values that are given by position."""

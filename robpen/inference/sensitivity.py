@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robpen.arrays import Array, Index
+from robpen.arrays import Array, Index, Mask
 from robpen.families import Binomial, Rows
 from robpen.inference.sandwich import Sandwich
 from robpen.losses import Loss
@@ -80,7 +80,7 @@ def standardized_sensitivity(loss: Loss, rows: Rows, fit: Fit) -> Array:
     return largest
 
 
-def _rising(curves: Array) -> Array:
+def _rising(curves: Array) -> Mask:
     """Which curves are still growing at the last probe."""
     return curves[:, -1] > 1.005 * curves[:, -2]
 

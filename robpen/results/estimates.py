@@ -146,7 +146,7 @@ class Estimates(statsmodels.Results):
 
     @cached_property
     def _full_mapping(self) -> Array:
-        """The map from the standardized coefficients, and the log of a free scale, to their units."""
+        """The map from the standardized coefficients and a free log scale to the user's units."""
         k = len(self._used)
         mapping = np.eye(k + self._require("covariance").equations.with_scale) * self._fit.scale
         mapping[:k, :k] = self._mapping

@@ -67,7 +67,8 @@ class Results(Estimates, Plots):
 
     def __repr__(self) -> str:
         chosen = f"{self.df_model} of {len(self._design.names)} columns selected"
-        return f"<{self._loss.name} results: {chosen}, {self._flags.sum()} of {len(self._flags)} rows flagged>"
+        flagged = f"{self._flags.sum()} of {len(self._flags)} rows flagged"
+        return f"<{self._loss.name} results: {chosen}, {flagged}>"
 
     def _repr_html_(self) -> str:
         return self.summary().as_html()
@@ -176,7 +177,7 @@ class Results(Estimates, Plots):
         owner[groups.order] = groups.owner
         for name in self._design.names[wanted[owner[wanted] < 0]]:
             raise ValueError(
-                f"terms: {name!r} is constant or repeats other columns, so it has no effect of its own."
+                f"terms: {name!r} is constant or repeats other columns: it has no own effect."
             )
         # A dense or shrunken fit leaves residuals that are too small; the start's refit does not.
         sound = self._fit is not self._estimate.solution and self._fit.status is Status.CONVERGED

@@ -50,11 +50,8 @@ def _rough_scales(X: Any, centered: bool, rng: np.random.Generator) -> tuple[Arr
     """Each column's center and scale, and the size from which a cell is suspect."""
     n, p = X.shape
     center, scale = np.zeros(p), np.zeros(p)
-    if sparse.issparse(X):
-        # A column with few nonzeros has no bulk for a cell to be far from, nor needs centering.
-        some = np.flatnonzero(np.diff(X.indptr) > n / 4)
-    else:
-        some = np.arange(p)
+    # A column with few nonzeros has no bulk for a cell to be far from, nor needs centering.
+    some = np.flatnonzero(np.diff(X.indptr) > n / 4) if sparse.issparse(X) else np.arange(p)
     count = int(np.clip(_CELLS // max(len(some), 1), _FEWEST_ROWS, _MOST_ROWS))
     sample = slice(None) if count >= n else np.sort(rng.choice(n, count, replace=False))
     step = _BLOCK_CELLS // min(count, n)

@@ -23,7 +23,7 @@ _LONGEST = 24
 
 
 def summarize(results: Results, alpha: float, max_rows: Any) -> Summary:
-    """The summary, with at most ``max_rows`` coefficients: None for all, ``...`` for the default."""
+    """The summary, with at most ``max_rows`` coefficients: None is all, ``...`` the default."""
     summary = Summary(
         f"{results._loss.name} Regression Results",
         [printable(f"WARNING: {text}") for text in alerts(results)],

@@ -33,56 +33,43 @@ def troubles(results: Results) -> Iterator[tuple[type[Warning], str]]:
     statuses = {results._fit.status, estimate.solution.status}
     remedy = "penalty='lasso' with fit(refit=False) gives finite estimates."
     if Status.SEPARATED in statuses:
-        yield (
-            exceptions.SeparationWarning,
-            (
-                f"Separation: {_named(results, results._used) or 'the intercept'} can predict the "
-                "response perfectly in some or all of the rows that the fit keeps. The coefficients "
-                f"grow without bound and have no standard errors; {remedy}"
-            ),
+        text = (
+            f"Separation: {_named(results, results._used) or 'the intercept'} can predict the "
+            "response perfectly in some or all of the rows that the fit keeps. The coefficients "
+            f"grow without bound and have no standard errors; {remedy}"
         )
+        yield exceptions.SeparationWarning, text
     elif estimate.separating is not None:
-        yield (
-            exceptions.SeparationWarning,
-            (
-                f"Separation: a larger model ({_named(results, groups.columns(estimate.separating))}) "
-                f"predicts the response perfectly in some or all rows, and was passed over; {remedy}"
-            ),
+        text = (
+            f"Separation: a larger model ({_named(results, groups.columns(estimate.separating))}) "
+            f"predicts the response perfectly in some or all rows, and was passed over; {remedy}"
         )
+        yield exceptions.SeparationWarning, text
     if results._fit.status is Status.EXACT:
-        exact = results._rows.freq @ ~results._flags
-        yield (
-            exceptions.ExactFitWarning,
-            (
-                f"Exact fit: {exact:g} of {results.nobs:g} rows lie exactly on the fit, so its scale "
-                "is zero and there are no standard errors. If the response is heavily tied, use a "
-                "family for counts or categories, or alpha=0."
-            ),
+        text = (
+            f"Exact fit: {results._rows.freq @ ~results._flags:g} of {results.nobs:g} rows lie "
+            "exactly on the fit, so its scale is zero and there are no standard errors. If the "
+            "response is heavily tied, use a family for counts or categories, or alpha=0."
         )
+        yield exceptions.ExactFitWarning, text
     elif results._fit.status is Status.COLLAPSED and not _held_by_design(results):
-        yield (
-            exceptions.CollapseWarning,
-            (
-                f"Collapse: {results._family.scale_name} is held at its floor, because the fit would "
-                "shrink onto a part of the rows. The response may be heavily tied, or the model too "
-                "large for the rows. Use fewer columns, a larger lam or a smaller alpha."
-            ),
+        text = (
+            f"Collapse: {results._family.scale_name} is held at its floor, because the fit would "
+            "shrink onto a part of the rows. The response may be heavily tied, or the model too "
+            "large for the rows. Use fewer columns, a larger lam or a smaller alpha."
         )
+        yield exceptions.CollapseWarning, text
     if Status.UNFINISHED in statuses:
-        yield (
-            exceptions.ConvergenceWarning,
-            (f"The fit did not converge in {results._spec.max_steps} steps. Raise maxiter."),
-        )
+        text = f"The fit did not converge in {results._spec.max_steps} steps. Raise maxiter."
+        yield exceptions.ConvergenceWarning, text
     asked = results._spec.groups
     lost = asked.forced[groups.sizes[asked.forced] == 0]
     if len(lost):
-        yield (
-            exceptions.InferenceWarning,
-            (
-                f"Left out with coefficient 0: {_named(results, asked.columns(lost))} (constant, or "
-                "collinear with earlier columns, in the rows that the fit keeps)."
-            ),
+        text = (
+            f"Left out with coefficient 0: {_named(results, asked.columns(lost))} (constant, or "
+            "collinear with earlier columns, in the rows that the fit keeps)."
         )
+        yield exceptions.InferenceWarning, text
 
 
 def _held_by_design(results: Results) -> bool:

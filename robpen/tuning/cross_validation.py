@@ -1,5 +1,6 @@
 """Choosing lambda by how well each fit predicts rows that it has not seen."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -141,7 +142,7 @@ def _spent(problem: Problem, fit: Fit, unshrunk: bool, lam: float, grid: Grid) -
         return complete or problem.crowded(fit) or fit.status is Status.COLLAPSED
     share = problem.objective.rows.share
     now, first = (
-        np.sqrt(share @ part.terms.score**2) / part.terms.divisor(problem.objective.rows)
+        math.sqrt(share @ part.terms.score**2) / part.terms.divisor(problem.objective.rows)
         for part in (fit, problem.robust)
     )
     floor = _DEPTH * min(grid.top, problem.objective.spread)

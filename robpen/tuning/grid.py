@@ -44,7 +44,7 @@ class Grid:
         if not open_.any():
             return cls(noise or 1.0, noise or 1.0)
         # A selected group would pull about as hard as its coefficients times the curvature.
-        curvature = rows.share @ origin.terms.weight / origin.terms.divisor(rows)
+        curvature = float(rows.share @ origin.terms.weight) / origin.terms.divisor(rows)
         curvature = curvature if problem.objective.loss.family.smooth else 1.0
         pull, inside = problem.pull(origin).copy(), np.zeros(len(groups), dtype=bool)
         inside[origin.groups] = True

@@ -66,7 +66,7 @@ class Path:
         inflates sigma and lets outliers back in, and they would stay for the rest of the path.
         """
         if self._latest is None or self._latest[0] != lam:
-            # One leap to a dense model would pass it through the outliers before their weights fall.
+            # One leap to a dense model would fit the outliers before their weights fall.
             halvings = int(math.log2(self.grid.anchor / lam)) if lam else 0
             solution = self.problem.origin
             for stage in range(min(max(halvings, 0), _MOST_HALVINGS), -1, -1):
@@ -181,10 +181,10 @@ class Path:
         best, start = self.best(), self.problem.robust
         if best is None or step.score <= best.score + _BEHIND * self.problem.charge.plain(1, 1):
             return False
-        complete = np.isin(start.groups, step.groups).all()
+        complete = bool(np.isin(start.groups, step.groups).all())
         if not self.refit and growth > 0:
             complete = complete and step.lam < best.lam / 2
-        return bool(complete or step.size > best.size + _SURPLUS) if growth > 0 else not complete
+        return (complete or step.size > best.size + _SURPLUS) if growth > 0 else not complete
 
     def _exhausted(self, step: Step) -> bool:
         """Whether smaller values of lambda have nothing left to offer."""
