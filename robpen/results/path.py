@@ -56,7 +56,7 @@ def label_path(results: Estimates) -> PathResults | None:
         "criterion": [step.score for step in steps],
         "std_err": np.nan if curve is None else curve.error,
         "status": [step.status.value for step in steps],
-        "eligible": [path.eligible(step) or curve is not None for step in steps],
+        "eligible": [path.eligible(step) for step in steps] if curve is None else curve.eligible,
         "chosen": lams == results.lam,
     }
     params = pd.DataFrame(columns.to_user(ever, coefs.T)[order].T, lams, names)

@@ -45,6 +45,7 @@ class Problem:
     max_steps: int
     _refits: dict[tuple[bytes, float], Fit] = field(default_factory=dict)
     _pulls: list[tuple[Array, Array]] = field(default_factory=list)
+    _block: tuple[Index, Array] | None = None
 
     @cached_property
     def charge(self) -> Charge:
@@ -126,13 +127,15 @@ class Problem:
         thresholds = shrinkage.thresholds
         working = shrinkage.level == 0
         working[fit.groups] = True
+        # Twins can only come in with new groups.
+        known = working.copy() if warm or self.origin is self.robust else shrinkage.level == 0
         allowed, enough = (thresholds < np.inf) & (groups.sizes > 0), _LIKELY
         while True:
             with np.errstate(divide="ignore", invalid="ignore"):
                 excess = np.where(working | ~allowed, 0.0, self.pull(fit) / thresholds)
             entering = np.flatnonzero(excess > enough)
             if enough != _LIKELY and not len(entering):
-                twins = self._twins(fit) if not penalty.ridge else entering
+                twins = entering if penalty.ridge or known[fit.groups].all() else self._twins(fit)
                 if not len(twins):
                     return fit
                 allowed[twins] = False
@@ -186,8 +189,7 @@ class Problem:
 
     def _twins(self, fit: Fit) -> Index:
         """Selected groups that repeat earlier ones: a penalty with no ridge has no use for both."""
-        known = np.array_equal(fit.groups, self.robust.groups)
-        if known or not 1 < len(fit.coef) < len(fit.eta) / 2:
+        if not 1 < len(fit.coef) < len(fit.eta) / 2:
             return fit.groups[:0]
         local = self.columns.groups.take(fit.groups)
         order = np.argsort(local.free[local.owner], kind="stable")
@@ -239,7 +241,9 @@ class Problem:
         floor: float,
         tolerance: float,
     ) -> Fit:
-        Z, ridge = self.columns.take(chosen), None
+        if self._block is None or not np.array_equal(self._block[0], chosen):
+            self._block = chosen, self.columns.take(chosen)
+        Z, ridge = self._block[1], None
         if shrinkage is not None and shrinkage.penalty.ridge:
             ridge = np.diag(shrinkage.ridge[shrinkage.groups.owner])
 

@@ -15,10 +15,11 @@ from robpen.solver.charge import Charge
 from robpen.solver.descent import descend
 from robpen.solver.objective import Fit, Objective, Status
 from robpen.starts.fixed_support import FEW_COLUMNS, most_resistant
+from robpen.starts.lenient import lenient_views
 from robpen.starts.pool import Pool
 from robpen.starts.portfolio import rough_fits
 from robpen.starts.screening import Screen
-from robpen.starts.search import Search, huber
+from robpen.starts.search import Search
 
 # A pool has about this many cells, within these numbers of columns: a search through it then
 # stays in the processor's cache.
@@ -87,7 +88,8 @@ def _scores(objective: Objective, fit: Fit) -> Array:
     """The fit's own scores and, where it discards rows, scores that do not."""
     if fit.terms.kept.min() > 0.2:
         return fit.terms.score[None]
-    return np.array([fit.terms.score, np.multiply(*huber(objective, fit))])
+    views = lenient_views(objective, fit)
+    return np.array([fit.terms.score, *(weights * residuals for weights, residuals in views)])
 
 
 def _best(search: Search, rng: np.random.Generator, known: list[Fit]) -> Fit:

@@ -65,6 +65,12 @@ class Pool:
         """Which cells lie far from the rest of their column."""
         return np.abs(self.Z) > SUSPECT
 
+    @cached_property
+    def has_rare_values(self) -> bool:
+        """Whether some column sits at its median in most rows, as a rare dummy does."""
+        nonzeros = np.count_nonzero(self.Z[:, :_MANY_ROWS], axis=1)
+        return bool(np.any(4 * nonzeros < min(self.Z.shape[1], _MANY_ROWS)))
+
     def trimmed(self) -> "Pool":
         """The pool with its suspect cells set to the median, so that no row has great leverage."""
         return replace(self, Z=np.where(self.suspect, 0.0, self.Z))

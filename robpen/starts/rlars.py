@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from robpen.arrays import Array, Index
 from robpen.design.groups import Groups
 from robpen.families import LocationScale, Rows
+from robpen.kernels.winsorized import winsorized_correlations
 from robpen.losses import DensityPower
 from robpen.solver.charge import Charge
 from robpen.solver.objective import Objective
@@ -18,8 +18,6 @@ from robpen.starts.search import Search
 
 # The longest sequence: beyond about this many columns in a hundred rows, the fits collapse.
 _STEPS = 20
-# The cut-offs of the univariate and of the bivariate winsorization, as in the source.
-_CLIP, _ELLIPSE = 2.0, float(stats.chi2.ppf(0.95, 2))
 # The models along the sequence are fitted at this alpha, which is about 84% efficient.
 _ALPHA = 0.5
 
@@ -39,29 +37,6 @@ def rlars_start(X: Any, groups: Groups, rows: Rows) -> Start:
         coef = pool.groups.carry(fits[-1].groups, fits[-1].coef, chosen)
         fits.append(search.settle(chosen, coef, steps=6))
     return finish(search, min(fits[1:], key=search.rank))
-
-
-def winsorized_correlations(Z: Array, v: Array) -> Array:
-    """The correlation of each robustly standardized row of ``Z`` with ``v``.
-
-    Points are first pulled into squares, smaller in the two quadrants that hold fewer of them,
-    and then onto the tolerance ellipse of the correlation that this gives.
-    """
-    signs = np.sign(Z * v)
-    positive, negative = (signs > 0).sum(axis=1), (signs < 0).sum(axis=1)
-    minor = signs * np.where(positive >= negative, 1, -1)[:, None] < 0
-    fewer = np.minimum(positive, negative)
-    limit = _CLIP * np.where(minor, np.sqrt(fewer / (len(v) - fewer))[:, None], 1.0)
-    first = _correlations(np.clip(Z, -limit, limit), np.clip(v, -limit, limit))[:, None]
-    distance = (Z * Z - 2 * first * Z * v + v * v) / np.maximum(1 - first**2, 1e-12)
-    pull = np.sqrt(_ELLIPSE / np.maximum(distance, _ELLIPSE))
-    return _correlations(Z * pull, v * pull)
-
-
-def _correlations(A: Array, B: Array) -> Array:
-    A, B = A - A.mean(axis=1, keepdims=True), B - B.mean(axis=1, keepdims=True)
-    aa, ab, bb = (np.einsum("ij,ij->i", *pair) for pair in ((A, A), (A, B), (B, B)))
-    return ab / np.sqrt(aa * bb + 1e-300)
 
 
 def sequence(Z: Array, y: Array, steps: int) -> Index:

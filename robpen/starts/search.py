@@ -1,17 +1,18 @@
 """Searches for a support that alternate stepwise selection with robust reweighting."""
 
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
 from robpen.arrays import HUGE, Array, Index, clip, quantile
 from robpen.families import Binomial
-from robpen.losses import DensityPower
 from robpen.losses.base import DISCARDED
 from robpen.solver.charge import Charge
 from robpen.solver.descent import descend
 from robpen.solver.objective import Fit, Objective, Status
 from robpen.starts.ladder import Ladder, Stepwise
+from robpen.starts.lenient import lenient_views
 from robpen.starts.pool import Pool
 
 # A fit is good enough to compare once its steps are this short: the deviance is then off by
@@ -19,8 +20,6 @@ from robpen.starts.pool import Pool
 _ROUGH = 3e-3
 # The link's tangent is no guide to a working residual longer than this.
 _LONG = 2.0
-# Huber's weights keep every row's pull, up to this many standard deviations.
-_HUBER = 1.5
 # Rungs whose approximate criterion is within this many charges of the best one are refitted.
 _CLOSE = 0.3
 # A gain below the first is no gain; two fits on one support within the second are one minimum.
@@ -190,24 +189,27 @@ class Search:
 
         Those rows' weights hide them from the search, yet they may be the ones of a dummy.
         """
-        groups = self.pool.groups
         for _ in range(_MAX_CLIMB):
-            if fit.terms.kept.min() > 0.2 or self.binary or not groups.free.any():
+            if fit.terms.kept.min() > 0.2 or self.binary or not self.pool.groups.free.any():
                 break
-            stepwise, level = self._stepwise(fit, *huber(self.objective, fit))
-            ladder = stepwise.ladder(fit.groups, int(groups.sizes.max()))
-            trial = self._settle_rung(ladder, 0, level, steps=0)
-            lost = fit.terms.kept < 0.2
-            # The step alone shows whether any of them come back.
-            if not np.any(
-                np.abs(trial.eta - fit.eta)[lost] > (2 * fit.scale if self.linear else 0.5)
-            ):
+            views = islice(lenient_views(self.objective, fit), 1 + self.pool.has_rare_values)
+            better = next(filter(None, (self._explaining(fit, *view) for view in views)), None)
+            if better is None:
                 break
-            trial = self.adopt(trial)
-            if not self.rank(trial) < self.rank(fit) - _TIE:
-                break
-            fit = self.climb(trial, [])[1]
+            fit = self.climb(better, [])[1]
         return fit
+
+    def _explaining(self, fit: Fit, weights: Array, residuals: Array) -> Fit | None:
+        """The fit with the one group that these weights favour, if that is an improvement."""
+        stepwise, level = self._stepwise(fit, weights, residuals)
+        ladder = stepwise.ladder(fit.groups, int(self.pool.groups.sizes.max()))
+        trial = self._settle_rung(ladder, 0, level, steps=0)
+        # The step alone shows whether any discarded row comes back.
+        moves = np.abs(trial.eta - fit.eta)[fit.terms.kept < 0.2]
+        if not np.any(moves > (2 * fit.scale if self.linear else 0.5)):
+            return None
+        trial = self.adopt(trial)
+        return trial if self.rank(trial) < self.rank(fit) - _TIE else None
 
     def climb(self, fit: Fit, ends: list[tuple[float, Fit]]) -> tuple[float, Fit]:
         """Move to better supports nearby, by the exact criterion, until there is none.
@@ -236,16 +238,3 @@ class Search:
     def refine(self, fit: Fit) -> Fit:
         """The best fit that local moves reach."""
         return self.explain_outliers(self.climb(fit, [])[1])
-
-
-def huber(objective: Objective, fit: Fit) -> tuple[Array, Array]:
-    """Weights and working residuals under which every row pulls on the fit, but boundedly."""
-    rows, family = objective.rows, objective.loss.family
-    terms = DensityPower(family, 0.0).terms(rows, fit.eta, fit.scale)
-    information = np.maximum(terms.weight, 1e-100)
-    z = np.abs(terms.score) / np.sqrt(information)
-    weights = information * _HUBER / np.maximum(z, _HUBER)
-    if family.linear:
-        return weights, terms.score / information
-    residuals = family.linearized(rows) - fit.eta
-    return weights, np.where(z > _HUBER, clip(residuals, -HUGE, HUGE), terms.score / information)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robpen.arrays import HUGE, Array, Index
+from robpen.arrays import HUGE, Array, Index, Mask
 from robpen.design.columns import raw_block
 from robpen.losses import DensityPower
 from robpen.penalties import Penalty
@@ -19,11 +19,15 @@ from robpen.tuning.prepare import StartChoice, prepare
 
 Split = tuple[Index, Index]
 
-# Held-out scores are far noisier than the error that this tolerance leaves in a fold's fits.
-_TOLERANCE = 5e-3
-# The curve is flat around its minimum, so values of lambda may be this far apart.
+# A fold's fits are solved to this share of a coefficient's standard error, and at least to the
+# second figure: held-out scores are far noisier than that.
+_TOLERANCE, _ROUGHEST = 0.25, 2.5e-2
+# Refits stop once this many columns, or as many as the start has, gain no more than noise would.
+_IDLE = 5
+# The curve is flat around its minimum, so values of lambda may be this far apart: twice as far for
+# ridge, which has no columns to add.
 _RATIO = 1.33
-_MOST_ABOVE, _MOST_BELOW = 7, 45
+_MOST_ABOVE, _MOST_BELOW = 5, 45
 # A shrunken path goes at least this far below its top, and on until the scores have fallen to this
 # share of the start's: the fit then all but interpolates.
 _DEPTH, _INTERPOLATING = 0.01, 0.25
@@ -39,11 +43,12 @@ class Curve:
     #: The solutions on all the rows, and the status of the fits reported for them.
     solutions: list[Fit]
     statuses: list[Status]
+    #: Whether those fits may win.
+    eligible: Mask
 
     def choose(self, one_error: bool) -> int:
         """The position of the best lambda, or of the largest within a standard error of it."""
-        separated = np.array([status is Status.SEPARATED for status in self.statuses])
-        score = np.where(separated & ~separated.all(), np.inf, self.score)
+        score = np.where(self.eligible, self.score, np.inf)
         # Refits on one support score alike; the last of them has the least shrinkage behind it.
         best = int(np.flatnonzero(score <= score.min() + 1e-9 * self.error)[-1])
         return int(np.argmax(score <= score[best] + self.error[best])) if one_error else best
@@ -76,7 +81,7 @@ def cross_validate(
 ) -> Curve:
     """Score a path. Each fold finds its own start, scaling and adaptive weights."""
     if lams is None:
-        lams = _automatic(Grid.of(problem, penalty))
+        lams = _automatic(Grid.of(problem, penalty), 1 + (penalty.ridge == 1))
     lams, solutions, reported = zip(*_trace(problem, penalty, lams, refit, True), strict=True)  # type: ignore[assignment]
     order = np.argsort(lams)[::-1]
     lams = np.array(lams)[order]
@@ -97,15 +102,23 @@ def cross_validate(
     deviations = scores - (scores @ regular / regular.sum())[:, None]
     error = np.sqrt(deviations**2 @ regular) / weights.sum()
     statuses = [reported[i].status for i in order]
-    return Curve(
-        lams, scores @ weights / weights.sum(), error, [solutions[i] for i in order], statuses
-    )
+    # A shrunken fit may be dense enough to rest on sigma's floor, and still predict best.
+    barred = {Status.SEPARATED} | ({Status.COLLAPSED} if _unshrunk(penalty, refit) else set())
+    eligible = np.array([status not in barred for status in statuses])
+    score, solutions = scores @ weights / weights.sum(), [solutions[i] for i in order]
+    return Curve(lams, score, error, solutions, statuses, eligible | ~eligible.any())
 
 
-def _automatic(grid: Grid) -> Array:
-    above = min(int(np.log(grid.top / grid.anchor) / np.log(_RATIO)) + 2, _MOST_ABOVE)
-    upper = np.geomspace(1.5 * grid.top, grid.anchor, above, endpoint=False)
-    return np.concatenate([upper, grid.anchor / _RATIO ** np.arange(_MOST_BELOW)])
+def _unshrunk(penalty: Penalty, refit: bool) -> bool:
+    return refit or bool(penalty.sharper())
+
+
+def _automatic(grid: Grid, stride: int) -> Array:
+    span = math.log(1.5 * grid.top / grid.anchor)
+    above = min(int(span / math.log(_RATIO)) + 1, _MOST_ABOVE)
+    # The values spread out toward the empty model, where the minimum seldom lies.
+    upper = np.exp(span * np.linspace(1, 0, above, endpoint=False) ** 1.3)
+    return grid.anchor * np.r_[upper, _RATIO ** -np.arange(0.0, _MOST_BELOW, stride)]
 
 
 def _trace(
@@ -117,19 +130,16 @@ def _trace(
     """
     grid = Grid.of(problem, penalty)
     above = lams > grid.anchor * 1.001
+    tolerance = min(_TOLERANCE / math.sqrt(problem.objective.rows.n), _ROUGHEST)
     for side, falling in ((np.sort(lams[~above])[::-1], True), (np.sort(lams[above]), False)):
         solution = None
         for lam in side.tolist():
             if solution is None or solution.status is not Status.SEPARATED:
-                reported = solution = problem.solve(penalty, lam, solution, _TOLERANCE)
+                reported = solution = problem.solve(penalty, lam, solution, tolerance)
                 if refit and not problem.crowded(solution):
-                    reported = problem.refit(solution.groups, _TOLERANCE)
+                    reported = problem.refit(solution.groups, tolerance)
             yield lam, solution, reported
-            if (
-                stop
-                and falling
-                and _spent(problem, reported, refit or bool(penalty.sharper()), lam, grid)
-            ):
+            if stop and falling and _spent(problem, reported, _unshrunk(penalty, refit), lam, grid):
                 break
 
 
@@ -139,7 +149,8 @@ def _spent(problem: Problem, fit: Fit, unshrunk: bool, lam: float, grid: Grid) -
         return True
     complete = len(fit.coef) == len(problem.columns.groups.order) < problem.objective.rows.n
     if unshrunk:
-        return complete or problem.crowded(fit) or fit.status is Status.COLLAPSED
+        degenerate = problem.crowded(fit) or fit.status is Status.COLLAPSED
+        return complete or degenerate or _fits_noise(problem, fit)
     share = problem.objective.rows.share
     now, first = (
         math.sqrt(share @ part.terms.score**2) / part.terms.divisor(problem.objective.rows)
@@ -149,6 +160,17 @@ def _spent(problem: Problem, fit: Fit, unshrunk: bool, lam: float, grid: Grid) -
     return lam < floor and (
         now < _INTERPOLATING * first or (complete and lam < _DEPTH * min(floor, 3 * grid.anchor))
     )
+
+
+def _fits_noise(problem: Problem, fit: Fit) -> bool:
+    """Whether many columns beyond the start's gain no more than the best of pure noise would."""
+    start, deviance = problem.robust, problem.objective.deviance
+    extra = len(fit.groups) - len(start.groups)
+    if extra < max(_IDLE, len(start.groups)):
+        return False
+    width = len(fit.coef) - len(start.coef)
+    chance = width + 2 * extra * math.log(problem.charge.candidates / extra)
+    return deviance(start) - deviance(fit) < chance
 
 
 def _held_out(

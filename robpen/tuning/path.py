@@ -24,6 +24,8 @@ _SURPLUS = 8
 # A bounded penalty may never empty the model from a start with huge coefficients.
 _MOST_STEPS = 80
 _MOST_HALVINGS, _BISECTIONS = 20, 3
+# With this many rows for each column, no model on the path overfits.
+_TALL = 10
 
 
 @dataclass(frozen=True)
@@ -90,13 +92,21 @@ class Path:
         problem, rows = self.problem, self.problem.objective.rows
         if self.criterion == "ebic":
             return problem.robust_ebic if fit is problem.robust else problem.ebic(fit)
-        size, groups = problem.size(fit), problem.columns.groups
+        size = problem.size(fit)
         if 2 * size >= rows.n:
             return np.inf
         linear = problem.objective.loss.family.linear
         lack = 2 * math.log(fit.scale) if linear else problem.objective.deviance(fit) / rows.n
+        return lack + self._column_charge * size
+
+    @cached_property
+    def _column_charge(self) -> float:
+        """What the criterion charges for one column."""
+        groups, n = self.problem.columns.groups, self.problem.objective.rows.n
+        if self.criterion == "ebic":
+            return self.problem.charge.plain(1, 1)
         columns = max(int(groups.sizes[groups.free].sum()), 2)
-        return lack + math.log(math.log(max(rows.n, 3))) * math.log(columns) * size / rows.n
+        return math.log(math.log(max(n, 3))) * math.log(columns) / n
 
     def visit(self, lam: float) -> Step:
         """Solve and score at ``lam``, unless that has been done."""
@@ -151,15 +161,19 @@ class Path:
     def walk(self, everything: bool = False) -> None:
         """Step away from the anchor in both directions, as far as a step could still win."""
         problem = self.problem
-        brief = not everything and self.criterion == "ebic" and problem.origin is problem.robust
+        brief, groups = not everything, problem.columns.groups
+        # The start was chosen by the extended BIC, so only on that criterion is it a benchmark.
+        trusted = brief and self.criterion == "ebic" and problem.origin is problem.robust
+        # Other criteria may fall again among large models, unless rows far outnumber columns.
+        brief &= trusted or _TALL * len(groups.order) <= problem.objective.rows.n
         step = self.visit(self.grid.anchor)
         for lam, _ in zip(self.grid.upward(), range(_MOST_STEPS), strict=False):
-            if not step.size or (brief and (self.attained() or self._hopeless(step, -1))):
+            if not step.size or (trusted and self.attained()) or (brief and self._hopeless(step, -1)):
                 break
             step = self.visit(lam)
         step = self.steps[self.grid.anchor]
         # The start passes over separated fits, which only the path can bring to light.
-        settled = not problem.objective.loss.family.discrete
+        settled = trusted and not problem.objective.loss.family.discrete
         for lam in self.grid.downward():
             done = (settled and self.attained()) or self._hopeless(step, 1)
             if (brief and done) or self._exhausted(step):
@@ -179,7 +193,7 @@ class Path:
     def _hopeless(self, step: Step, growth: int) -> bool:
         """Whether ``step`` is far behind, with further ones only larger (1) or smaller (-1)."""
         best, start = self.best(), self.problem.robust
-        if best is None or step.score <= best.score + _BEHIND * self.problem.charge.plain(1, 1):
+        if best is None or step.score <= best.score + _BEHIND * self._column_charge:
             return False
         complete = bool(np.isin(start.groups, step.groups).all())
         if not self.refit and growth > 0:

@@ -1,0 +1,49 @@
+"""Robust correlations by bivariate winsorization (Khan, Van Aelst and Zamar, 2007)."""
+
+import math
+
+import numpy as np
+
+from robpen.arrays import Array, compiled
+
+# The cut-offs of the univariate and of the bivariate winsorization, as in the source. The second
+# is the 95% point of the chi-square distribution on two degrees of freedom.
+_CLIP, _ELLIPSE = 2.0, -2 * math.log(0.05)
+
+
+@compiled
+def _correlation(a: Array, b: Array) -> float:
+    n, sa, sb, aa, ab, bb = len(a), 0.0, 0.0, 0.0, 0.0, 0.0
+    for i in range(n):
+        sa, sb = sa + a[i], sb + b[i]
+        aa, ab, bb = aa + a[i] * a[i], ab + a[i] * b[i], bb + b[i] * b[i]
+    return (ab - sa * sb / n) / math.sqrt(abs((aa - sa * sa / n) * (bb - sb * sb / n)) + 1e-300)
+
+
+@compiled
+def winsorized_correlations(Z: Array, v: Array) -> Array:
+    """The correlation of each robustly standardized row of ``Z`` with ``v``.
+
+    Points are first pulled into squares, smaller in the two quadrants that hold fewer of them,
+    and then onto the tolerance ellipse of the correlation that this gives.
+    """
+    n = len(v)
+    found, a, b = np.empty(len(Z)), np.empty(n), np.empty(n)
+    for j in range(len(Z)):
+        z, positive, negative = Z[j], 0, 0
+        for i in range(n):
+            positive += z[i] * v[i] > 0
+            negative += z[i] * v[i] < 0
+        major, fewer = (1.0, negative) if positive >= negative else (-1.0, positive)
+        smaller = _CLIP * math.sqrt(fewer / (n - fewer))
+        for i in range(n):
+            limit = smaller if major * z[i] * v[i] < 0 else _CLIP
+            a[i], b[i] = min(max(z[i], -limit), limit), min(max(v[i], -limit), limit)
+        first = _correlation(a, b)
+        edge = _ELLIPSE * max(1 - first * first, 1e-12)
+        for i in range(n):
+            distance = z[i] * z[i] - 2 * first * z[i] * v[i] + v[i] * v[i]
+            pull = math.sqrt(edge / max(distance, edge))
+            a[i], b[i] = pull * z[i], pull * v[i]
+        found[j] = _correlation(a, b)
+    return found
