@@ -13,7 +13,7 @@ from robpen.model import PenalizedModel
 
 # At 0.3 the linear model is 92% efficient and resists a third of the rows being wrong. A wrong
 # label is less of a surprise than a wrong number, so it takes more to set one aside.
-ALPHA, BINOMIAL_ALPHA = 0.3, 0.8
+ALPHA, BINOMIAL_ALPHA = 0.3, 0.7
 
 
 class _PowerModel(PenalizedModel):
@@ -42,7 +42,7 @@ class DPD(_PowerModel):
         The response and the predictors.
     alpha : float or "auto"
         Robustness: 0 is maximum likelihood, and more resists outliers better at some cost in
-        efficiency. The default is 0.3, or 0.8 for the binomial family. It is not the penalty level.
+        efficiency. The default is 0.3, or 0.7 for the binomial family. It is not the penalty level.
     **arguments
         Those of :class:`robpen.PenalizedModel`.
 

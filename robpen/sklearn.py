@@ -69,8 +69,9 @@ class _Estimator(BaseEstimator):
             freq_weights=None if sample_weight is None else np.asarray(sample_weight),
             **(family | (self.model_params or {})),
         )
-        tuning = ("criterion", "refit", "cv", "n_jobs", "random_state")
-        self.results_ = model.fit(self.lam, progress=False, **{k: getattr(self, k) for k in tuning})
+        criterion = "cv" if self.criterion is None and self.cv is not None else self.criterion
+        tuning = {name: getattr(self, name) for name in ("refit", "cv", "n_jobs", "random_state")}
+        self.results_ = model.fit(self.lam, criterion=criterion, progress=False, **tuning)
         params, ones = self.results_.params.to_numpy(), model.design.ones
         intercept, coef = float(params[: model.k_constant].sum()), params[model.k_constant :].copy()
         if ones is None:
@@ -97,7 +98,7 @@ class DPDRegressor(RegressorMixin, _Estimator):
     penalty, standardize
         As in :class:`robpen.PenalizedModel`.
     lam, criterion, refit, cv, n_jobs, random_state
-        As in :meth:`robpen.PenalizedModel.fit`.
+        As in :meth:`robpen.PenalizedModel.fit`. Giving ``cv`` makes ``"cv"`` the default criterion.
     fit_intercept : bool
         Whether to fit an intercept.
     model_params : dict, optional

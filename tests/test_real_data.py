@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from conftest import REAL_DATA
 from numpy.testing import assert_allclose
@@ -108,7 +109,7 @@ def test_topgear_from_the_file(real_data):
 @pytest.mark.filterwarnings("ignore::robpen.exceptions.SeparationWarning")
 def test_colon_fits_at_defaults(real_data):
     data = real_data("colon.csv.gz")
-    data = np.log(data.drop(columns="Y")).assign(Y=data.Y)
+    data = pd.concat([data.Y, np.log(data.drop(columns="Y"))], axis=1)
     results = robpen.dpd("Y ~ .", data, family="binomial").fit()
     assert len(results.support)
     assert np.isfinite(results.bse).all() or "Separation" in str(results.summary())

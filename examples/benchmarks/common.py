@@ -16,7 +16,7 @@ from joblib import Parallel, delayed
 from scipy import stats
 from tqdm.auto import tqdm
 
-from robpen.datasets import Sample
+from robpen.datasets import Sample, simulate
 from robpen.exceptions import RobpenWarning
 
 
@@ -37,11 +37,19 @@ def run(description: str, parts: dict[str, Callable[..., Any]], samples: int = 2
 
 def replicate(one: Callable[..., dict], options: argparse.Namespace, *setting: Any) -> pd.DataFrame:
     """``one(rng, *setting)`` on fresh samples. Equal seeds give every method the same ones."""
-    seeds = np.random.SeedSequence(options.seed).spawn(options.samples)
     rows = Parallel(options.jobs, return_as="generator")(
-        delayed(quietly)(one, np.random.default_rng(seed), *setting) for seed in seeds
+        delayed(quietly)(one, rng, *setting) for rng in _generators(options)
     )
-    return pd.DataFrame(tqdm(rows, total=len(seeds), leave=False, delay=2, disable=None))
+    return pd.DataFrame(tqdm(rows, total=options.samples, leave=False, delay=2, disable=None))
+
+
+def redraw(options: argparse.Namespace, scenario: str, **arguments: Any) -> list[Sample]:
+    """The samples that ``replicate`` draws, for the peers in R."""
+    return [simulate(scenario, random_state=rng, **arguments) for rng in _generators(options)]
+
+
+def _generators(options: argparse.Namespace) -> list[np.random.Generator]:
+    return np.random.default_rng(options.seed).spawn(options.samples)
 
 
 def quietly(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -82,12 +82,15 @@ def read_rows(design: Design, family: Family, robust: bool) -> Rows:
     if family.linear and not 1 / _LARGEST < rows.location[1] < _LARGEST:
         refuse(size == size.max(), "and its spread is too extreme to square: change its units")
     counted = rows.freq > 0
-    if family.discrete and not rows.y[counted].any():
+    if isinstance(family, Binomial):
+        for kind, value in (("failures", 0), ("successes", trials_of(rows))):
+            if np.all((rows.y == value)[counted]):
+                raise ValueError(
+                    f"The response {design.endog_name!r} has only {kind}: with one class there is "
+                    "nothing to fit."
+                )
+    elif family.discrete and not rows.y[counted].any():
         raise ValueError(
             f"The response {design.endog_name!r} is 0 in every row: there is nothing to fit."
-        )
-    if isinstance(family, Binomial) and np.all((rows.y == trials_of(rows))[counted]):
-        raise ValueError(
-            f"The response {design.endog_name!r} has only successes: there is nothing to fit."
         )
     return rows

@@ -189,7 +189,9 @@ def _finish(
     if weights is not None:
         refuse_rows(weights < 0, weights, rows, "freq_weights must be 0 or more")
         if not weights.any():
-            raise ValueError("freq_weights is 0 in every complete row, so there is nothing to fit.")
+            raise ValueError(
+                "freq_weights is zero in every complete row, so there is nothing to fit."
+            )
     return Design(
         endog=response.endog,
         trials=response.trials,

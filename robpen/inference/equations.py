@@ -110,7 +110,7 @@ class Equations:
     @cached_property
     def _divisor(self) -> tuple[float, float]:
         rows = self.objective.rows
-        return self.fit.terms.divisor(rows), mean(self.fit.terms.bottom, rows)
+        return self.fit.terms.divisor(rows), max(mean(self.fit.terms.bottom, rows), 1e-300)
 
     def jacobian(self, model_based: bool = False, divisor_moves: bool = True) -> Array:
         """Minus the derivative of the summed estimating functions: Psi_n."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robpen.arrays import Array, Index, Mask
+from robpen.arrays import HUGE, Array, Index, Mask
 from robpen.families import Binomial, Rows
 from robpen.inference.sandwich import Sandwich
 from robpen.losses import Loss
@@ -39,10 +39,10 @@ def typical_rows(rows: Rows, fit: Fit, count: int) -> tuple[Rows, Array]:
 def _probes(loss: Loss, row: Rows, eta: float, scale: float) -> Rows:
     """One row, repeated with responses that cover the family's range."""
     family = loss.family
-    mean = family.mean(np.array([eta]))
     if family.linear:
         y = eta + scale * _PROBES
     else:
+        mean = family.mean(np.array([eta])).clip(1 / HUGE, HUGE)
         trials = 1.0 if row.trials is None else row.trials[0]
         variation = min(np.sqrt(family.variance(mean, scale)[0] / trials) / mean[0], 1.0)
         y = trials * mean * np.exp(np.clip(variation * _PROBES, -40, 40))

@@ -15,7 +15,8 @@ from robpen.solver.shrinkage import Shrinkage
 #: Steps are measured as the root mean square change in eta, in units of sigma where it has units.
 TIGHT, LOOSE = 1e-10, 1e-4
 MAX_STEPS = 500
-# Where eta has no units, a row that moves farther than this outruns the quadratic approximation.
+# Where eta has no units, or the density a kink, a row that moves farther than this outruns the
+# quadratic approximation.
 _TRUST = 3.0
 # Steps along which the loss has this little curvature head for infinite coefficients.
 _FLAT = 1e-8
@@ -60,7 +61,9 @@ def descend(
         if count == steps:
             break
         sound, weights = coef, terms.weight * rows.share
-        gram = (Z * weights) @ Z.T
+        # BLAS forms only half of a matrix times its own transpose.
+        rooted = Z * np.sqrt(weights)
+        gram = rooted @ rooted.T
         if shrinkage is not None or quadratic is not None:
             divisor = terms.divisor(rows)
             gram, gradient = gram / divisor, gradient / divisor
@@ -84,18 +87,13 @@ def descend(
                 # At the kink, even so short a step changes a row's score: to its subgradient.
                 terms = terms._replace(score=terms.score - terms.weight * moved)
             break
-        reach = 1.0
-        if not family.linear:
-            if (
-                quadratic is None
-                and length > 1e-3
-                and bend < _FLAT * length**2 * terms.divisor(rows)
-            ):
-                status = Status.SEPARATED
-                break
-            reach = _TRUST / max(largest, _TRUST)
+        bounded = family.linear or quadratic is not None
+        if not bounded and length > 1e-3 and bend < _FLAT * length**2 * terms.divisor(rows):
+            status = Status.SEPARATED
+            break
+        reach = 1.0 if family.linear and family.smooth else _TRUST / max(largest, _TRUST)
         if small or not family.smooth:
-            coef, scale = target, new_scale
+            coef, scale = target - (1 - reach) * (target - coef), new_scale
             continue
         point, goal = np.empty((2, k + 1))
         point[:k], point[k], goal[:k], goal[k] = (
@@ -138,7 +136,7 @@ def _shrink(gram: Array, gradient: Array, coef: Array, shrinkage: Shrinkage) -> 
         before, slopes = slopes, shrinkage.slopes(coef)
         change = np.abs(slopes - before).sum()
         first = first or change
-        if change <= 0.1 * first:
+        if change <= 0.3 * first:
             break
     return coef
 
@@ -160,7 +158,7 @@ def _next_scale(
     if robust:
         floor = max(floor, family.supported_scale(rows, eta, fitted, new))
     if new < floor and floor > 1.001 * low:
-        return floor, Status.COLLAPSED
+        return min(floor, high), Status.COLLAPSED
     if new <= low:
         return low, Status.EXACT if family.name != "negative_binomial" else Status.CONVERGED
     return min(new, high), Status.CONVERGED

@@ -216,10 +216,10 @@ class Problem:
             self._refits = dict(list(self._refits.items())[-3:]) | {key: fit}
         return self._refits[key]
 
-    def settle_start(self) -> None:
+    def settle_start(self, tolerance: float) -> None:
         """Move the start, which was found with a stand-in, to the minimum of the loss itself."""
         start = self.robust
-        settled = self._descend(start.groups, start.coef, start.scale, None, 0.0, TIGHT)
+        settled = self._descend(start.groups, start.coef, start.scale, None, 0.0, tolerance)
         self.robust = self.origin = settled
 
     def _project(self, chosen: Index) -> tuple[Array, float]:

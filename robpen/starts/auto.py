@@ -12,7 +12,7 @@ from robpen.design.groups import Groups
 from robpen.families import LocationScale, Rows
 from robpen.losses import DensityPower, Loss
 from robpen.solver.charge import Charge
-from robpen.solver.descent import descend
+from robpen.solver.descent import TIGHT, descend
 from robpen.solver.objective import Fit, Objective, Status
 from robpen.starts.fixed_support import FEW_COLUMNS, most_resistant
 from robpen.starts.lenient import lenient_views
@@ -45,7 +45,9 @@ def plain_loss(loss: Loss) -> DensityPower:
     return DensityPower(LocationScale() if loss.family.linear else loss.family, loss.robustness)
 
 
-def robust_start(X: Any, groups: Groups, loss: Loss, rows: Rows, seed: int) -> Start:
+def robust_start(
+    X: Any, groups: Groups, loss: Loss, rows: Rows, seed: int, tolerance: float = TIGHT
+) -> Start:
     """A sparse fit in the basin of the minimum that describes the bulk of the rows."""
     rng = np.random.default_rng(seed)
     objective = Objective(plain_loss(loss), rows)
@@ -54,7 +56,7 @@ def robust_start(X: Any, groups: Groups, loss: Loss, rows: Rows, seed: int) -> S
     if groups.sizes[groups.free].sum() <= width:
         ids = np.union1d(groups.forced, np.flatnonzero(groups.free))
         search = Search(Pool.of(X, groups, ids), objective, charge)
-        return finish(search, _best(search, rng, []))
+        return finish(search, _best(search, rng, []), tolerance)
 
     screen = Screen(X, groups, rows.share, rng)
     search = Search(Pool.of(X, groups, groups.forced), objective, charge)
@@ -73,14 +75,15 @@ def robust_start(X: Any, groups: Groups, loss: Loss, rows: Rows, seed: int) -> S
             fit = search.refine(fit)
         if np.array_equal(support, ids[fit.groups]):
             break
-    return finish(search, fit)
+    return finish(search, fit, tolerance)
 
 
-def finish(search: Search, fit: Fit) -> Start:
+def finish(search: Search, fit: Fit, tolerance: float = TIGHT) -> Start:
     """A search's result as a start. It is solved in full, so that no trace of the route remains."""
     pool = search.pool
     if fit.status is not Status.SEPARATED:
-        fit = descend(search.objective, pool.block(fit.groups), fit.groups, fit.coef, fit.scale)
+        Z = pool.block(fit.groups)
+        fit = descend(search.objective, Z, fit.groups, fit.coef, fit.scale, tolerance=tolerance)
     return Start(pool.ids[fit.groups], fit.eta, fit.scale)
 
 

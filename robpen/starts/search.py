@@ -222,9 +222,8 @@ class Search:
                 if np.array_equal(end[1].groups, fit.groups) and abs(end[0] - best) < _SAME:
                     return end
             ladder, scores, level = self._proposal(fit, 1.0)
-            close = np.argsort(scores)[:3]
             before = best
-            for number in close[scores[close] <= scores.min() + _CLOSE * self.charge.plain(1, 1)]:
+            for number in self._promising(fit, ladder, scores):
                 key = ladder.rung(number)[0].tobytes()
                 if key not in tried:
                     tried.add(key)
@@ -234,6 +233,16 @@ class Search:
             if best == before:
                 break
         return best, fit
+
+    def _promising(self, fit: Fit, ladder: Ladder, scores: Array) -> Index:
+        """The rungs that are worth an exact refit."""
+        close = np.argsort(scores)[:3]
+        close = close[scores[close] <= scores.min() + _CLOSE * self.charge.plain(1, 1)]
+        if self.linear:
+            return close
+        # Least squares overrates a column that makes discarded rows of the awkward ones.
+        count = np.count_nonzero(self.pool.groups.free[fit.groups])
+        return np.r_[close, np.flatnonzero(ladder.count == count - 1)]
 
     def refine(self, fit: Fit) -> Fit:
         """The best fit that local moves reach."""

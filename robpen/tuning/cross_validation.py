@@ -10,7 +10,7 @@ from robpen.arrays import HUGE, Array, Index, Mask
 from robpen.design.columns import raw_block
 from robpen.losses import DensityPower
 from robpen.penalties import Penalty
-from robpen.solver.objective import Fit, Status
+from robpen.solver.objective import Fit, Objective, Status
 from robpen.solver.problem import Problem
 from robpen.solver.specification import Specification
 from robpen.tuning.grid import Grid
@@ -22,8 +22,8 @@ Split = tuple[Index, Index]
 # A fold's fits are solved to this share of a coefficient's standard error, and at least to the
 # second figure: held-out scores are far noisier than that.
 _TOLERANCE, _ROUGHEST = 0.25, 2.5e-2
-# Refits stop once this many columns, or as many as the start has, gain no more than noise would.
-_IDLE = 5
+# Refits stop once this many columns, or half as many as the start has, gain no more than noise would.
+_IDLE = 4
 # The curve is flat around its minimum, so values of lambda may be this far apart: twice as far for
 # ridge, which has no columns to add.
 _RATIO = 1.33
@@ -49,9 +49,11 @@ class Curve:
     def choose(self, one_error: bool) -> int:
         """The position of the best lambda, or of the largest within a standard error of it."""
         score = np.where(self.eligible, self.score, np.inf)
+        best = int(score.argmin())
+        if one_error:
+            best = int(np.argmax(score <= score[best] + self.error[best]))
         # Refits on one support score alike; the last of them has the least shrinkage behind it.
-        best = int(np.flatnonzero(score <= score.min() + 1e-9 * self.error)[-1])
-        return int(np.argmax(score <= score[best] + self.error[best])) if one_error else best
+        return int(np.flatnonzero(np.abs(score - score[best]) <= 1e-9 * self.error[best])[-1])
 
 
 def folds(
@@ -121,6 +123,12 @@ def _automatic(grid: Grid, stride: int) -> Array:
     return grid.anchor * np.r_[upper, _RATIO ** -np.arange(0.0, _MOST_BELOW, stride)]
 
 
+def _tolerance(objective: Objective | Specification) -> float:
+    # Outside the linear model, steps are not in units of the noise, which may be much smaller.
+    share = _TOLERANCE if objective.loss.family.linear else _TOLERANCE / 5
+    return min(share / math.sqrt(objective.rows.n), _ROUGHEST)
+
+
 def _trace(
     problem: Problem, penalty: Penalty, lams: Array, refit: bool, stop: bool = False
 ) -> Iterator[tuple[float, Fit, Fit]]:
@@ -130,12 +138,14 @@ def _trace(
     """
     grid = Grid.of(problem, penalty)
     above = lams > grid.anchor * 1.001
-    tolerance = min(_TOLERANCE / math.sqrt(problem.objective.rows.n), _ROUGHEST)
+    tolerance = _tolerance(problem.objective)
     for side, falling in ((np.sort(lams[~above])[::-1], True), (np.sort(lams[above]), False)):
         solution = None
         for lam in side.tolist():
             if solution is None or solution.status is not Status.SEPARATED:
-                reported = solution = problem.solve(penalty, lam, solution, tolerance)
+                # Above the anchor, a still rougher solution shows the support for a refit.
+                rough = min(tolerance * max(refit * lam / grid.anchor, 1.0) ** 2, 4 * _ROUGHEST)
+                reported = solution = problem.solve(penalty, lam, solution, rough)
                 if refit and not problem.crowded(solution):
                     reported = problem.refit(solution.groups, tolerance)
             yield lam, solution, reported
@@ -166,11 +176,12 @@ def _fits_noise(problem: Problem, fit: Fit) -> bool:
     """Whether many columns beyond the start's gain no more than the best of pure noise would."""
     start, deviance = problem.robust, problem.objective.deviance
     extra = len(fit.groups) - len(start.groups)
-    if extra < max(_IDLE, len(start.groups)):
+    if extra < max(_IDLE, len(start.groups) / 2):
         return False
     width = len(fit.coef) - len(start.coef)
     chance = width + 2 * extra * math.log(problem.charge.candidates / extra)
-    return deviance(start) - deviance(fit) < chance
+    room = 1 - 2 * len(fit.coef) / problem.objective.rows.n
+    return (deviance(start) - deviance(fit)) * room < chance
 
 
 def _held_out(
@@ -184,7 +195,7 @@ def _held_out(
 ) -> Array:
     """The linear predictor on a fold's test rows, one row for each lambda."""
     train, test = split
-    problem = prepare(spec.on_rows(train), start, seed)
+    problem = prepare(spec.on_rows(train), start, seed, _tolerance(spec))
     columns = problem.columns
     fits = {lam: (fit.groups, fit.coef) for lam, _, fit in _trace(problem, penalty, lams, refit)}
     used = np.unique(np.concatenate([groups for groups, _ in fits.values()]))

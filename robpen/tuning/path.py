@@ -168,7 +168,11 @@ class Path:
         brief &= trusted or _TALL * len(groups.order) <= problem.objective.rows.n
         step = self.visit(self.grid.anchor)
         for lam, _ in zip(self.grid.upward(), range(_MOST_STEPS), strict=False):
-            if not step.size or (trusted and self.attained()) or (brief and self._hopeless(step, -1)):
+            if (
+                not step.size
+                or (trusted and self.attained())
+                or (brief and self._hopeless(step, -1))
+            ):
                 break
             step = self.visit(lam)
         step = self.steps[self.grid.anchor]

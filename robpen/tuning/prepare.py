@@ -7,7 +7,7 @@ import numpy as np
 
 from robpen.arrays import Array, median
 from robpen.design.columns import Columns, raw_block
-from robpen.solver.descent import descend
+from robpen.solver.descent import TIGHT, descend
 from robpen.solver.objective import Fit, Objective, Status
 from robpen.solver.problem import FLOOR, Problem
 from robpen.solver.specification import Specification
@@ -26,14 +26,16 @@ _GROSS = 50.0
 StartChoice = Literal["auto", "rlars"] | Array
 
 
-def prepare(spec: Specification, start: StartChoice, seed: int) -> Problem:
+def prepare(
+    spec: Specification, start: StartChoice, seed: int, tolerance: float = TIGHT
+) -> Problem:
     """Find the robust start and standardize by it. Solutions set out from ``start``."""
     rows = spec.rows
     forced = spec.groups.forced
     if spec.loss.robustness and not spec.loss.family.linear and len(forced) > spec.groups.intercept:
         gross = (np.abs(Pool.of(spec.X, spec.groups, forced).Z) > _GROSS).any(axis=0)
         rows = replace(rows, gross=np.asarray(gross) if gross.any() else None)
-    robust = robust_start(spec.X, spec.groups, spec.loss, rows, seed)
+    robust = robust_start(spec.X, spec.groups, spec.loss, rows, seed, tolerance)
     objective = Objective(spec.loss.calibrated(robust.scale), rows)
     plain = plain_loss(spec.loss)
     weights = rows.freq * plain.terms(rows, robust.eta, robust.scale).kept
@@ -52,7 +54,7 @@ def prepare(spec: Specification, start: StartChoice, seed: int) -> Problem:
 
     placed = _place(objective, columns, robust)
     problem = Problem(objective, columns, placed, placed, floor, spec.max_steps)
-    problem.settle_start()
+    problem.settle_start(tolerance)
     if isinstance(start, np.ndarray):
         groups = columns.groups
         given = (groups.norms(start[groups.order]) > 0) & groups.free
