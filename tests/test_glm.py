@@ -219,3 +219,10 @@ def test_a_response_out_of_range_names_its_row(family, value):
 def test_an_unsupported_link_is_refused():
     with pytest.raises(ValueError, match="takes the link log, not inversepower"):
         robpen.DPD(*draw("gamma"), family=sm.families.Gamma())
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_logistic_fit_keeps_no_noise_column_that_only_explains_awkward_rows(seed):
+    sample = simulate("logit-clean", random_state=seed)
+    results = robpen.DPD(sample.y, sample.X, family="binomial").fit()
+    assert results.support.tolist() == ["x1", "x2", "x4", "x7", "x11"]

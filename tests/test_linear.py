@@ -348,3 +348,21 @@ def test_an_unfinished_fit_says_so_and_fails_the_check():
     assert "did not converge" in str(results.summary())
     assert not results.check_optimality()
     assert "FAILS" in str(results.check_optimality())
+
+
+def test_thirty_true_columns_do_not_hide_the_outliers():
+    rng = np.random.default_rng(1)
+    coef = np.zeros(500)
+    coef[rng.choice(500, 30, replace=False)] = rng.choice([-1.2, 1.2], 30)
+    sample = simulate("B-y", 200, coef=coef, random_state=rng)
+    results = robpen.DPD(sample.y, sample.X).fit()
+    assert np.flatnonzero(results.params.to_numpy()[1:]).tolist() == sample.support.tolist()
+
+
+def test_columns_with_few_nonzeros_are_found_among_gross_outliers():
+    rng = np.random.default_rng(3)
+    cells = tuple(rng.integers([[5000], [20_000]], size=(2, 400_000)))
+    X = sparse.csc_array((rng.standard_normal(400_000), cells), (5000, 20_000))
+    y = X[:, :5] @ np.full(5, 2.0) + 0.5 * rng.standard_normal(5000)
+    y[::10] += 20
+    assert robpen.DPD(y, X).fit().support.tolist() == ["x1", "x2", "x3", "x4", "x5"]

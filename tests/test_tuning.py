@@ -182,3 +182,11 @@ def test_debiasing_removes_the_bias_from_a_missed_neighbour():
 def test_debiasing_a_constant_is_refused():
     with pytest.raises(ValueError, match="'c' is constant"):
         robpen.dpd("y ~ .", base().assign(c=1.0)).fit().debias("c")
+
+
+def test_a_collapsed_refit_does_not_win_cross_validation_by_chance():
+    sample = simulate("B-y", random_state=0)
+    lams = [0.21, 0.147, 0.11, 0.083, 0.062, 0.05]
+    table = robpen.DPD(sample.y, sample.X).fit(lams, criterion="cv").path.table
+    assert table.status.iloc[-1] == "collapsed"
+    assert table.status[table.chosen].item() == "converged"

@@ -15,6 +15,8 @@ from robpen.starts.search import Search
 _DISCOUNT = 0.55
 # Normal columns have a smaller share of suspect cells than this.
 _HEAVY_TAILED = 0.002
+# The deep search grows between these sizes, and to this share of the rows at most.
+_SMALLEST, _LARGEST, _DEEPEST = 8, 60, 0.2
 
 
 def rough_fits(search: Search) -> Iterator[Fit]:
@@ -82,4 +84,12 @@ def _linear_fits(search: Search, trimmed: Pool) -> Iterator[Fit]:
         fit = first
         for steps in (0, 0, 3):
             fit = middling.select(fit, _DISCOUNT, side=lean, steps=steps)
+        yield _rounds(middling, fit, 1)
+
+    # Many true columns can hide the outliers, and each other, until nearly all of them are in.
+    most = int(min(_DEEPEST * len(rows.y), len(search.pool.groups) / 2, _LARGEST))
+    if search.linear and most > _SMALLEST:
+        fit = empty
+        for size in [*np.geomspace(_SMALLEST, most, 4).astype(int), most, most]:
+            fit = middling.select(fit, size=size, steps=2)
         yield _rounds(middling, fit, 1)

@@ -119,4 +119,9 @@ def notes(results: Results) -> Iterator[str]:
                 terms[columns] = term
         dropped = ", ".join(dict.fromkeys(np.delete(terms, results._slopes)))
         yield f"Dropped: {dropped}. Keep a term with unpenalized=[...], or all with penalty=None."
+    elif penalty is not None and not results.df_model and len(design.names) > _FEW_COLUMNS:
+        yield (
+            "No column was selected. If many matter, each a little, predict with "
+            "penalty='elastic_net' and fit(criterion='cv', refit=False)."
+        )
     yield from patterns.findings(results)

@@ -22,7 +22,7 @@ Split = tuple[Index, Index]
 # A fold's fits are solved to this share of a coefficient's standard error, and at least to the
 # second figure: held-out scores are far noisier than that.
 _TOLERANCE, _ROUGHEST = 0.25, 2.5e-2
-# Refits stop once this many columns, or half as many as the start has, gain no more than noise would.
+# Refits stop once this many more columns, or half the start's, gain no more than noise would.
 _IDLE = 4
 # The curve is flat around its minimum, so values of lambda may be this far apart: twice as far for
 # ridge, which has no columns to add.
@@ -82,11 +82,11 @@ def cross_validate(
     workers: Workers,
 ) -> Curve:
     """Score a path. Each fold finds its own start, scaling and adaptive weights."""
+    automatic = lams is None
     if lams is None:
         lams = _automatic(Grid.of(problem, penalty), 1 + (penalty.ridge == 1))
-    lams, solutions, reported = zip(*_trace(problem, penalty, lams, refit, True), strict=True)  # type: ignore[assignment]
-    order = np.argsort(lams)[::-1]
-    lams = np.array(lams)[order]
+    steps = sorted(_trace(problem, penalty, lams, refit, automatic), key=lambda step: -step[0])
+    lams = np.array([lam for lam, _, _ in steps])
     tasks = [(spec, penalty, lams, refit, split, start, seed) for split in splits]
     etas = workers.map(_held_out, tasks, "cross-validation")
 
@@ -103,11 +103,11 @@ def cross_validate(
     regular = weights * np.minimum(10 * robust.terms.kept, 1.0) + 1e-300
     deviations = scores - (scores @ regular / regular.sum())[:, None]
     error = np.sqrt(deviations**2 @ regular) / weights.sum()
-    statuses = [reported[i].status for i in order]
+    statuses = [reported.status for _, _, reported in steps]
     # A shrunken fit may be dense enough to rest on sigma's floor, and still predict best.
     barred = {Status.SEPARATED} | ({Status.COLLAPSED} if _unshrunk(penalty, refit) else set())
     eligible = np.array([status not in barred for status in statuses])
-    score, solutions = scores @ weights / weights.sum(), [solutions[i] for i in order]
+    score, solutions = scores @ weights / weights.sum(), [solution for _, solution, _ in steps]
     return Curve(lams, score, error, solutions, statuses, eligible | ~eligible.any())
 
 

@@ -165,7 +165,7 @@ class Path:
         # The start was chosen by the extended BIC, so only on that criterion is it a benchmark.
         trusted = brief and self.criterion == "ebic" and problem.origin is problem.robust
         # Other criteria may fall again among large models, unless rows far outnumber columns.
-        brief &= trusted or _TALL * len(groups.order) <= problem.objective.rows.n
+        brief &= self.criterion == "ebic" or _TALL * len(groups.order) <= problem.objective.rows.n
         step = self.visit(self.grid.anchor)
         for lam, _ in zip(self.grid.upward(), range(_MOST_STEPS), strict=False):
             if (

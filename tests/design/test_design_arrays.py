@@ -125,7 +125,7 @@ def test_the_per_row_arrays_are_private():
         ({"exog": [[1, 2], [3]]}, "same length"),
         ({"exog": X.astype(str)}, "numbers as text"),
         ({"freq_weights": Y - 1}, "freq_weights.*-1 in row 0"),
-        ({"freq_weights": 0 * Y}, "freq_weights is 0"),
+        ({"freq_weights": 0 * Y}, "freq_weights is zero"),
         ({"freq_weights": "w"}, "freq_weights"),
         ({"exposure": Y}, "exposure must be positive.*row 0"),
         ({"offset": Y[:3]}, "offset has 3 values"),
