@@ -55,7 +55,7 @@ def alpha(options: Namespace) -> pd.DataFrame:
     table = {
         f"{scenario}, alpha = {value}": figures(replicate(one, options, scenario, value))
         for scenario in ("logit-clean", "logit-flip")
-        for value in (0.5, 0.65, 0.8, 1)
+        for value in (0.5, 0.7, 1)
     }
     return pd.DataFrame(table).T
 

@@ -72,9 +72,11 @@ def one_clustered(rng: np.random.Generator) -> dict:
     labels = np.arange(300) // 6
     y, X = (rows.y + shared.y[labels]) / 2**0.5, (rows.X + shared.X[labels]) / 2**0.5
     model = robpen.DPD(y, X)
-    clustered = model.fit(cov_type="cluster", cov_kwds={"groups": labels})
+    told = robpen.DPD(y, X, penalty_weights=np.where(rows.coef, 0, np.inf))
+    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": labels}}
     return {
-        "50 clusters: cluster": coverage(clustered, rows),
+        "50 clusters: cluster": coverage(model.fit(**clustered), rows),
+        "50 clusters: cluster, on the true support": coverage(told.fit(**clustered), rows),
         "50 clusters: HC2": coverage(model.fit(), rows),
     }
 

@@ -175,7 +175,7 @@ def variants(options: Namespace) -> pd.DataFrame:
         ("criterion", "hbic"),
         ("criterion", "cv"),
     ]:
-        models[f"{name}={value}"] = (robpen.DPD, {}, {name: value, "progress": False})
+        models[f"{name}={value}"] = (robpen.DPD, {}, {name: value})
     table: dict = {}
     for shape, (n, p) in WIDE_SHAPES.items():
         sample, rng = (
@@ -208,12 +208,12 @@ AFTER_THE_FIT = {
     "predict": lambda results, rows: results.predict(rows),
     "get_influence": lambda results, rows: robpen.results.Influence(results).summary_frame(),
     "debias, one term": lambda results, rows: results.debias("x3"),
-    "multi_split, per split": lambda results, rows: results.multi_split(1),
+    "multi_split, per split": lambda results, rows: results.multi_split(1, progress=False),
 }
 
 
 def _fit(build: Callable[..., Any], arguments: dict, fitting: dict) -> str:
-    return str(build(**arguments).fit(**fitting).summary())
+    return str(build(**arguments).fit(progress=False, **fitting).summary())
 
 
 def _ratios(times: Any, units: Any) -> str:

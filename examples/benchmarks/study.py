@@ -152,4 +152,4 @@ def hard(options: Namespace) -> pd.DataFrame:
 
 if __name__ == "__main__":
     scenarios = [f"{setting}-{kind}" for setting, kind in product("AB", ("clean", "y", "x"))]
-    run(__doc__, {s: partial(papers, s) for s in scenarios} | {"hard": hard}, samples=50)
+    run(__doc__, {s: partial(papers, s) for s in scenarios} | {"hard": hard}, samples=40)
