@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 import robpen
 from robpen.datasets import simulate
 from robpen.exceptions import SeparationWarning
+from robpen.families import NegativeBinomial, Rows
 
 links = sm.families.links
 STATSMODELS = {
@@ -226,3 +227,12 @@ def test_a_logistic_fit_keeps_no_noise_column_that_only_explains_awkward_rows(se
     sample = simulate("logit-clean", random_state=seed)
     results = robpen.DPD(sample.y, sample.X, family="binomial").fit()
     assert results.support.tolist() == ["x1", "x2", "x4", "x7", "x11"]
+
+
+@pytest.mark.parametrize("largest", [30, 3000])
+def test_the_negative_binomial_density_and_tails_equal_scipys(largest):
+    rng = np.random.default_rng(0)
+    y, eta = rng.integers(largest, size=200).astype(float), rng.normal(np.log(largest / 2), 1, 200)
+    family, law = NegativeBinomial(), stats.nbinom(2, 2 / (2 + np.exp(eta)))
+    assert_allclose(family.likelihood(Rows.of(y), eta, 0.5).log_f, law.logpmf(y))
+    assert_allclose(family.tails(Rows.of(y), eta, 0.5), [law.cdf(y), law.sf(y - 1)])

@@ -160,6 +160,10 @@ def test_summary_col_takes_the_selected_view():
     table = summary_col([results.selected, sm.OLS.from_formula("y ~ x1", data).fit()], stars=True)
     assert table.tables[0].loc["x7"].iloc[0] == f"{results.params['x7']:.4f}***"
     assert "x3" not in table.tables[0].index
+    plain = robpen.dpd("y ~ x1", data, alpha=0, penalty=None).fit().selected
+    assert plain.rsquared_adj == pytest.approx(
+        sm.OLS.from_formula("y ~ x1", data).fit().rsquared_adj
+    )
 
 
 def test_clusters_may_be_a_column():

@@ -30,7 +30,7 @@ class Laplace(Density):
     def working(self, z: Array, power: float, memory: dict | None) -> tuple[Array, Array, Any]:
         """A primal-dual Newton step on sqrt(z^2 + width^2).
 
-        Plain reweighting by 1/|z| needs hundreds of steps. Tracking each row's sign as a
+        Plain reweighting by ``1/|z|`` needs hundreds of steps. Tracking each row's sign as a
         variable of its own, the dual, tells the rows that rest on the kink from those that pass.
         """
         if memory is None:

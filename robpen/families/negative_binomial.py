@@ -30,24 +30,27 @@ class NegativeBinomial(Dispersed):
     def likelihood(
         self, rows: Rows, eta: Array, scale: Any, power: float = 1.0, memory: dict | None = None
     ) -> Likelihood:
-        return self._at(np.minimum(rows.y, counts.LARGEST_COUNT), bounded_mean(eta), 1 / scale)
+        y, size = np.minimum(rows.y, counts.LARGEST_COUNT), 1 / scale
+        if 2 * y.max() < len(y):
+            # Special functions are slow, and many rows share few counts.
+            at = y.astype(np.intp)
+            ways, gain = (part[at] for part in _by_count(np.arange(y.max() + 1), size))
+        else:
+            ways, gain = _by_count(y, size)
+        return self._at(y, bounded_mean(eta), size, ways, gain)
 
-    def _at(self, y: Array, mean: Array, size: float) -> Likelihood:
+    def _at(self, y: Array, mean: Array, size: float, ways: Array, gain: Array) -> Likelihood:
         log_share = -np.log1p(mean / size)
-        ways = -special.betaln(y + 1, size) - np.log(y + size)
         log_f = (ways + size * log_share) - y * np.log1p(size / mean)
         e = (y - mean) * (size / (size + mean))
-        if not self.free_scale:
-            return Likelihood(log_f, e)
-        gain = size * (special.digamma(y + size) - special.digamma(size))
-        return Likelihood(log_f, e, (e - gain) - size * log_share)
+        return Likelihood(log_f, e, (e - gain) - size * log_share if self.free_scale else None)
 
     def moments(self, rows: Rows, eta: Array, scale: float, power: float) -> Moments:
         inside = clip(eta, counts.LOWEST, counts.HIGHEST)
         points = counts.lattice(inside.min(), inside.max())
         mean = np.exp(points)
         y, weights = _nodes(mean[-1], 1 / scale)
-        at = self._at(y, mean[:, None], 1 / scale)
+        at = self._at(y, mean[:, None], 1 / scale, *_by_count(y, 1 / scale))
         found = integrate(weights, at.log_f, power, at.e, at.t)
         table = np.array(found[: 6 if self.free_scale else 3])
         table[1:3] /= mean / (1 + mean)
@@ -61,9 +64,9 @@ class NegativeBinomial(Dispersed):
         return mean + scale * mean**2
 
     def tails(self, rows: Rows, eta: Array, scale: Any) -> tuple[Array, Array]:
-        y, share = np.minimum(rows.y, 1e15), 1 / (1 + scale * bounded_mean(eta))
-        above = special.betaincc(1 / scale, np.maximum(y, 1), share)
-        return special.betainc(1 / scale, y + 1, share), np.where(y > 0, above, 1.0)
+        y, odds = np.minimum(rows.y, 1e15), scale * bounded_mean(eta)
+        above = special.betainc(np.maximum(y, 1), 1 / scale, odds / (1 + odds))
+        return special.betainc(1 / scale, y + 1, 1 / (1 + odds)), np.where(y > 0, above, 1.0)
 
     def quantile(self, probability: float, rows: Rows, eta: Array, scale: Any) -> Array:
         return stats.nbinom.ppf(probability, 1 / scale, 1 / (1 + scale * bounded_mean(eta)))
@@ -81,6 +84,12 @@ class NegativeBinomial(Dispersed):
     def scale_range(self, rows: Rows, alpha: float) -> tuple[float, float]:
         # Below 1e-4 the counts are Poisson for all purposes, and the scale's score is rounding.
         return 1e-4, 100.0
+
+
+def _by_count(y: Array, size: float) -> tuple[Array, Array]:
+    """The parts of the log density, and of its score for the size, that are free of the mean."""
+    ways = -special.betaln(y + 1, size) - np.log(y + size)
+    return ways, size * (special.digamma(y + size) - special.digamma(size))
 
 
 def _nodes(mean: float, size: float) -> tuple[Array, Array]:

@@ -26,6 +26,8 @@ class Selected(LikelihoodModelResults):
             super().__init__(model, results._coef, covariance.to_numpy())
         self._results, self.use_t = results, results.use_t
         self.nobs, self.df_model, self.rsquared = results.nobs, results.df_model, results.rsquared
+        rows = results.nobs - results._design.intercept
+        self.rsquared_adj = 1 - (1 - self.rsquared) * rows / max(results.df_resid, 1)
         self.df_resid = results._freedom if self.use_t else results.df_resid
 
     def conf_int(self, alpha: float = 0.05, cols: Any = None) -> pd.DataFrame:

@@ -48,7 +48,11 @@ def plain_loss(loss: Loss) -> DensityPower:
 def robust_start(
     X: Any, groups: Groups, loss: Loss, rows: Rows, seed: int, tolerance: float = TIGHT
 ) -> Start:
-    """A sparse fit in the basin of the minimum that describes the bulk of the rows."""
+    """A sparse fit in the basin of the minimum that describes the bulk of the rows.
+
+    With a loose ``tolerance``, as for a fold, one search that explains a linear response is enough.
+    """
+    enough = 1 if tolerance > TIGHT and loss.family.linear else _ENOUGH
     rng = np.random.default_rng(seed)
     objective = Objective(plain_loss(loss), rows)
     charge = Charge.of(groups, rows.n)
@@ -56,7 +60,7 @@ def robust_start(
     if groups.sizes[groups.free].sum() <= width:
         ids = np.union1d(groups.forced, np.flatnonzero(groups.free))
         search = Search(Pool.of(X, groups, ids), objective, charge)
-        return finish(search, _best(search, rng, []), tolerance)
+        return finish(search, _best(search, rng, [], enough), tolerance)
 
     screen = Screen(X, groups, rows.share, rng)
     search = Search(Pool.of(X, groups, groups.forced), objective, charge)
@@ -70,7 +74,7 @@ def robust_start(
         # A column is scaled alike in every pool, so the coefficients carry over.
         fit = replace(fit, groups=np.searchsorted(ids, support))
         if turn < 2 or len(rows.y) <= _SAMPLE:
-            fit = _best(search, rng, [fit] * (turn > 0))
+            fit = _best(search, rng, [fit] * (turn > 0), enough)
         else:
             fit = search.refine(fit)
         if np.array_equal(support, ids[fit.groups]):
@@ -95,13 +99,13 @@ def _scores(objective: Objective, fit: Fit) -> Array:
     return np.array([fit.terms.score, *(weights * residuals for weights, residuals in views)])
 
 
-def _best(search: Search, rng: np.random.Generator, known: list[Fit]) -> Fit:
+def _best(search: Search, rng: np.random.Generator, known: list[Fit], enough: int) -> Fit:
     """The best end of the searches on a pool, and of the ``known`` fits."""
     rows, groups = search.objective.rows, search.pool.groups
     size = max(_SAMPLE, _SAMPLE_PER_COLUMN * int(groups.sizes[groups.forced].sum()))
     if len(rows.y) > 2 * size:
         found = search.adopt(
-            _best(search.on_rows(np.sort(rng.choice(len(rows.y), size, False))), rng, [])
+            _best(search.on_rows(np.sort(rng.choice(len(rows.y), size, False))), rng, [], enough)
         )
         return search.refine(search.rescue(min([*known, found], key=search.rank)))
     if not groups.free.any():
@@ -112,7 +116,7 @@ def _best(search: Search, rng: np.random.Generator, known: list[Fit]) -> Fit:
     for rough in chain(known, _from_all_columns(search, rng), rough_fits(search)):
         ends.append(search.climb(search.adopt(rough), ends))
         rank, fit = min(ends, key=lambda end: end[0])
-        if _convincing(search, fit, ends):
+        if _convincing(search, fit, ends, enough):
             break
     if rank == np.inf:
         empty = search.empty()
@@ -125,14 +129,14 @@ def _best(search: Search, rng: np.random.Generator, known: list[Fit]) -> Fit:
     return fit
 
 
-def _convincing(search: Search, best: Fit, ends: list[tuple[float, Fit]]) -> bool:
+def _convincing(search: Search, best: Fit, ends: list[tuple[float, Fit]], enough: int) -> bool:
     """Whether further searches are needless: enough agree, on a fit that explains the response.
 
     Searches that hidden outliers have misled can agree too, but they leave a large scale.
     """
     objective = search.objective
     explains = not objective.loss.family.linear or best.scale < _EXPLAINS * objective.spread
-    return explains and sum(fit is best for _, fit in ends) >= _ENOUGH
+    return explains and sum(fit is best for _, fit in ends) >= enough
 
 
 def _from_all_columns(search: Search, rng: np.random.Generator) -> Iterator[Fit]:

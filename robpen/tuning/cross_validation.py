@@ -1,7 +1,6 @@
 """Choosing lambda by how well each fit predicts rows that it has not seen."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,27 +9,14 @@ from robpen.arrays import HUGE, Array, Index, Mask
 from robpen.design.columns import raw_block
 from robpen.losses import DensityPower
 from robpen.penalties import Penalty
-from robpen.solver.objective import Fit, Objective, Status
+from robpen.solver.objective import Fit, Status
 from robpen.solver.problem import Problem
 from robpen.solver.specification import Specification
-from robpen.tuning.grid import Grid
 from robpen.tuning.parallel import Workers
 from robpen.tuning.prepare import StartChoice, prepare
+from robpen.tuning.trace import automatic_lams, is_unshrunk, rough_tolerance, trace
 
 Split = tuple[Index, Index]
-
-# A fold's fits are solved to this share of a coefficient's standard error, and at least to the
-# second figure: held-out scores are far noisier than that.
-_TOLERANCE, _ROUGHEST = 0.25, 2.5e-2
-# Refits stop once this many more columns, or half the start's, gain no more than noise would.
-_IDLE = 4
-# The curve is flat around its minimum, so values of lambda may be this far apart: twice as far for
-# ridge, which has no columns to add.
-_RATIO = 1.33
-_MOST_ABOVE, _MOST_BELOW = 5, 45
-# A shrunken path goes at least this far below its top, and on until the scores have fallen to this
-# share of the start's: the fit then all but interpolates.
-_DEPTH, _INTERPOLATING = 0.01, 0.25
 
 
 @dataclass(frozen=True)
@@ -84,8 +70,8 @@ def cross_validate(
     """Score a path. Each fold finds its own start, scaling and adaptive weights."""
     automatic = lams is None
     if lams is None:
-        lams = _automatic(Grid.of(problem, penalty), 1 + (penalty.ridge == 1))
-    steps = sorted(_trace(problem, penalty, lams, refit, automatic), key=lambda step: -step[0])
+        lams = automatic_lams(problem, penalty)
+    steps = sorted(trace(problem, penalty, lams, refit, automatic), key=lambda step: -step[0])
     lams = np.array([lam for lam, _, _ in steps])
     tasks = [(spec, penalty, lams, refit, split, start, seed) for split in splits]
     etas = workers.map(_held_out, tasks, "cross-validation")
@@ -105,83 +91,10 @@ def cross_validate(
     error = np.sqrt(deviations**2 @ regular) / weights.sum()
     statuses = [reported.status for _, _, reported in steps]
     # A shrunken fit may be dense enough to rest on sigma's floor, and still predict best.
-    barred = {Status.SEPARATED} | ({Status.COLLAPSED} if _unshrunk(penalty, refit) else set())
+    barred = {Status.SEPARATED} | ({Status.COLLAPSED} if is_unshrunk(penalty, refit) else set())
     eligible = np.array([status not in barred for status in statuses])
     score, solutions = scores @ weights / weights.sum(), [solution for _, solution, _ in steps]
     return Curve(lams, score, error, solutions, statuses, eligible | ~eligible.any())
-
-
-def _unshrunk(penalty: Penalty, refit: bool) -> bool:
-    return refit or bool(penalty.sharper())
-
-
-def _automatic(grid: Grid, stride: int) -> Array:
-    span = math.log(1.5 * grid.top / grid.anchor)
-    above = min(int(span / math.log(_RATIO)) + 1, _MOST_ABOVE)
-    # The values spread out toward the empty model, where the minimum seldom lies.
-    upper = np.exp(span * np.linspace(1, 0, above, endpoint=False) ** 1.3)
-    return grid.anchor * np.r_[upper, _RATIO ** -np.arange(0.0, _MOST_BELOW, stride)]
-
-
-def _tolerance(objective: Objective | Specification) -> float:
-    # Outside the linear model, steps are not in units of the noise, which may be much smaller.
-    share = _TOLERANCE if objective.loss.family.linear else _TOLERANCE / 5
-    return min(share / math.sqrt(objective.rows.n), _ROUGHEST)
-
-
-def _trace(
-    problem: Problem, penalty: Penalty, lams: Array, refit: bool, stop: bool = False
-) -> Iterator[tuple[float, Fit, Fit]]:
-    """Solve outward from the anchor, each lambda from its neighbour.
-
-    With ``stop``, it ends where smaller values have nothing left to offer.
-    """
-    grid = Grid.of(problem, penalty)
-    above = lams > grid.anchor * 1.001
-    tolerance = _tolerance(problem.objective)
-    for side, falling in ((np.sort(lams[~above])[::-1], True), (np.sort(lams[above]), False)):
-        solution = None
-        for lam in side.tolist():
-            if solution is None or solution.status is not Status.SEPARATED:
-                # Above the anchor, a still rougher solution shows the support for a refit.
-                rough = min(tolerance * max(refit * lam / grid.anchor, 1.0) ** 2, 4 * _ROUGHEST)
-                reported = solution = problem.solve(penalty, lam, solution, rough)
-                if refit and not problem.crowded(solution):
-                    reported = problem.refit(solution.groups, tolerance)
-            yield lam, solution, reported
-            if stop and falling and _spent(problem, reported, _unshrunk(penalty, refit), lam, grid):
-                break
-
-
-def _spent(problem: Problem, fit: Fit, unshrunk: bool, lam: float, grid: Grid) -> bool:
-    """Whether the fit is degenerate, or as close to the data as it is going to get."""
-    if fit.status in (Status.SEPARATED, Status.EXACT):
-        return True
-    complete = len(fit.coef) == len(problem.columns.groups.order) < problem.objective.rows.n
-    if unshrunk:
-        degenerate = problem.crowded(fit) or fit.status is Status.COLLAPSED
-        return complete or degenerate or _fits_noise(problem, fit)
-    share = problem.objective.rows.share
-    now, first = (
-        math.sqrt(share @ part.terms.score**2) / part.terms.divisor(problem.objective.rows)
-        for part in (fit, problem.robust)
-    )
-    floor = _DEPTH * min(grid.top, problem.objective.spread)
-    return lam < floor and (
-        now < _INTERPOLATING * first or (complete and lam < _DEPTH * min(floor, 3 * grid.anchor))
-    )
-
-
-def _fits_noise(problem: Problem, fit: Fit) -> bool:
-    """Whether many columns beyond the start's gain no more than the best of pure noise would."""
-    start, deviance = problem.robust, problem.objective.deviance
-    extra = len(fit.groups) - len(start.groups)
-    if extra < max(_IDLE, len(start.groups) / 2):
-        return False
-    width = len(fit.coef) - len(start.coef)
-    chance = width + 2 * extra * math.log(problem.charge.candidates / extra)
-    room = 1 - 2 * len(fit.coef) / problem.objective.rows.n
-    return (deviance(start) - deviance(fit)) * room < chance
 
 
 def _held_out(
@@ -195,9 +108,9 @@ def _held_out(
 ) -> Array:
     """The linear predictor on a fold's test rows, one row for each lambda."""
     train, test = split
-    problem = prepare(spec.on_rows(train), start, seed, _tolerance(spec))
+    problem = prepare(spec.on_rows(train), start, seed, rough_tolerance(spec))
     columns = problem.columns
-    fits = {lam: (fit.groups, fit.coef) for lam, _, fit in _trace(problem, penalty, lams, refit)}
+    fits = {lam: (fit.groups, fit.coef) for lam, _, fit in trace(problem, penalty, lams, refit)}
     used = np.unique(np.concatenate([groups for groups, _ in fits.values()]))
     Z = columns.standardized(used, raw_block(spec.X[test], columns.groups.columns(used)))
     coefs = np.array([columns.groups.carry(*fits[lam], used) for lam in lams])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -166,15 +166,7 @@ class Path:
         trusted = brief and self.criterion == "ebic" and problem.origin is problem.robust
         # Other criteria may fall again among large models, unless rows far outnumber columns.
         brief &= self.criterion == "ebic" or _TALL * len(groups.order) <= problem.objective.rows.n
-        step = self.visit(self.grid.anchor)
-        for lam, _ in zip(self.grid.upward(), range(_MOST_STEPS), strict=False):
-            if (
-                not step.size
-                or (trusted and self.attained())
-                or (brief and self._hopeless(step, -1))
-            ):
-                break
-            step = self.visit(lam)
+        self._walk_up(brief, trusted)
         step = self.steps[self.grid.anchor]
         # The start passes over separated fits, which only the path can bring to light.
         settled = trusted and not problem.objective.loss.family.discrete
@@ -183,6 +175,20 @@ class Path:
             if (brief and done) or self._exhausted(step):
                 break
             step = self.visit(lam)
+
+    def _walk_up(self, brief: bool, trusted: bool) -> None:
+        step, wanted = self.visit(self.grid.anchor), self.problem.size(self.problem.robust)
+        lams = islice(self.grid.upward(), _MOST_STEPS)
+        # A convex penalty sheds its surplus columns slowly, so every other value is enough.
+        leaps = trusted and self.refit and not self.penalty.sharper()
+        for lam in lams:
+            if not step.size or (trusted and self.attained()):
+                break
+            if brief and self._hopeless(step, -1):
+                break
+            step = self.visit(next(lams, lam) if leaps and step.size > wanted else lam)
+            if step.size <= wanted:
+                self.visit(lam)
 
     def bisect(self) -> None:
         """Look between two neighbours whose sizes leap over the start's, where it may be hiding."""

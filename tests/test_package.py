@@ -1,0 +1,82 @@
+"""The package's layers, and what it does without its extras or a cache."""
+
+import ast
+import importlib
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import robpen
+from robpen.arrays import compiled
+
+PACKAGE = Path(robpen.__file__).parent
+LAYERS = [
+    "arrays exceptions",
+    "kernels densities penalties datasets",
+    "design families",
+    "losses",
+    "solver",
+    "starts",
+    "inference",
+    "tuning",
+    "arguments",
+    "summary plots",
+    "results",
+    "model",
+    "models",
+    "sklearn",
+    "__init__",
+]
+LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
+ARRAYS_ONLY = {"kernels", "families", "losses", "solver", "starts", "inference", "tuning"}
+
+
+def imports(node):
+    """The modules that are imported at run time."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from imports(child)
+
+
+def test_imports_run_one_way():
+    wrong = []
+    for file in PACKAGE.rglob("*.py"):
+        own = file.relative_to(PACKAGE).with_suffix("").parts[0]
+        for module in imports(ast.parse(file.read_text("utf-8"))):
+            top, part, *_ = f"{module}.".split(".")
+            upward = top == "robpen" and part != own and LEVEL[part] >= LEVEL[own]
+            if upward or (own in ARRAYS_ONLY and top in ("pandas", "patsy", "statsmodels")):
+                wrong.append(f"{file.relative_to(PACKAGE)} imports {module}")
+    assert wrong == []
+
+
+def hide(monkeypatch, package):
+    for name in [package, *(name for name in sys.modules if name.startswith(f"{package}."))]:
+        monkeypatch.setitem(sys.modules, name, None)
+
+
+def test_without_matplotlib_a_plot_says_how_to_install_it(monkeypatch):
+    results = robpen.dpd("y ~ .", robpen.datasets.simulate(p=20, random_state=0).data).fit()
+    hide(monkeypatch, "matplotlib")
+    monkeypatch.delitem(sys.modules, "robpen.plots.canvas", raising=False)
+    with pytest.raises(ImportError, match=re.escape("pip install")):
+        results.plot_path()
+
+
+def test_without_scikit_learn_the_adapters_say_how_to_install_it(monkeypatch):
+    hide(monkeypatch, "sklearn")
+    monkeypatch.delitem(sys.modules, "robpen.sklearn", raising=False)
+    with pytest.raises(ImportError, match="pip install scikit-learn"):
+        importlib.import_module("robpen.sklearn")
+
+
+def test_a_kernel_compiles_where_it_cannot_be_cached():
+    # A function with no source file has no cache folder, like one in a read-only install.
+    assert compiled(eval("lambda values: values.sum()"))(np.arange(4.0)) == 6
