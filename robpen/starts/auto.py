@@ -141,7 +141,7 @@ def _convincing(search: Search, best: Fit, ends: list[tuple[float, Fit]], enough
 
 def _from_all_columns(search: Search, rng: np.random.Generator) -> Iterator[Fit]:
     """With few columns, a high-breakdown fit of them all, pruned."""
-    (k, n), loss = search.pool.Z.shape, search.objective.loss
+    k, n, loss = len(search.pool.Z), search.objective.rows.n, search.objective.loss
     if k <= min(FEW_COLUMNS, n / 3) and loss.robustness and loss.family.linear:
         everything = np.arange(len(search.pool.groups))
         yield search.select(most_resistant(search, everything, [search.empty()], rng))

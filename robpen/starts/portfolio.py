@@ -87,7 +87,7 @@ def _linear_fits(search: Search, trimmed: Pool) -> Iterator[Fit]:
         yield _rounds(middling, fit, 1)
 
     # Many true columns can hide the outliers, and each other, until nearly all of them are in.
-    most = int(min(_DEEPEST * len(rows.y), len(search.pool.groups) / 2, _LARGEST))
+    most = int(min(_DEEPEST * rows.n, len(search.pool.groups) / 2, _LARGEST))
     if search.linear and most > _SMALLEST:
         fit = empty
         for size in [*np.geomspace(_SMALLEST, most, 4).astype(int), most, most]:

@@ -122,7 +122,7 @@ class Search:
         """How many columns a forward pass adds: enough to overshoot, and fewer than the rows."""
         groups = self.pool.groups
         width = int(groups.sizes[chosen].sum())
-        limit = int(0.45 * (self.pool.Z.shape[1] + groups.sizes[groups.forced].sum())) + 1
+        limit = int(0.45 * (self.objective.rows.n + groups.sizes[groups.forced].sum())) + 1
         return max(min(max(_DEPTH + 2 * int(groups.sizes.max(initial=1)), width), limit - width), 0)
 
     def _proposal(self, fit: Fit, discount: float, side: int = 0) -> tuple[Ladder, Array, float]:
