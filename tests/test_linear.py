@@ -366,3 +366,14 @@ def test_columns_with_few_nonzeros_are_found_among_gross_outliers():
     y = X[:, :5] @ np.full(5, 2.0) + 0.5 * rng.standard_normal(5000)
     y[::10] += 20
     assert robpen.DPD(y, X).fit().support.tolist() == ["x1", "x2", "x3", "x4", "x5"]
+
+
+def test_laplace_errors_match_the_spread_of_the_estimates_at_a_hundred_rows():
+    rng = np.random.default_rng(0)
+    fits = [
+        robpen.DPD(
+            rng.laplace(size=100), rng.standard_normal((100, 5)), errors="laplace", penalty=None
+        ).fit()
+        for _ in range(60)
+    ]
+    assert np.std([fit.tvalues for fit in fits]) == pytest.approx(1, abs=0.15)

@@ -90,6 +90,10 @@ class Density(ABC):
         """The integrals of the density raised to ``power``, at unit scale."""
         return _moments(self, power)
 
+    def curvature_left(self, power: float, fitted: float) -> float:
+        """The share of the expected curvature that holds with ``fitted`` coefficients per row."""
+        return 1.0
+
     def cdf(self, z: Array) -> Array:
         """The distribution function."""
         return np.interp(z, NODES, _cumulative(self))

@@ -49,6 +49,15 @@ class Laplace(Density):
         memory["settled"] = width == last
         return self.log_pdf(z), _RATE * sign, curvature / _RATE
 
+    def curvature_left(self, power: float, fitted: float) -> float:
+        """The error of the fit blunts the kink, by far more than it would a smooth peak.
+
+        Over a normal error of size ``error``, the slope of the mean score falls at the rate
+        ``2 power / sqrt(pi)``. The rows that rest on the kink also make sigma too small.
+        """
+        error = power * math.sqrt(fitted / (4 * power - 2))
+        return math.exp(-2 * power * error / math.sqrt(math.pi)) * max(1 - fitted, 0.05)
+
     def cdf(self, z: Array) -> Array:
         tail = np.exp(-_RATE * np.abs(z)) / 2
         return np.where(z < 0, tail, 1 - tail)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from robpen.arrays import Array
-from robpen.families import Rows
+from robpen.families import LocationScale, Rows
 from robpen.losses.base import DISCARDED, Terms, mean
 from robpen.solver.objective import Fit, Objective, Status
 
@@ -115,8 +115,10 @@ class Equations:
     def jacobian(self, model_based: bool = False, divisor_moves: bool = True) -> Array:
         """Minus the derivative of the summed estimating functions: Psi_n."""
         matrix = self.total(self.expected[0] if model_based else self._derivatives[0])
+        loss, rows, k = self.objective.loss, self.objective.rows, len(self.Z)
+        if isinstance(loss.family, LocationScale):
+            matrix[:k, :k] *= loss.family.density.curvature_left(1 + loss.robustness, k / rows.n)
         if self.penalty is not None:
-            rows, k = self.objective.rows, len(self.Z)
             matrix[:k, :k] += rows.n * self._divisor[0] * self.penalty[1]
             if divisor_moves:
                 moves = self._derivatives[1] * rows.freq
