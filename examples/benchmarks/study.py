@@ -124,14 +124,16 @@ def compare(
     found = {name: replicate(one, options, m, scenario, arguments) for name, m in methods.items()}
     samples = redraw(options, scenario, **arguments)
     for peer in peers:
-        coefs = in_r(peer, [(sample.y, sample.X) for sample in samples])[1]
+        # Sparse LTS takes half a minute for each sample.
+        some = samples[: max(len(samples) // 4, 2)] if peer == "sparseLTS" else samples
+        coefs = in_r(peer, [(sample.y, sample.X) for sample in some])[1]
         found[peer] = pd.DataFrame(
             measures(coef, residual_scale(coef, sample), sample, arguments.get("correlation", 0.5))
-            for coef, sample in zip(coefs, samples, strict=True)
+            for coef, sample in zip(coefs, some, strict=True)
         )
     cells = {
         name: {key: f"{v.mean():.3g} ± {v.sem():.2g}" for key, v in rows.items()}
-        | {"collapsed": options.samples - len(rows.dropna())}
+        | {"collapsed": len(rows) - len(rows.dropna())}
         for name, rows in found.items()
     }
     return pd.DataFrame(cells).T

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from robpen.arrays import Index
 from robpen.design.groups import Groups
@@ -12,7 +13,11 @@ from robpen.design.groups import Groups
 
 @dataclass(frozen=True)
 class Charge:
-    """``(k log n + 2 g log G) n / (n - 2k)`` for g of the G penalized groups, with k columns."""
+    """``(k log n + 2 g log G - log g!) n / (n - 2k)`` for g of the G groups, with k columns.
+
+    Counting unordered sets would take off ``2 log g!``, which lets in too many noise columns. Half
+    of that makes them about as common as missed ones.
+    """
 
     n: float
     candidates: int
@@ -27,7 +32,8 @@ class Charge:
 
     def plain(self, count: Any, width: Any) -> Any:
         """The charge for ``count`` groups of ``width`` columns in all, were there many rows."""
-        return width * math.log(max(self.n, 3)) + 2 * count * math.log(self.candidates)
+        search = 2 * count * math.log(self.candidates) - special.gammaln(count + 1)
+        return width * math.log(max(self.n, 3)) + search
 
     def __call__(self, count: Any, width: Any) -> Any:
         """The charge, which is infinite from half as many columns as rows."""

@@ -15,7 +15,7 @@ from robpen.starts.search import Search
 _DISCOUNT = 0.55
 # Normal columns have a smaller share of suspect cells than this.
 _HEAVY_TAILED = 0.002
-# The deep search grows between these sizes, and to this share of the rows at most.
+# The deep searches go to a size between the first two figures, and to this share of the rows.
 _SMALLEST, _LARGEST, _DEEPEST = 8, 60, 0.2
 
 
@@ -89,7 +89,8 @@ def _linear_fits(search: Search, trimmed: Pool) -> Iterator[Fit]:
     # Many true columns can hide the outliers, and each other, until nearly all of them are in.
     most = int(min(_DEEPEST * rows.n, len(search.pool.groups) / 2, _LARGEST))
     if search.linear and most > _SMALLEST:
-        fit = empty
-        for size in [*np.geomspace(_SMALLEST, most, 4).astype(int), most, most]:
-            fit = middling.select(fit, size=size, steps=2)
-        yield _rounds(middling, fit, 1)
+        for variant, lean in ((mild, side), (middling, 0)):
+            fit = variant.select(empty, size=most // 4, side=lean, steps=2)
+            for size in np.linspace(0.4 * most, most, 5).astype(int):
+                fit = variant.select(fit, size=size, steps=2)
+            yield _rounds(variant, fit, 1)

@@ -34,8 +34,8 @@ class AlphaTable:
 def choose_alpha(spec: Specification, seed: int) -> AlphaTable:
     """Minimize the estimated mean squared error of the standardized slopes.
 
-    The bias is measured against a pilot: first the most robust fit, then each winner in turn,
-    until the winner repeats.
+    The bias is measured against a pilot: first the fit that chose the support, then each winner in
+    turn, until the winner repeats. A pilot at alpha = 1 is so noisy that it often elects itself.
     """
     problem = prepare(replace(spec, loss=replace(spec.loss, alpha=_SELECTING)), "auto", seed)  # type: ignore[call-arg]
     columns, robust = problem.columns, problem.robust
@@ -53,10 +53,10 @@ def choose_alpha(spec: Specification, seed: int) -> AlphaTable:
             covariance.diagonal()[slopes].sum() if fit.status is Status.CONVERGED else np.nan
         )
     coefs = np.array([fit.coef for fit in fits])
-    sound = np.flatnonzero(np.isfinite(variance))
-    winner, seen = sound[-1] if len(sound) else int(np.searchsorted(ALPHAS, _SELECTING)), set()
+    nearest = np.argmin(np.abs(ALPHAS - _SELECTING) + ~np.isfinite(variance))
+    winner, seen = int(nearest), set()
     bias = np.full(len(ALPHAS), np.nan)
-    while len(sound) and winner not in seen:
+    while np.isfinite(variance).any() and winner not in seen:
         seen.add(winner)
         bias = np.sum((coefs - coefs[winner])[:, slopes] ** 2, axis=1)
         winner = int(np.nanargmin(bias + variance))

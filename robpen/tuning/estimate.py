@@ -115,7 +115,7 @@ def _by_information(
     best, path = min(
         winners or steps, key=lambda pair: round(pair[0].score, 3) if winners else -pair[0].lam
     )
-    separated = [pair for pair in steps if _would_win(pair[0], best)]
+    separated = [pair for pair in steps if _would_win(pair[0], best, path.column_charge)]
     if not separated:
         return _finish(path, best.lam)
     rival, rival_path = min(separated, key=lambda pair: pair[0].score)
@@ -125,8 +125,11 @@ def _by_information(
     return replace(_finish(path, best.lam), separating=rival.groups)
 
 
-def _would_win(step: Step, best: Step) -> bool:
-    return step.status is Status.SEPARATED and step.score < best.score
+def _would_win(step: Step, best: Step, charge: float) -> bool:
+    """Whether a separated step beats the best, paying twice for the many columns that can separate
+    a strong signal by chance."""
+    surplus = max(step.size - best.size - 1, 0) if best.size else 0
+    return step.status is Status.SEPARATED and step.score + surplus * charge < best.score
 
 
 def _by_prediction(

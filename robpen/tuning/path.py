@@ -97,10 +97,10 @@ class Path:
             return np.inf
         linear = problem.objective.loss.family.linear
         lack = 2 * math.log(fit.scale) if linear else problem.objective.deviance(fit) / rows.n
-        return lack + self._column_charge * size
+        return lack + self.column_charge * size
 
     @cached_property
-    def _column_charge(self) -> float:
+    def column_charge(self) -> float:
         """What the criterion charges for one column."""
         groups, n = self.problem.columns.groups, self.problem.objective.rows.n
         if self.criterion == "ebic":
@@ -203,7 +203,7 @@ class Path:
     def _hopeless(self, step: Step, growth: int) -> bool:
         """Whether ``step`` is far behind, with further ones only larger (1) or smaller (-1)."""
         best, start = self.best(), self.problem.robust
-        if best is None or step.score <= best.score + _BEHIND * self._column_charge:
+        if best is None or step.score <= best.score + _BEHIND * self.column_charge:
             return False
         complete = bool(np.isin(start.groups, step.groups).all())
         if not self.refit and growth > 0:
