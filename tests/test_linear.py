@@ -377,3 +377,9 @@ def test_laplace_errors_match_the_spread_of_the_estimates_at_a_hundred_rows():
         for _ in range(60)
     ]
     assert np.std([fit.tvalues for fit in fits]) == pytest.approx(1, abs=0.15)
+
+
+def test_the_robust_lars_start_resists_a_cluster_of_leverage_points():
+    sample = simulate("A-x", p=30, random_state=0)
+    results = robpen.DPD(sample.y, sample.X).fit(start="rlars")
+    assert_allclose(results.params.to_numpy()[1:], sample.coef, atol=0.25)

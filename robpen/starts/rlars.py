@@ -20,6 +20,8 @@ from robpen.starts.search import Search
 _STEPS = 20
 # The models along the sequence are fitted at this alpha, which is about 84% efficient.
 _ALPHA = 0.5
+# A normal column has a smaller share of suspect cells than this.
+_CLUSTER = 0.035
 
 
 def rlars_start(X: Any, groups: Groups, rows: Rows) -> Start:
@@ -31,12 +33,17 @@ def rlars_start(X: Any, groups: Groups, rows: Rows) -> Start:
     y = (rows.y - fits[0].eta).clip(-1e6 * fits[0].scale, 1e6 * fits[0].scale) / fits[0].scale
     lead, chosen = int(groups.intercept), pool.groups.forced
     steps = min(_STEPS, len(y) // 4, len(pool.Z) - lead)
-    for column in [None, *sequence(pool.Z[lead:], y, steps)]:
+    order = sequence(pool.Z[lead:], y, steps) + lead
+    # A cluster of leverage points would hold every fit that sets out from the one before.
+    clustered = pool.suspect[order].mean(axis=1).max(initial=0.0) > _CLUSTER
+    guide = replace(search, pool=pool.trimmed()) if clustered else search
+    for column in [None, *order]:
         if column is not None:
-            chosen = np.union1d(chosen, pool.groups.owner[column + lead])
+            chosen = np.union1d(chosen, pool.groups.owner[column])
         coef = pool.groups.carry(fits[-1].groups, fits[-1].coef, chosen)
-        fits.append(search.settle(chosen, coef, steps=6))
-    return finish(search, min(fits[1:], key=search.rank))
+        fits.append(guide.settle(chosen, coef, steps=6))
+    ends = map(search.adopt, fits[1:]) if clustered else fits[1:]
+    return finish(search, min(ends, key=search.rank))
 
 
 def sequence(Z: Array, y: Array, steps: int) -> Index:
