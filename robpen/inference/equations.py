@@ -60,11 +60,7 @@ class Equations:
         """The estimating functions of any rows, one column for each, with the penalty's share."""
         scores = Z * terms.score
         if self.penalty is not None:
-            rows, own = self.objective.rows, self.fit.terms
-            divisor = own.divisor(rows)
-            # A row also moves the divisor that sets the loss against the penalty.
-            share = divisor + (terms.top - divisor * terms.bottom) / mean(own.bottom, rows)
-            scores -= self.penalty[0][:, None] * share
+            scores -= self.penalty[0][:, None] * (self._divisor[0] + self._divisor_shift(terms))
         return np.vstack([scores, terms.scale_score]) if self.with_scale else scores
 
     @cached_property
@@ -102,10 +98,14 @@ class Equations:
 
     def _values(self, rows: Rows, eta: Array, scale: float) -> Array:
         terms = self.objective.loss.terms(rows, eta, scale)
-        divisor, bottom = self._divisor
         parts: list[Any] = [terms.score, terms.scale_score][: 1 + self.with_scale]
-        share = (terms.top - divisor * terms.bottom) / bottom if self.penalty else 0.0
+        share = self._divisor_shift(terms) if self.penalty else 0.0
         return np.array([*parts, share + np.zeros(len(eta))])
+
+    def _divisor_shift(self, terms: Terms) -> Any:
+        """How each row moves the divisor that sets the loss against the penalty."""
+        divisor, bottom = self._divisor
+        return (terms.top - divisor * terms.bottom) / bottom
 
     @cached_property
     def _divisor(self) -> tuple[float, float]:

@@ -83,7 +83,7 @@ def robust_start(
 
 
 def finish(search: Search, fit: Fit, tolerance: float = TIGHT) -> Start:
-    """A search's result as a start. It is solved in full, so that no trace of the route remains."""
+    """A search's result as a start. At the tight tolerance, no trace of the route remains."""
     pool = search.pool
     if fit.status is not Status.SEPARATED:
         Z = pool.block(fit.groups)
