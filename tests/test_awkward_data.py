@@ -227,8 +227,8 @@ def test_a_pickle_predicts_alike_in_a_new_process_and_the_data_stay_unchanged(tm
     (tmp_path / "fit").write_bytes(pickle.dumps((results, copy, expected, fit_params(copy))))
     script = (
         "import pickle, sys, robpen; r, d, e, p = pickle.load(open(sys.argv[1], 'rb'));"
-        "assert abs(r.predict(d) - e).max() < 1e-13 and len(r.path) and str(r.summary());"
-        "assert abs(robpen.dpd('y ~ .', d).fit().params - p).max() < 1e-13"
+        "assert r.predict(d).equals(e) and len(r.path) and str(r.summary());"
+        "assert robpen.dpd('y ~ .', d).fit().params.equals(p)"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "fit"], check=True)
 

@@ -111,3 +111,9 @@ def test_a_bounded_bregman_loss_is_not_called_fragile():
     assert "does not resist" in words(
         robpen.Bregman(y, X, family="binomial", q="exponential").fit()
     )
+
+
+def test_an_empty_selection_from_many_columns_points_to_prediction():
+    noise, signal = (robpen.datasets.simulate(s, random_state=0).data for s in ("noise", "B-y"))
+    assert "No column was selected" in str(robpen.dpd("y ~ .", noise).fit().summary())
+    assert "No column was selected" not in str(robpen.dpd("y ~ .", signal).fit().summary())

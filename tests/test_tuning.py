@@ -123,7 +123,7 @@ def test_results_do_not_depend_on_the_workers():
         assert stream.data
     for other in (local, remote):
         for one, two in zip(alone, other, strict=True):
-            pd.testing.assert_frame_equal(one, two, rtol=1e-12, atol=0)
+            pd.testing.assert_frame_equal(one, two, check_exact=True)
 
 
 def test_a_bar_shows_only_once_the_work_is_long(capsys, monkeypatch):
