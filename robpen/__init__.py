@@ -3,12 +3,12 @@
 from importlib.metadata import version
 
 from robpen import datasets, densities, exceptions, penalties
-from robpen.model import PenalizedModel
 from robpen.models import (
     DPD,
     Bregman,
     LogDPD,
     MDLasso,
+    PenalizedModel,
     Renyi,
     bregman,
     dpd,

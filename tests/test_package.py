@@ -14,24 +14,22 @@ from robpen.arrays import compiled
 
 PACKAGE = Path(robpen.__file__).parent
 LAYERS = [
-    "arrays exceptions",
+    "arrays exceptions parallel",
     "kernels densities penalties datasets",
-    "design families",
+    "columns families",
     "losses",
     "solver",
-    "starts",
+    "selection",
     "inference",
-    "tuning",
-    "arguments",
-    "summary plots",
+    "inputs",
+    "report",
     "results",
-    "model",
     "models",
     "sklearn",
     "__init__",
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
-ARRAYS_ONLY = {"kernels", "families", "losses", "solver", "starts", "inference", "tuning"}
+ARRAYS_ONLY = {"kernels", "columns", "families", "losses", "solver", "selection", "inference"}
 
 
 def imports(node):
@@ -65,7 +63,7 @@ def hide(monkeypatch, package):
 def test_without_matplotlib_a_plot_says_how_to_install_it(monkeypatch):
     results = robpen.dpd("y ~ .", robpen.datasets.simulate(p=20, random_state=0).data).fit()
     hide(monkeypatch, "matplotlib")
-    monkeypatch.delitem(sys.modules, "robpen.plots.canvas", raising=False)
+    monkeypatch.delitem(sys.modules, "robpen.report.plots.canvas", raising=False)
     with pytest.raises(ImportError, match=re.escape("pip install")):
         results.plot_path()
 

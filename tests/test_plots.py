@@ -276,7 +276,7 @@ def test_a_plot_that_cannot_exist_says_why_and_opens_no_figure():
 def test_robpen_imports_without_matplotlib_and_a_plot_says_how_to_get_it():
     code = (
         "import sys; sys.modules['matplotlib'] = None; import robpen; "
-        "robpen.plots.Plots().plot_path()"
+        "robpen.report.plots.Plots().plot_path()"
     )
     stderr = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert re.search(r'ImportError: .*pip install "\.\[plot\]".*pip install matplotlib', stderr)

@@ -11,8 +11,8 @@ from sklearn.linear_model import LassoCV
 from sklearn.model_selection import GroupKFold, KFold
 
 import robpen
+from robpen import parallel
 from robpen.datasets import simulate
-from robpen.tuning import parallel
 
 
 def test_the_curve_at_alpha_zero_is_that_of_lasso_cv():

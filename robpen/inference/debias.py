@@ -6,10 +6,10 @@ from robpen.arrays import Array, Index
 from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
 from robpen.kernels.cholesky import aliased
+from robpen.selection.starts.ladder import Stepwise
 from robpen.solver.descent import descend
 from robpen.solver.objective import Fit
 from robpen.solver.problem import Problem
-from robpen.starts.ladder import Stepwise
 
 # A column is decorrelated from all the others while they number at most this share of the rows.
 _FEW = 0.2

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from robpen.arrays import Array, Index, Mask
-from robpen.design.groups import Groups
+from robpen.columns.groups import Groups
 from robpen.inference.equations import Equations
 from robpen.kernels.cholesky import aliased
 from robpen.solver.objective import Status

@@ -8,18 +8,18 @@ import pandas as pd
 from scipy import special
 from statsmodels.base import model as statsmodels
 
-from robpen.arguments import checks
 from robpen.arrays import Array, Index
-from robpen.design import Design
-from robpen.design.columns import raw_block
-from robpen.design.groups import INTERCEPT
+from robpen.columns.groups import INTERCEPT
+from robpen.columns.scaled import raw_block
 from robpen.families.binomial import trials_of
+from robpen.inference.alpha import AlphaTable
 from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
+from robpen.inputs import Design
+from robpen.inputs.arguments import checks
+from robpen.selection.procedure import Estimate, Options
 from robpen.solver.objective import Fit, Status
 from robpen.solver.specification import Specification
-from robpen.tuning.alpha import AlphaTable
-from robpen.tuning.estimate import Estimate, Options
 
 
 def interval(coef: Any, error: Any, freedom: float, alpha: float) -> tuple[Any, Any]:

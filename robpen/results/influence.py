@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from robpen.arrays import Array
-from robpen.design.groups import INTERCEPT
+from robpen.columns.groups import INTERCEPT
 from robpen.families import Rows
 from robpen.inference.distances import robust_distances
 from robpen.inference.sensitivity import gross_error_sensitivity, standardized_sensitivity

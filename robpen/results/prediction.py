@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robpen.arguments import checks
 from robpen.arrays import Array
-from robpen.design import NewRows
-from robpen.design.passes import dense
+from robpen.columns.passes import dense
 from robpen.families import Binomial, Rows
+from robpen.inputs import NewRows
+from robpen.inputs.arguments import checks
 from robpen.results.estimates import Estimates, interval
 
 # A generalized linear model's prediction interval averages over this many values of eta.

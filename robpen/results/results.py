@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robpen.arguments import checks
-from robpen.arguments.fitting import random_splits
 from robpen.inference import optimality
+from robpen.inference.alpha import ALPHAS
 from robpen.inference.debias import debias
 from robpen.inference.equations import Equations
-from robpen.plots import Plots
+from robpen.inference.multi_split import multi_split
+from robpen.inputs.arguments import checks
+from robpen.inputs.arguments.fitting import random_splits
+from robpen.parallel import Workers
+from robpen.report.plots import Plots
+from robpen.report.summary import Summary, summarize, troubles
 from robpen.results.estimates import Estimates, interval, pvalue
 from robpen.results.influence import Influence
 from robpen.results.path import PathResults, label_path
 from robpen.results.prediction import Prediction
 from robpen.results.selected import Selected, run_test
 from robpen.solver.objective import Status
-from robpen.summary import Summary, summarize, troubles
-from robpen.tuning.alpha import ALPHAS
-from robpen.tuning.multi_split import multi_split
-from robpen.tuning.parallel import Workers
 
 
 class Results(Estimates, Plots):

@@ -9,7 +9,7 @@ import pandas as pd
 import patsy
 from statsmodels.base.model import LikelihoodModelResults
 
-from robpen.design.messages import listing
+from robpen.inputs.messages import listing
 from robpen.results.estimates import Estimates
 
 

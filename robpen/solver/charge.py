@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from robpen.arrays import Index
-from robpen.design.groups import Groups
+from robpen.columns.groups import Groups
 
 
 @dataclass(frozen=True)

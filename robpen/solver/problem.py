@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize
 
 from robpen.arrays import Array, Index, Mask
-from robpen.design.columns import Columns
+from robpen.columns.scaled import Columns
 from robpen.families.location import standardized
 from robpen.kernels.cholesky import aliased
 from robpen.losses.base import mean

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from robpen.design.columns import Columns
+from robpen.columns.scaled import Columns
 from robpen.kernels.cholesky import ALIASED
 from robpen.solver.descent import descend
 from robpen.solver.objective import Fit, Objective

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from robpen.arrays import Array, Index
-from robpen.design.groups import Groups
+from robpen.columns.groups import Groups
 from robpen.penalties import Penalty
 
 

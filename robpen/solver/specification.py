@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from robpen.arrays import Index
-from robpen.design.groups import Groups
+from robpen.columns.groups import Groups
 from robpen.families import Rows
 from robpen.losses import Loss
 from robpen.penalties import Penalty

@@ -1,0 +1,70 @@
+"""Choosing alpha from the data (Warwick and Jones, 2005; Basak, Basu and Jones, 2021)."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robpen.arrays import Array, Index
+from robpen.inference.equations import Equations
+from robpen.inference.sandwich import Sandwich
+from robpen.selection.prepare import prepare
+from robpen.solver.descent import LOOSE, descend
+from robpen.solver.objective import Objective, Status
+from robpen.solver.specification import Specification
+
+# Zero is left out: one gross row would then decide the start and the scaling.
+ALPHAS = np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0])
+# The support is chosen once, at an alpha that resists heavy contamination and is still efficient.
+_SELECTING = 0.5
+
+
+@dataclass(frozen=True)
+class AlphaTable:
+    """The unpenalized fits on one support at each alpha, and their estimated errors."""
+
+    alpha: float
+    columns: Index
+    #: One row for each of ``ALPHAS``, in the user's units.
+    coefs: Array
+    scales: Array
+    squared_bias: Array
+    variance: Array
+
+
+def choose_alpha(spec: Specification, seed: int) -> AlphaTable:
+    """Minimize the estimated mean squared error of the standardized slopes.
+
+    The bias is measured against a pilot: first the fit that chose the support, then each winner in
+    turn, until the winner repeats. A pilot at alpha = 1 is so noisy that it often elects itself.
+    """
+    problem = prepare(replace(spec, loss=replace(spec.loss, alpha=_SELECTING)), "auto", seed)  # type: ignore[call-arg]
+    columns, robust = problem.columns, problem.robust
+    chosen, k = robust.groups, len(robust.coef)
+    Z, local = columns.take(chosen), columns.groups.take(chosen)
+    slopes = slice(int(local.intercept and k > 1), k)
+    fits, variance = [], np.empty(len(ALPHAS))
+    for i, alpha in enumerate(ALPHAS):
+        objective = Objective(replace(spec.loss, alpha=float(alpha)), spec.rows)  # type: ignore[call-arg]
+        fits.append(
+            fit := descend(objective, Z, chosen, robust.coef, robust.scale, tolerance=LOOSE)
+        )
+        covariance = Sandwich(Equations(objective, Z, fit), local).covariance
+        variance[i] = (
+            covariance.diagonal()[slopes].sum() if fit.status is Status.CONVERGED else np.nan
+        )
+    coefs = np.array([fit.coef for fit in fits])
+    nearest = np.argmin(np.abs(ALPHAS - _SELECTING) + ~np.isfinite(variance))
+    winner, seen = int(nearest), set()
+    bias = np.full(len(ALPHAS), np.nan)
+    while np.isfinite(variance).any() and winner not in seen:
+        seen.add(winner)
+        bias = np.sum((coefs - coefs[winner])[:, slopes] ** 2, axis=1)
+        winner = int(np.nanargmin(bias + variance))
+    return AlphaTable(
+        float(ALPHAS[winner]),
+        columns.groups.columns(chosen),
+        columns.to_user(chosen, coefs.T).T,
+        np.array([fit.scale for fit in fits]),
+        bias,
+        variance,
+    )

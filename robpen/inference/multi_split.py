@@ -1,0 +1,70 @@
+"""P-values from repeated sample splitting (Meinshausen, Meier and Buehlmann, 2009)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from robpen.arrays import Array, Index
+from robpen.inference.equations import Equations
+from robpen.inference.sandwich import Sandwich
+from robpen.parallel import Workers
+from robpen.selection.cross_validation import Split
+from robpen.selection.procedure import Options, estimate
+from robpen.solver.specification import Specification
+
+# The smallest quantile of the splits' p-values that may be used, as in the source.
+_LEAST_QUANTILE = 0.05
+
+
+def multi_split(
+    spec: Specification,
+    splits: Sequence[Split],
+    clusters: Index | None,
+    seed: int,
+    workers: Workers,
+) -> tuple[Array, Array]:
+    """Each column's familywise-adjusted p-value, and the share of splits that selected it."""
+    tasks = [(spec, split, clusters, seed) for split in splits]
+    found = workers.map(_one_split, tasks, "sample splitting")
+    used = np.unique(np.concatenate([columns for columns, _ in found]))
+    table, p = np.ones((len(splits), len(used))), spec.X.shape[1]
+    pvalues, frequency = np.ones(p), np.zeros(p)
+    for row, (columns, values) in zip(table, found, strict=True):
+        row[np.searchsorted(used, columns)] = values
+        frequency[columns] += 1
+    shares = np.arange(1, len(splits) + 1) / len(splits)
+    scaled = (np.sort(table, axis=0) / shares[:, None])[shares >= _LEAST_QUANTILE]
+    pvalues[used] = np.minimum((1 - math.log(_LEAST_QUANTILE)) * scaled.min(axis=0), 1.0)
+    return pvalues, frequency / len(splits)
+
+
+def _one_split(
+    spec: Specification, split: Split, clusters: Index | None, seed: int
+) -> tuple[Index, Array]:
+    """The columns that one half selects, and their Bonferroni p-values on the other half."""
+    first, second = split
+    support = estimate(spec.on_rows(first), Options(seed=seed)).reported.groups
+    local = spec.groups.take(support)
+    lead = int(local.intercept)
+    selected = local.order[lead:]
+    if not len(selected):
+        return selected, np.zeros(0)
+    order = np.r_[local.order[:lead], np.arange(len(selected))]
+    fixed = replace(local, order=order, factor=np.zeros(len(local)))
+    small = replace(spec, X=spec.X[:, selected], groups=fixed, penalty=None)
+    tested = estimate(small.on_rows(second), Options(seed=seed))
+    columns, fit = tested.problem.columns, tested.reported
+    Z = columns.take(fit.groups)
+    held = None if clusters is None else np.unique(clusters[second], return_inverse=True)[1]
+    # Small p-values from half a sample need the conservative form of the sandwich.
+    equations = Equations(tested.problem.objective, Z, fit)
+    sandwich = Sandwich(equations, columns.groups.take(fit.groups), "HC3", held)
+    mapping = columns.to_user(fit.groups, np.eye(len(Z)))[lead:]
+    statistic = np.abs(mapping @ fit.coef) / sandwich.errors(mapping)
+    pvalues = np.ones(len(selected))
+    tail = special.stdtr(min(sandwich.degrees_of_freedom, 1e9), -statistic)
+    pvalues[columns.groups.columns(fit.groups)[lead:]] = np.fmin(2 * len(selected) * tail, 1.0)
+    return selected, pvalues

@@ -1,0 +1,108 @@
+"""The arguments that describe the columns: the penalty, its weights and its groups."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robpen import penalties
+from robpen.arrays import Array, Index
+from robpen.columns.groups import Groups
+from robpen.inputs import Design
+from robpen.inputs.arguments.checks import choice
+from robpen.penalties import AdaptiveLasso, Penalty
+
+
+def read_penalty(penalty: Any) -> Penalty | None:
+    """The penalty of that name, or the object itself."""
+    if penalty is None or isinstance(penalty, Penalty):
+        return penalty
+    other = "None, or an instance of a robpen.penalties.Penalty"
+    return penalties.BY_NAME[choice("penalty", penalty, penalties.BY_NAME, other)]
+
+
+def read_groups(
+    design: Design, penalty: Penalty | None, groups: Any, unpenalized: Any, weights: Any
+) -> Groups:
+    """The groups of columns, each with its factor on lambda."""
+    p = len(design.names)
+    factors = _weights(design, weights, "penalty_weights")
+    if isinstance(penalty, AdaptiveLasso):
+        own = _weights(design, penalty.weights, "AdaptiveLasso's weights")
+        factors = np.multiply(factors, own, out=np.zeros(p), where=(factors > 0) & (own > 0))
+    if unpenalized is not None:
+        names = (
+            [unpenalized]
+            if np.ndim(unpenalized) == 0 and not isinstance(unpenalized, set)
+            else unpenalized
+        )
+        factors[design.locate([name for name in names if name != "Intercept"], "unpenalized")] = 0.0
+    first = _first_of_group(design, groups)
+    if penalty is None:
+        if weights is not None:
+            raise ValueError("penalty_weights need a penalty, but penalty=None.")
+        factors[:] = 0.0
+    # A column that is always or never kept has no need of a group.
+    first = np.where((factors > 0) & (factors < np.inf), first, -1 - np.arange(p))
+    return Groups.of(pd.factorize(first)[0], factors, design.intercept)
+
+
+def per_column(design: Design, values: Any, what: str) -> tuple[Index, np.ndarray]:
+    """The columns that ``values`` refers to, and its value for each.
+
+    It is a mapping or a Series by column or term name, or a sequence with one value a column.
+    """
+    p = len(design.names)
+    if isinstance(values, pd.Series) and not isinstance(values.index, pd.RangeIndex):
+        values = values.drop("Intercept", errors="ignore")
+        if values.index.equals(design.names):
+            return np.arange(p), values.to_numpy()
+    elif not isinstance(values, Mapping):
+        values = np.asarray(values)
+        if values.shape == (p + 1,) and design.ones is not None:
+            values = np.delete(values, design.ones)
+        if values.shape != (p,):
+            raise ValueError(
+                f"{what} needs one value for each of the {p} columns, or a mapping by name; "
+                f"it has the shape {values.shape}."
+            )
+        return np.arange(p), values
+    pairs = [(j, value) for name, value in values.items() for j in design.locate(name, what)]
+    return np.array([j for j, _ in pairs], np.intp), np.array([value for _, value in pairs])
+
+
+def as_numbers(values: np.ndarray, what: str) -> Array:
+    """``values`` as floats."""
+    try:
+        return np.asarray(values, dtype=float)
+    except (TypeError, ValueError):
+        raise TypeError(f"{what} must hold numbers, not {values!r}.") from None
+
+
+def _weights(design: Design, values: Any, what: str) -> Array:
+    weights = np.ones(len(design.names))
+    if values is not None:
+        columns, given = per_column(design, values, what)
+        weights[columns] = as_numbers(given, what)
+    wrong = np.flatnonzero(~(weights >= 0))
+    if len(wrong):
+        name = design.names[wrong[0]]
+        raise ValueError(f"{what} must be 0 or more, but {name!r} has {weights[wrong[0]]:g}.")
+    return weights
+
+
+def _first_of_group(design: Design, groups: Any) -> Index:
+    """For each column, the first column of its group."""
+    first = np.arange(len(design.names))
+    if groups is False:
+        return first
+    for columns in design.terms.values():
+        first[columns] = columns[0]
+    if groups is not None and groups is not True:
+        columns, labels = per_column(design, groups, "groups")
+        codes = pd.factorize(labels)[0]
+        if (codes < 0).any():
+            raise ValueError(f"groups has no label for {design.names[columns[codes.argmin()]]!r}.")
+        first[columns] = columns[np.unique(codes, return_index=True)[1]][codes]
+    return first

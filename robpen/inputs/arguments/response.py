@@ -1,0 +1,96 @@
+"""The arguments that describe the response: family, errors and dispersion."""
+
+from typing import Any
+
+import numpy as np
+from statsmodels.genmod import families as sm
+
+from robpen import densities
+from robpen.arrays import Mask
+from robpen.families import Binomial, Family, Gamma, LocationScale, NegativeBinomial, Poisson, Rows
+from robpen.families.binomial import trials_of
+from robpen.inputs import Design
+from robpen.inputs.arguments.checks import choice, number
+from robpen.inputs.messages import row_name
+
+_FAMILIES = {
+    "gaussian": (sm.Gaussian, ["identity"]),
+    "binomial": (sm.Binomial, ["logit", "probit", "cloglog"]),
+    "poisson": (sm.Poisson, ["log"]),
+    "gamma": (sm.Gamma, ["log"]),
+    "negative_binomial": (sm.NegativeBinomial, ["log"]),
+}
+# Squares of numbers beyond this overflow. A robust loss needs only the bulk of y to be within it.
+_LARGEST = 1e100
+
+
+def read_family(family: Any, errors: Any, dispersion: Any) -> Family:
+    """The family that the three arguments describe."""
+    name = next((name for name, (kind, _) in _FAMILIES.items() if type(family) is kind), None)
+    if name is None:
+        name = choice("family", family, _FAMILIES, "one of those families from statsmodels")
+        link = _FAMILIES[name][1][0]
+    else:
+        link, links = type(family.link).__name__.lower(), _FAMILIES[name][1]
+        if link not in links:
+            raise ValueError(
+                f"family: the {name} family takes the link {' or '.join(links)}, not {link}. "
+                f"Pass family={name!r}, or set the link of the statsmodels family."
+            )
+        # statsmodels sets alpha to 1 when none is given.
+        if name == "negative_binomial" and dispersion is None and family.alpha != 1:
+            dispersion = family.alpha
+    if name != "gaussian" and errors != "normal":
+        raise ValueError(f"errors={errors!r} is for the linear model, not for family={name!r}.")
+    if name in ("gamma", "negative_binomial"):
+        fixed = None if dispersion is None else number("dispersion", dispersion, other="None")
+        return (Gamma if name == "gamma" else NegativeBinomial)(fixed)
+    if dispersion is not None:
+        raise ValueError(
+            f"dispersion is for the gamma and negative_binomial families, not for {name!r}."
+        )
+    if name == "gaussian":
+        return LocationScale(_density(errors))
+    return Binomial(link) if name == "binomial" else Poisson()
+
+
+def _density(errors: Any) -> densities.Density:
+    if not isinstance(errors, densities.Density):
+        other = "an instance of a robpen.densities.Density"
+        return densities.BY_NAME[choice("errors", errors, densities.BY_NAME, other)]
+    errors.check()
+    return errors
+
+
+def read_rows(design: Design, family: Family, robust: bool) -> Rows:
+    """The rows of a design, if the family can describe their responses."""
+    rows = Rows.of(design.endog, design.offset, design.freq_weights, design.trials)
+
+    def refuse(wrong: Mask, problem: str) -> None:
+        if wrong.any():
+            at = int(wrong.argmax())
+            raise ValueError(
+                f"The response {design.endog_name!r} is {rows.y[at]:g} in "
+                f"{row_name(design.rows, at)}, {problem}."
+            )
+
+    wrong, allowed = family.invalid(rows)
+    refuse(wrong, f"but the {family.name} family needs it to be {allowed}")
+    size = np.abs(rows.y)
+    if not robust:
+        refuse(size > _LARGEST, "which overflows a loss that does not resist outliers")
+    if family.linear and not 1 / _LARGEST < rows.location[1] < _LARGEST:
+        refuse(size == size.max(), "and its spread is too extreme to square: change its units")
+    counted = rows.freq > 0
+    if isinstance(family, Binomial):
+        for kind, value in (("failures", 0), ("successes", trials_of(rows))):
+            if np.all((rows.y == value)[counted]):
+                raise ValueError(
+                    f"The response {design.endog_name!r} has only {kind}: with one class there is "
+                    "nothing to fit."
+                )
+    elif family.discrete and not rows.y[counted].any():
+        raise ValueError(
+            f"The response {design.endog_name!r} is 0 in every row: there is nothing to fit."
+        )
+    return rows

@@ -1,0 +1,211 @@
+"""The two ways to make a design: from a formula and from arrays."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+from numpy.typing import NDArray
+
+from robpen.inputs.expand import Expanded, Predictors
+from robpen.inputs.formula import Formula, parse
+from robpen.inputs.layout import Layout
+from robpen.inputs.matrix import as_matrix, find_ones, numbered_names, without_column
+from robpen.inputs.record import Design, Source
+from robpen.inputs.response import read_response
+from robpen.inputs.rows import as_series, complete_rows, refuse_rows, row_numbers, total_offset
+from robpen.inputs.table import Column, Table, as_frame, is_frame, normalize, shared_index
+from robpen.inputs.variable import evaluate
+
+# So few rows rule out nearly every column of a frame as the column of ones, at no cost.
+HEAD_ROWS = 20
+
+
+def from_formula(
+    formula: str,
+    data: Any,
+    *,
+    eval_env: patsy.EvalEnvironment,
+    missing: str = "drop",
+    binomial: bool = False,
+    freq_weights: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+) -> Design:
+    """The design for a patsy formula, in which ``.`` stands for all other columns.
+
+    Examples
+    --------
+    >>> data = {"y": [1.0, 2.0, 4.0], "dose mg": [1, 2, 3], "g": ["a", "b", "a"]}
+    >>> from_formula("y ~ .", data, eval_env=patsy.EvalEnvironment([])).names.tolist()
+    ['g[T.b]', 'dose mg']
+    """
+    table = Table(data, "data")
+    given = _given(freq_weights=freq_weights, offset=offset, exposure=exposure)
+    by_name = {what: table.require(name) for what, name in given.items() if isinstance(name, str)}
+    offsets = {w: given[w] if w in by_name else None for w in given if w != "freq_weights"}
+    labelled = isinstance(data, pd.DataFrame) or not isinstance(table.index, pd.RangeIndex)
+    shared_index({"data": table.frame if labelled else None} | given)
+    given |= {what: table.series(position) for what, position in by_name.items()}
+    extras = {what: row_numbers(v, what, len(table.index)) for what, v in given.items()}
+
+    parsed = parse(formula, table, eval_env, list(by_name.values()))
+    predictors = Predictors(table, parsed)
+    keep = complete_rows(predictors.cells() + _cells(extras), table.index, missing)
+    response: list[Column] = []
+    names: list[str] = []
+    for variable in parsed.response:
+        if variable >= 0:
+            name, column = table.names[variable], table.column(variable)[keep]
+        else:
+            expression = parsed.expressions[-1 - variable]
+            name, column = expression.name, evaluate(expression, table, keep)[0]
+        response += [column] if column.ndim == 1 else list(column.T)
+        names += [name] * (len(response) - len(names))
+    source = Source(table.index if labelled else None, keep, offsets, _spare(predictors, keep))
+    expanded = predictors.expand(keep)
+    return _finish(response, names, binomial, expanded, parsed.intercept, extras, source)
+
+
+def from_arrays(
+    endog: Any,
+    exog: Any,
+    *,
+    intercept: bool = True,
+    missing: str = "raise",
+    binomial: bool = False,
+    freq_weights: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+) -> Design:
+    """The design for a response and a dense array, a sparse array or a frame of predictors.
+
+    Examples
+    --------
+    >>> design = from_arrays([1.0, 2.0, 4.0], [[1, 5], [1, 6], [1, 8]])
+    >>> design.names.tolist(), design.intercept
+    (['x1'], True)
+    """
+    given = _given(freq_weights=freq_weights, offset=offset, exposure=exposure)
+    labels = shared_index({"endog": endog, "exog": exog} | given)
+    response, names = _endog_columns(endog)
+    n_rows = len(response[0])
+    index = pd.RangeIndex(n_rows) if labels is None else labels
+    exog = _frame_or_matrix(np.empty((n_rows, 0)) if exog is None else exog)
+    if exog.shape[0] != n_rows:
+        raise ValueError(f"endog has {n_rows} rows, but exog has {exog.shape[0]}.")
+    extras = {what: row_numbers(values, what, n_rows) for what, values in given.items()}
+    cells = [(c, [name]) for c, name in zip(response, names, strict=True)] + _cells(extras)
+
+    if isinstance(exog, pd.DataFrame):
+        table = Table(exog, "exog")
+        ones = _ones_in_frame(table)
+        terms: list[Any] = [j for j in range(exog.shape[1]) if j != ones]
+        predictors = Predictors(table, Formula([], terms, intercept or ones is not None, [], set()))
+        keep = complete_rows(cells + predictors.cells(), index, missing)
+        expanded, spare = predictors.expand(keep), _spare(predictors, keep)
+        inputs = table.names if ones is None else table.names.delete(ones)
+    else:
+        ones = find_ones(exog)
+        exog = without_column(exog, ones)
+        inputs, spare = numbered_names(exog.shape[1]), None
+        keep = complete_rows([*cells, (exog, inputs)], index, missing)
+        expanded = Expanded(exog if keep.all() else exog[keep], Layout(inputs), {}, {})
+    offsets = dict.fromkeys(given.keys() - {"freq_weights"})
+    source = Source(labels, keep, offsets, spare, inputs, ones)
+    response = [column[keep] for column in response]
+    intercept = bool(intercept) or ones is not None
+    return _finish(response, names, binomial, expanded, intercept, extras, source)
+
+
+def _given(**arguments: Any) -> dict[str, Any]:
+    return {what: values for what, values in arguments.items() if values is not None}
+
+
+def _cells(extras: dict[str, NDArray[np.float64]]) -> list[tuple[Any, Any]]:
+    return [(values, [what]) for what, values in extras.items()]
+
+
+def _spare(predictors: Predictors, keep: NDArray[np.bool_]) -> pd.DataFrame:
+    """A copy of the columns that the matrix lacks, for arguments that name one later."""
+    frame = predictors.table.frame
+    others = np.ones(frame.shape[1], dtype=bool)
+    others[predictors.plain] = False
+    spare = frame.take(np.flatnonzero(others), axis=1)
+    return spare if keep.all() else spare[keep]
+
+
+def _endog_columns(endog: Any) -> tuple[list[Column], list[str]]:
+    if is_frame(endog) or np.ndim(endog) == 2:
+        frame = as_frame(endog, "endog") if is_frame(endog) else pd.DataFrame(endog)
+        if not frame.shape[1]:
+            raise ValueError("endog has no columns.")
+        parts = [frame.iloc[:, j] for j in range(frame.shape[1])]
+    else:
+        parts = [as_series(endog, "endog")]
+    defaults = ["y"] if len(parts) == 1 else [f"y{j + 1}" for j in range(len(parts))]
+    names = [
+        part.name if part.name and isinstance(part.name, str) else default
+        for part, default in zip(parts, defaults, strict=True)
+    ]
+    return [normalize(part, name) for part, name in zip(parts, names, strict=True)], names
+
+
+def _frame_or_matrix(exog: Any) -> Any:
+    if isinstance(exog, pd.Series):
+        return exog.to_frame("x1" if exog.name is None else exog.name)
+    if is_frame(exog):
+        return as_frame(exog, "exog")
+    matrix = as_matrix(exog, "exog")
+    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+    if matrix.dtype == object:
+        return pd.DataFrame(matrix, columns=numbered_names(matrix.shape[1]))
+    return matrix
+
+
+def _ones_in_frame(table: Table) -> int | None:
+    numeric = np.flatnonzero(table.is_numeric(np.arange(len(table.names))))
+    head = Table(table.frame.iloc[:HEAD_ROWS], table.what).numbers(numeric)
+    candidates = numeric[(head == 1).all(axis=0)]
+    found = find_ones(table.numbers(candidates)) if len(candidates) else None
+    return None if found is None else int(candidates[found])
+
+
+def _finish(
+    columns: list[Column],
+    names: list[str],
+    binomial: bool,
+    expanded: Expanded,
+    intercept: bool,
+    extras: dict[str, NDArray[np.float64]],
+    source: Source,
+) -> Design:
+    keep = source.keep
+    index = pd.RangeIndex(len(keep)) if source.index is None else source.index
+    rows, dropped = (index, index[:0]) if keep.all() else (index[keep], index[~keep])
+    response = read_response(columns, names, rows, binomial)
+    extras = {what: values[keep] for what, values in extras.items()}
+    weights = extras.get("freq_weights")
+    if weights is not None:
+        refuse_rows(weights < 0, weights, rows, "freq_weights must be 0 or more")
+        if not weights.any():
+            raise ValueError(
+                "freq_weights is zero in every complete row, so there is nothing to fit."
+            )
+    return Design(
+        endog=response.endog,
+        trials=response.trials,
+        exog=expanded.exog,
+        intercept=intercept,
+        names=expanded.layout.names,
+        terms=expanded.terms,
+        factors=expanded.factors,
+        endog_name=names[0],
+        success=response.success,
+        rows=rows,
+        dropped=dropped,
+        offset=total_offset(extras, rows),
+        freq_weights=weights,
+        _layout=expanded.layout,
+        _source=source,
+    )

@@ -1,0 +1,95 @@
+"""The recipe for each column of a design, used alike for the fitted rows and for new ones."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from robpen.inputs.rows import find_gaps, require_numbers
+from robpen.inputs.table import Table
+from robpen.inputs.variable import Variable
+
+
+class Part(NamedTuple):
+    """A variable within a product. A factor has a contrast matrix, or dummies from `first` on."""
+
+    variable: Variable
+    names: list[str]
+    first: int = 0
+    contrast: NDArray[np.float64] | None = None
+
+    def columns(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        if self.variable.levels is None:
+            return values
+        if self.contrast is None:
+            coded = (values[:, None] == np.arange(self.first, self.variable.width)).astype(float)
+        else:
+            coded = self.contrast[values]
+        coded[values < 0] = np.nan
+        return coded
+
+
+class Block(NamedTuple):
+    """Adjacent columns from `start` on: every product of one column from each part."""
+
+    start: int
+    parts: list[Part]
+
+    def names(self) -> list[str]:
+        names = self.parts[0].names
+        for part in self.parts[1:]:
+            names = [f"{left}:{right}" for right in part.names for left in names]
+        return names
+
+    def columns(self, values: Mapping[Variable, NDArray[Any]]) -> NDArray[np.float64]:
+        product, *others = (part.columns(values[part.variable]) for part in self.parts)
+        for other in others:
+            shape = len(product), other.shape[1] * product.shape[1]
+            product = (other[:, :, None] * product[:, None, :]).reshape(shape)
+        return product
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns' names, and the blocks among them. The rest are copied from the data by name."""
+
+    names: pd.Index
+    blocks: list[Block] = field(default_factory=list)
+    block_of: NDArray[np.intp] | None = None
+
+    def _owners(self, columns: NDArray[np.intp]) -> NDArray[np.intp]:
+        return np.full(len(columns), -1) if self.block_of is None else self.block_of[columns]
+
+    def inputs(self, columns: NDArray[np.intp]) -> pd.Index:
+        """The names in the data that these columns are computed from."""
+        owners = self._owners(columns)
+        names = self.names[columns[owners < 0]].tolist()
+        for owner in np.unique(owners[owners >= 0]):
+            for part in self.blocks[owner].parts:
+                names += part.variable.inputs
+        return pd.Index(names, dtype=str).unique()
+
+    def build(self, table: Table, columns: NDArray[np.intp]) -> NDArray[np.float64]:
+        """These columns on new rows, with NaN where a cell that they need is missing."""
+        owners = self._owners(columns)
+        exog = np.empty((len(table.index), len(columns)))
+        names = self.names[columns[owners < 0]]
+        positions = np.array([table.require(name) for name in names.tolist()], dtype=np.intp)
+        numeric = table.is_numeric(positions)
+        plain = np.flatnonzero(owners < 0)
+        exog[:, plain[numeric]] = table.numbers(positions[numeric])
+        for i in np.flatnonzero(~numeric):
+            exog[:, plain[i]] = require_numbers(table.column(positions[i]), repr(names[i]))
+        values: dict[Variable, NDArray[Any]] = {}
+        for owner in np.unique(owners[owners >= 0]):
+            block, wanted = self.blocks[owner], np.flatnonzero(owners == owner)
+            for part in block.parts:
+                if part.variable not in values:
+                    values[part.variable] = part.variable.read(table)
+            with np.errstate(over="ignore", invalid="ignore"):
+                exog[:, wanted] = block.columns(values)[:, columns[wanted] - block.start]
+        find_gaps(exog, self.names[columns], table.index)
+        return exog

@@ -1,0 +1,68 @@
+"""Dense and sparse arrays as predictors, left where they are in memory."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from robpen.inputs.rows import CHUNK_CELLS
+
+
+def numbered_names(count: int) -> pd.Index:
+    """x1, x2, ..."""
+    return pd.Index([f"x{j}" for j in range(1, count + 1)], dtype=str)
+
+
+def as_matrix(values: Any, what: str) -> Any:
+    """A CSC or dense array of one or two dimensions: floats, or objects if not all are numbers."""
+    if sparse.issparse(values):
+        matrix = sparse.csc_array(values.reshape(-1, 1) if values.ndim == 1 else values)
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+    else:
+        if np.ma.isMaskedArray(values):
+            values = np.ma.filled(values.astype(np.float64), np.nan)
+        try:
+            matrix = np.asarray(values)
+        except ValueError as error:
+            raise ValueError(f"The rows of {what} must all have the same length.") from error
+    if matrix.ndim not in (1, 2):
+        found = f"shape {matrix.shape}" if matrix.ndim else f"type {type(values).__name__}"
+        raise ValueError(f"{what} must be a matrix with a row for each case, but has {found}.")
+    if matrix.dtype.kind not in "fiub":
+        if matrix.dtype.kind not in "OUS":
+            raise TypeError(f"{what} must hold real numbers, not {matrix.dtype}. Convert it.")
+        return np.asarray(values, dtype=object)
+    return matrix if matrix.dtype in (np.float32, np.float64) else matrix.astype(np.float64)
+
+
+def find_ones(matrix: Any) -> int | None:
+    """The position of a column of ones, at either end if there is a choice."""
+    n_rows, n_columns = matrix.shape
+    if sparse.issparse(matrix):
+        full = np.flatnonzero(np.diff(matrix.indptr) == n_rows)
+        candidates = full[(matrix[:, full] == 1).sum(axis=0) == n_rows]
+    else:
+        candidates, start = np.flatnonzero((matrix[:1] == 1).any(axis=0)), 1
+        while len(candidates) and start < n_rows:
+            stop = start + CHUNK_CELLS // len(candidates) + 1
+            candidates = candidates[(matrix[start:stop, candidates] == 1).all(axis=0)]
+            start = stop
+    if not len(candidates):
+        return None
+    return int(candidates[-1 if candidates[0] > 0 and candidates[-1] == n_columns - 1 else 0])
+
+
+def without_column(matrix: Any, position: int | None) -> Any:
+    """`matrix` less one column, by rows or by columns in memory: a view wherever that can be."""
+    if position == 0:
+        matrix = matrix[:, 1:]
+    elif position == matrix.shape[1] - 1:
+        matrix = matrix[:, :-1]
+    elif position is not None:
+        matrix = matrix[:, np.arange(matrix.shape[1]) != position]
+    if sparse.issparse(matrix) or matrix.itemsize in matrix.strides:
+        return matrix
+    return np.asfortranarray(matrix)

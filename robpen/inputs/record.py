@@ -1,0 +1,197 @@
+"""The finished design, and the look-ups that a fitted model makes in it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from robpen.inputs.layout import Layout
+from robpen.inputs.matrix import as_matrix
+from robpen.inputs.messages import near_matches, row_name
+from robpen.inputs.rows import as_series, find_gaps, row_numbers, total_offset
+from robpen.inputs.table import Table, is_frame, shared_index
+
+
+class NewRows(NamedTuple):
+    """The chosen columns on new rows; `offset` is zero if the model has none."""
+
+    exog: NDArray[np.float64]
+    offset: NDArray[np.float64]
+    index: pd.Index
+
+
+@dataclass(frozen=True)
+class Source:
+    """How the data was given."""
+
+    index: pd.Index | None  # labels of all rows, if the input had any
+    keep: NDArray[np.bool_]
+    offsets: dict[str, str | None]  # "offset" and "exposure", if given, with their column names
+    spare: pd.DataFrame | None = None  # the kept rows of the columns that exog does not hold
+    inputs: pd.Index | None = None  # without a formula: the columns passed, less the ones
+    ones: int | None = None  # where the column of ones was
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Design:
+    """A model's data as finite numbers, on the rows that are complete.
+
+    Attributes
+    ----------
+    endog, trials : ndarray
+        The response; for binomial counts, the successes and their totals.
+    exog : ndarray or csc_array
+        The predictors, without the intercept. An array may be the user's own: do not write to it.
+    names : Index
+        The name of each column of `exog`.
+    terms : dict
+        The columns of each factor, transform and interaction.
+    factors : dict
+        The categorical variables.
+    success : str or None
+        The label that counts as 1, if the response had labels.
+    rows, dropped : Index
+        The labels of the kept rows and of those with missing cells.
+    offset : ndarray or None
+        The offset plus the logarithm of the exposure.
+    """
+
+    endog: NDArray[np.float64]
+    trials: NDArray[np.float64] | None
+    exog: Any
+    intercept: bool
+    names: pd.Index
+    terms: dict[str, NDArray[np.intp]]
+    factors: dict[str, pd.Categorical]
+    endog_name: str
+    success: str | None
+    rows: pd.Index
+    dropped: pd.Index
+    offset: NDArray[np.float64] | None
+    freq_weights: NDArray[np.float64] | None
+    _layout: Layout = field(kw_only=True)
+    _source: Source = field(kw_only=True)
+
+    @property
+    def ones(self) -> int | None:
+        """Where the column of ones was, if the intercept was passed as one."""
+        return self._source.ones
+
+    def new_rows(
+        self, data: Any, columns: NDArray[np.intp], offset: Any = None, exposure: Any = None
+    ) -> NewRows:
+        """These columns of `exog` for new data, with NaN where a cell they need is missing."""
+        columns = np.asarray(columns, dtype=np.intp)
+        table = Table(self._new_frame(data, columns), "the new data")
+        given = {}
+        for what, values in (("offset", offset), ("exposure", exposure)):
+            if values is None and what in self._source.offsets:
+                values = self._source.offsets[what]
+                if values is None:
+                    raise ValueError(f"The model has an {what}, so pass {what}= for the new rows.")
+            if isinstance(values, str):
+                values = table.series(table.require(values))
+            elif isinstance(data, pd.DataFrame):
+                shared_index({table.what: data, what: values})
+            if values is not None:
+                given[what] = row_numbers(values, what, len(table.index))
+                find_gaps(given[what], [what], table.index)
+        total = total_offset(given, table.index)
+        total = np.zeros(len(table.index)) if total is None else np.array(total)
+        return NewRows(self._layout.build(table, columns), total, table.index)
+
+    def _new_frame(self, data: Any, columns: NDArray[np.intp]) -> Any:
+        inputs = self._source.inputs
+        if isinstance(data, pd.Series) and (
+            inputs is None
+            or (data.index.inferred_type == "string" and inputs.isin(data.index).any())
+        ):
+            return data.to_frame(0 if data.name is None else data.name).T
+        if isinstance(data, Mapping) and not any(np.ndim(value) for value in data.values()):
+            return pd.DataFrame([dict(data)])
+        if inputs is None:
+            return data
+        index = data.index if isinstance(data, pd.Series) and len(inputs) == 1 else None
+        if is_frame(data):
+            table = Table(data, "the new data")
+            if self._source.spare is not None or table.names.isin(inputs).any():
+                return table.frame
+            # The model never saw names, so a frame's own mean nothing to it.
+            data, index = table.frame, table.index
+        matrix, ones = as_matrix(data, "the new data"), self._source.ones
+        if matrix.ndim == 1:
+            matrix = matrix[:, None] if len(inputs) <= 1 else matrix[None, :]
+        names = self._layout.inputs(columns)
+        positions = inputs.get_indexer(names)
+        if ones is not None and matrix.shape[1] == len(inputs) + 1:
+            positions += positions >= ones
+        elif len(inputs) and matrix.shape[1] != len(inputs):
+            raise ValueError(
+                f"The new data has {matrix.shape[1]} columns, but the model was given "
+                f"{len(inputs)}, not counting the intercept. Pass them all, in the same order."
+            )
+        needed = matrix[:, positions]
+        needed = needed.toarray() if sparse.issparse(needed) else needed
+        return pd.DataFrame(needed, index=index, columns=names, copy=False)
+
+    def per_row(self, values: Any, what: str) -> NDArray[Any]:
+        """`values` on the kept rows, from all rows, the kept ones, or the name of a column."""
+        source = self._source
+        if isinstance(values, str):
+            if source.spare is None:
+                raise TypeError(f"{what} can be a column name only with a formula. Pass values.")
+            table = Table(source.spare, f"the data, as {what} needs")
+            if table.find(values) is None and values in self.names:
+                return self.exog[:, self.names.get_loc(values)].copy()
+            series = table.series(table.require(values))
+        else:
+            series = as_series(values, what)
+            if len(series) not in (len(source.keep), len(self.rows)):
+                kept = f" ({len(self.rows)} of them complete)" if len(self.dropped) else ""
+                raise ValueError(
+                    f"{what} has {len(series)} values, but the data has {len(source.keep)} "
+                    f"rows{kept}."
+                )
+            whole = len(series) == len(source.keep)
+            if source.index is not None:
+                index = source.index if whole else self.rows
+                shared_index({"The data": pd.DataFrame(index=index), what: values})
+            series = series[source.keep] if whole else series
+        if series.hasnans:
+            row = row_name(self.rows, series.isna().to_numpy().argmax())
+            raise ValueError(f"{what} is missing in {row}. Fill it, or leave out that row.")
+        return series.to_numpy(copy=True)
+
+    def locate(self, names: Any, what: str) -> NDArray[np.intp]:
+        """The columns of `exog` behind column names, term names or positions, each once."""
+        several = isinstance(names, Iterable) and not isinstance(names, str)
+        found = [j for name in (names if several else [names]) for j in self._find(name, what)]
+        return np.array(list(dict.fromkeys(found)), dtype=np.intp)
+
+    def _find(self, key: Any, what: str) -> list[int]:
+        inputs, ones, name = self._source.inputs, self._source.ones, str(key)
+        if isinstance(key, bool | np.bool_):
+            raise TypeError(f"{what} takes names or positions, not a mask of booleans.")
+        if inputs is not None and isinstance(key, int | np.integer) and name not in inputs:
+            width = len(inputs) + (ones is not None)
+            if not -width <= key < width:
+                raise ValueError(f"{what} has position {key}, but exog has {width} columns.")
+            position = int(key) % width
+            after_ones = ones is not None and position > ones
+            name = "Intercept" if position == ones else inputs[position - after_ones]
+        if name in self.names:
+            return [self.names.get_loc(name)]
+        if name in self.terms:
+            return self.terms[name].tolist()
+        if name in self.factors and not any(name in term for term in self.terms):
+            return []
+        if name == "Intercept":
+            raise ValueError(f"{what} takes predictors, but {key!r} is the intercept. Remove it.")
+        raise ValueError(
+            f"{what} names {name!r}, which is not a column or a term of the model."
+            + near_matches(name, [*self.names.tolist(), *self.terms])
+        )

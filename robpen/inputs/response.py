@@ -1,0 +1,68 @@
+"""The response as numbers: measurements, two labels, or successes and failures."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from robpen.inputs.messages import listing
+from robpen.inputs.rows import refuse_rows, require_numbers
+from robpen.inputs.table import Column, used_levels
+
+
+class Response(NamedTuple):
+    endog: NDArray[np.float64]
+    trials: NDArray[np.float64] | None = None
+    success: str | None = None
+
+
+def read_response(
+    columns: list[Column], names: list[str], rows: pd.Index, binomial: bool
+) -> Response:
+    """The response from its complete rows."""
+    if len(columns) == 2 and binomial:
+        return _counts(columns, names, rows)
+    if len(columns) != 1:
+        raise ValueError(
+            f"The response has {len(columns)} columns ({listing(names)}). Give one, or successes "
+            'and failures with family="binomial". In a formula, wrap a sum in I(...).'
+        )
+    column, what = columns[0], f"The response {names[0]!r}"
+    if isinstance(column, pd.Categorical):
+        column = used_levels(column)
+    if binomial:
+        return _binary(column, what, rows)
+    two = isinstance(column, pd.Categorical) and len(column.categories) == 2
+    advice = ': for two labels, use family="binomial"' if two else ": convert them to numbers"
+    return Response(np.array(require_numbers(column, what, advice)))
+
+
+def _binary(column: Column, what: str, rows: pd.Index) -> Response:
+    if isinstance(column, np.ndarray):
+        if np.isin(column, (0, 1)).all():
+            return Response(np.array(column))
+        if len(np.unique(column)) != 2 or (column % 1).any():
+            rule = f"{what} must be 0 or 1 (give counts as two columns, successes + failures)"
+            refuse_rows(~np.isin(column, (0, 1)), column, rows, rule)
+        return Response((column == column.max()).astype(np.float64), None, f"{column.max():g}")
+    labels = column.categories.tolist()
+    if len(labels) == 1 and isinstance(labels[0], bool):
+        return Response(require_numbers(column, what), None, "True")
+    if len(labels) != 2:
+        raise ValueError(
+            f"{what} must have two labels for a binomial model, but has {len(labels)}: "
+            f"{listing([repr(label) for label in labels])}. Recode it to two."
+        )
+    return Response(column.codes.astype(np.float64), None, str(labels[1]))
+
+
+def _counts(columns: list[Column], names: list[str], rows: pd.Index) -> Response:
+    counts = [require_numbers(c, repr(name)) for c, name in zip(columns, names, strict=True)]
+    for count, name in zip(counts, names, strict=True):
+        rule = f"{name!r} must be a whole number, 0 or more"
+        refuse_rows((count < 0) | (count % 1 != 0), count, rows, rule)
+    trials = counts[0] + counts[1]
+    rule = f"{names[0]} + {names[1]} must be at least 1 (leave out rows with no trials)"
+    refuse_rows(trials == 0, trials, rows, rule)
+    return Response(np.array(counts[0]), trials)

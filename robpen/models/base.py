@@ -1,0 +1,287 @@
+"""What all the models share: reading the data and the arguments, and fitting."""
+
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import patsy
+from statsmodels.base.model import Model
+
+from robpen.families import Binomial, Family
+from robpen.inference.alpha import choose_alpha
+from robpen.inference.sandwich import COV_TYPES
+from robpen.inputs import Design, from_arrays, from_formula
+from robpen.inputs.arguments import checks
+from robpen.inputs.arguments.columns import read_groups, read_penalty
+from robpen.inputs.arguments.fitting import read_clusters, read_lams, read_splits, read_start
+from robpen.inputs.arguments.response import read_family, read_rows
+from robpen.losses import Loss
+from robpen.parallel import Workers
+from robpen.results import Results
+from robpen.selection.procedure import CRITERIA, Options, estimate
+from robpen.solver.descent import MAX_STEPS
+from robpen.solver.specification import Specification
+
+_ROW_ARGUMENTS = ("freq_weights", "offset", "exposure")
+
+
+class PenalizedModel(Model):
+    """A loss plus a sparsity penalty. :class:`robpen.DPD` and its siblings supply the loss.
+
+    Parameters
+    ----------
+    endog : array_like
+        The response. For the binomial family: 0/1, bool, two labels, or two columns that hold
+        the successes and the failures.
+    exog : array_like, DataFrame or scipy.sparse matrix
+        The predictors. An array is not copied, so leave it unchanged while you use the results.
+    penalty : str, Penalty or None
+        ``"scad"``, ``"mcp"``, ``"lasso"``, ``"adaptive_lasso"``, ``"scad_weighted_lasso"``,
+        ``"elastic_net"``, ``"ridge"``, an object from :mod:`robpen.penalties`, or None.
+    family : str or statsmodels family
+        ``"gaussian"``, ``"binomial"``, ``"poisson"``, ``"gamma"`` or ``"negative_binomial"``.
+    dispersion : float, optional
+        Fixes the dispersion of the gamma or negative binomial family.
+    errors : str or Density
+        In the linear model: ``"normal"``, ``"laplace"``, ``"logistic"``, ``"t"``, or an object
+        from :mod:`robpen.densities`.
+    unpenalized : str or list of str, optional
+        Columns or terms that are always kept.
+    penalty_weights : array_like or mapping, optional
+        Factors on lambda, one for each column or by name.
+    groups : array_like, mapping or False, optional
+        Labels of the columns that enter or leave together. By default each term of a formula
+        is one group.
+    freq_weights, offset, exposure : array_like, optional
+        As in statsmodels' GLM. With a formula, each may be the name of a column.
+    intercept : bool
+        Whether to fit an intercept. A column of ones in ``exog`` is taken as the intercept.
+    standardize : bool
+        Penalize the coefficients of robustly scaled columns. Results are in your units either way.
+    missing : {"raise", "drop"}
+        What to do about rows with missing cells. With a formula the default is ``"drop"``.
+    """
+
+    #: The arguments that the loss takes, with their defaults.
+    loss_arguments: ClassVar[dict[str, Any]] = {}
+    default_penalty: ClassVar[str] = "scad"
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any = None,
+        *,
+        penalty: Any = ...,
+        family: Any = "gaussian",
+        dispersion: float | None = None,
+        errors: Any = "normal",
+        unpenalized: Any = None,
+        penalty_weights: Any = None,
+        groups: Any = None,
+        freq_weights: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        intercept: bool = True,
+        standardize: bool = True,
+        missing: str = "raise",
+        **loss_arguments: Any,
+    ) -> None:
+        # statsmodels' own constructor is not called: it would copy, and densify, the design.
+        checks.no_others(
+            loss_arguments, type(self).__name__, self.loss_arguments, PenalizedModel.__init__
+        )
+        settings = self.loss_arguments | loss_arguments
+        self.family = read_family(family, errors, dispersion)
+        self._auto_alpha = isinstance(settings.get("alpha"), str) and settings["alpha"] == "auto"
+        loss = self._loss(
+            self.family, **(settings | {"alpha": None} if self._auto_alpha else settings)
+        )
+        penalty = self.default_penalty if penalty is ... else penalty
+        self.penalty = read_penalty(penalty)
+        self.design = design = (
+            endog
+            if isinstance(endog, Design)
+            else from_arrays(
+                endog,
+                exog,
+                intercept=checks.flag("intercept", intercept),
+                missing=missing,
+                binomial=isinstance(self.family, Binomial),
+                freq_weights=freq_weights,
+                offset=offset,
+                exposure=exposure,
+            )
+        )
+        self.endog, self.exog, self.k_constant = design.endog, design.exog, int(design.intercept)
+        self.formula: str | None = None
+        self.specification = Specification(
+            design.exog,
+            read_rows(design, self.family, loss.robustness > 0),
+            read_groups(design, self.penalty, groups, unpenalized, penalty_weights),
+            loss,
+            self.penalty,
+            checks.flag("standardize", standardize),
+            sharpen=isinstance(penalty, str),
+        )
+        kept = self.specification.groups
+        self._check_size(int(kept.sizes[kept.forced].sum()), "unpenalized")
+
+    def _loss(self, family: Family, **settings: Any) -> Loss:
+        raise NotImplementedError
+
+    def _check_size(self, width: int, kind: str) -> None:
+        n = self.specification.rows.n
+        if not len(self.specification.groups):
+            raise ValueError("The model has neither an intercept nor a predictor.")
+        if n <= max(width, 1):
+            raise ValueError(
+                f"There are {width} {kind} coefficients but only {n:g} rows. Use a penalty, with "
+                "fewer unpenalized columns, or bring more rows."
+            )
+
+    @classmethod
+    def from_formula(  # type: ignore[override]
+        cls, formula: str, data: Any, *, missing: str = "drop", eval_env: Any = 0, **arguments: Any
+    ) -> Self:
+        """The model for a patsy formula, in which ``.`` stands for all other columns.
+
+        Parameters
+        ----------
+        formula : str
+            Python code, as in patsy: do not pass text that you do not trust.
+        data : DataFrame or mapping of columns
+            The variables. Their names are never evaluated.
+        missing : {"drop", "raise"}
+            What to do about rows with missing cells. Dropped rows are counted in the summary.
+        eval_env : int or patsy.EvalEnvironment
+            Where the formula's functions are looked up: by default, where you call this.
+        **arguments
+            Those of the class.
+        """
+        if "intercept" in arguments:
+            raise TypeError("intercept is for arrays. In a formula, write - 1 to leave it out.")
+        family = read_family(arguments.get("family", "gaussian"), "normal", None)
+        design = from_formula(
+            formula,
+            data,
+            eval_env=patsy.EvalEnvironment.capture(eval_env, reference=1),
+            missing=missing,
+            binomial=isinstance(family, Binomial),
+            **{name: arguments.pop(name, None) for name in _ROW_ARGUMENTS},
+        )
+        model = cls(design, **arguments)
+        model.formula = formula
+        return model
+
+    @property
+    def endog_names(self) -> str:
+        """The name of the response."""
+        return self.design.endog_name
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The names of the coefficients."""
+        return ["Intercept"] * self.k_constant + self.design.names.tolist()
+
+    def fit(
+        self,
+        lam: Any = None,
+        *,
+        criterion: str | None = None,
+        refit: bool | None = None,
+        start: Any = "auto",
+        cov_type: str = "HC2",
+        cov_kwds: dict[str, Any] | None = None,
+        normalize_loss: bool = True,
+        cv: Any = None,
+        cv_repeats: int = 1,
+        cv_groups: Any = None,
+        maxiter: int = MAX_STEPS,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        progress: bool = True,
+        **unknown: Any,
+    ) -> Results:
+        """Select the columns and estimate their coefficients.
+
+        Parameters
+        ----------
+        lam : float or sequence of float, optional
+            The penalty level, or the levels to choose from. By default, an automatic path.
+        criterion : {"ebic", "hbic", "cv", "cv_1se"}
+            How lambda is chosen. The default is ``"ebic"``; for ridge it is ``"cv"``.
+        refit : bool
+            Report the unpenalized fit on the selected columns. True by default, except for ridge.
+        start : {"auto", "rlars"}, coefficients or Results
+            Where the iterations set out.
+        cov_type : {"HC2", "HC0", "HC3", "model", "cluster"}
+            The form of the sandwich.
+        cov_kwds : dict, optional
+            For ``"cluster"``: ``{"groups": labels}``, or a column's name with a formula.
+        normalize_loss : bool
+            False minimizes the source papers' literal objective, in which lambda has odd units.
+        cv : int, splitter or iterable of (train, test) positions
+            The folds for cross-validation: by default ten, stratified for a binomial response.
+        cv_repeats : int
+            How often the folds are drawn.
+        cv_groups : array_like or str, optional
+            Labels of rows that must stay in one fold.
+        maxiter : int
+            The most reweighting steps for one solution.
+        n_jobs : int, optional
+            Workers for the folds, as in joblib. The result does not depend on it.
+        random_state : int or numpy.random.Generator, optional
+            Seeds the folds and the start's subsets. The default is a fixed seed.
+        progress : bool
+            Show a bar once the folds have run for a second or two.
+
+        Returns
+        -------
+        Results
+        """
+        checks.no_others(unknown, "fit", (), PenalizedModel.fit)
+        spec, design = self.specification, self.design
+        loss = replace(spec.loss, normalize=checks.flag("normalize_loss", normalize_loss))
+        spec = replace(spec, loss=loss, max_steps=checks.count("maxiter", maxiter))
+        clusters = read_clusters(checks.choice("cov_type", cov_type, COV_TYPES), cov_kwds, design)
+        lams, seed = read_lams(lam), checks.seed(random_state)
+        criterion, refit = self._tuning(lams, criterion, refit)
+        splits = []
+        if criterion.startswith("cv"):
+            splits = read_splits(cv, cv_repeats, cv_groups, design, spec.rows, self.family, seed)
+        elif cv is not None or cv_repeats != 1 or cv_groups is not None:
+            raise ValueError(
+                f"cv, cv_repeats and cv_groups need criterion='cv', not {criterion!r}."
+            )
+        options = Options(
+            lams,
+            criterion,
+            refit,
+            read_start(start, design, self.family),
+            splits,
+            seed,
+            Workers(n_jobs, checks.flag("progress", progress)),
+        )
+        table = choose_alpha(spec, seed) if self._auto_alpha else None
+        if table is not None:
+            spec = replace(spec, loss=replace(loss, alpha=table.alpha))  # type: ignore[call-arg]
+        results = Results(self, spec, options, estimate(spec, options), cov_type, clusters, table)
+        results.warn()
+        return results
+
+    def _tuning(self, lams: Any, criterion: Any, refit: Any) -> tuple[str, bool]:
+        """The criterion and whether to refit, with the defaults that suit the penalty."""
+        ridge = self.penalty is not None and self.penalty.ridge == 1
+        criterion = ("cv" if ridge else "ebic") if criterion is None else criterion
+        checks.choice("criterion", criterion, CRITERIA)
+        refit = not ridge if refit is None else checks.flag("refit", refit)
+        if self.penalty is None and lams is not None and lams.any():
+            raise ValueError("lam needs a penalty, but penalty=None.")
+        counts = not criterion.startswith("cv") and (lams is None or len(lams) > 1)
+        if ridge and (refit or counts):
+            raise ValueError(
+                "ridge selects no columns, so it takes neither refit=True nor a criterion that "
+                "counts them. Use criterion='cv', or give one lam."
+            )
+        if lams is not None and not lams.all():
+            self._check_size(len(self.specification.groups.order), "unpenalized (lam=0)")
+        return criterion, refit

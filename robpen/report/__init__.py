@@ -1,0 +1,1 @@
+"""The summary and the plots of a fit."""

@@ -1,0 +1,175 @@
+"""Figures of a fit. The modules that draw need matplotlib, so each is imported on first use."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from robpen.inputs.arguments import checks
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class Plots:
+    """The plotting methods of the results."""
+
+    def _draw(self, module: str, function: str, *arguments: Any) -> Figure:
+        # The canvas goes first, because it explains a missing matplotlib.
+        canvas = import_module("robpen.report.plots.canvas")
+        draw = getattr(import_module(f"robpen.report.plots.{module}"), function)
+        return canvas.figure_of(draw(self, *arguments))
+
+    def plot_path(self, ax: Axes | None = None, *, standardize: bool = True) -> Figure:
+        """The penalized coefficients along lambda, with the chosen value marked.
+
+        The twelve largest at that value are named. Other columns are gray.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, a new figure.
+        standardize : bool
+            Multiply each coefficient by its column's robust standard deviation, so that columns
+            in different units can share an axis.
+
+        Returns
+        -------
+        Figure
+
+        Raises
+        ------
+        ValueError
+            If the fit has no penalty.
+        """
+        return self._draw("coefficients", "path", ax, standardize)
+
+    def plot_criterion(self, ax: Axes | None = None) -> Figure:
+        """The criterion along lambda, with bars of one standard error if it is cross-validated.
+
+        Fits that could not be chosen are crosses, at the edge if their score is off the scale.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        Figure
+
+        Raises
+        ------
+        ValueError
+            If the fit has no penalty, or was given one value of ``lam``.
+        """
+        return self._draw("coefficients", "criterion", ax)
+
+    def plot_coefficients(
+        self,
+        ax: Axes | None = None,
+        *,
+        alpha: float = 0.05,
+        standardize: bool = True,
+        max_rows: int = 30,
+    ) -> Figure:
+        """The selected coefficients with their intervals; the intercept only if there are none.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, a new figure.
+        alpha : float
+            The intervals have the level ``1 - alpha``.
+        standardize : bool
+            Multiply each coefficient by its column's robust standard deviation, and print the
+            coefficient itself in the right margin.
+        max_rows : int
+            The most coefficients to show. Those largest per standard deviation are kept.
+
+        Returns
+        -------
+        Figure
+        """
+        most = checks.count("max_rows", max_rows)
+        return self._draw("coefficients", "intervals", ax, alpha, standardize, most)
+
+    def plot_outlier_map(self, ax: Axes | None = None, *, max_labels: int = 15) -> Figure:
+        """Each row's standardized residual against its robust distance, with their cut-offs.
+
+        The colors are the classes of ``get_influence().summary_frame()``. For counts the residual
+        at which a row is flagged depends on its mean, and the lines are those of the median row.
+        An axis with far values is logarithmic beyond its cut-off, and a triangle stands for a row
+        that is farther still.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, a new figure.
+        max_labels : int
+            The most rows to label: the worst outliers, then the farthest good leverage points.
+
+        Returns
+        -------
+        Figure
+        """
+        return self._draw("rows", "outlier_map", ax, checks.count("max_labels", max_labels, 0))
+
+    def plot_diagnostics(self, *, max_labels: int = 5, random_state: Any = None) -> Figure:
+        """Residuals against fitted values, a QQ plot, and each row's robustness weight.
+
+        A linear model shows standardized residuals, against the quantiles of its error density.
+        Other families show quantile residuals, which are standard normal under the model.
+
+        Parameters
+        ----------
+        max_labels : int
+            The most outliers to label in each panel.
+        random_state : int or numpy.random.Generator, optional
+            Seeds the quantile residuals of a discrete response. Two default calls agree.
+
+        Returns
+        -------
+        Figure
+        """
+        most = checks.count("max_labels", max_labels, 0)
+        return self._draw("rows", "diagnostics", most, checks.seed(random_state))
+
+    def plot_influence(self, kind: str = "curve") -> Figure:
+        """The influence of one point on a coefficient and on the scale, under the fitted model.
+
+        The model is taken at the row with the median linear predictor. In a linear model the
+        influence is in units of sigma; that on a dispersion is relative to it.
+
+        Parameters
+        ----------
+        kind : {"curve", "surface"}
+            Curves over the response, for maximum likelihood, the fit's loss, and other values of
+            its ``alpha`` or ``c``. Or surfaces over the response and one standardized predictor,
+            for maximum likelihood and the fit's loss.
+
+        Returns
+        -------
+        Figure
+        """
+        return self._draw("influence", checks.choice("kind", kind, ("curve", "surface")) + "s")
+
+    def plot_alpha(self, *, standardize: bool = True) -> Figure:
+        """The coefficients across alpha, and the estimated mean squared error that chose it.
+
+        Parameters
+        ----------
+        standardize : bool
+            Multiply each coefficient by its column's robust standard deviation.
+
+        Returns
+        -------
+        Figure
+
+        Raises
+        ------
+        ValueError
+            Unless the model has ``alpha="auto"``.
+        """
+        return self._draw("coefficients", "across_alpha", standardize)

@@ -1,0 +1,196 @@
+"""The coefficients: with their intervals, along lambda, and across alpha."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.ticker import LogLocator
+
+from robpen.arrays import Array, Index, Mask
+from robpen.report.plots import canvas
+from robpen.report.plots.labels import PLAIN, LineLabels, shorten
+
+if TYPE_CHECKING:
+    from robpen.results import PathResults, Results
+
+# As many lines are named as there are colors to tell them apart. Beyond a few hundred, the gray
+# ones behind them add nothing but time.
+_COLORS = [f"C{i}" for i in (0, 1, 2, 3, 4, 5, 6, 8, 9)] + ["navy", "darkgreen", "black"]
+_MOST_LINES = 300
+# The model's size is printed at this many places along lambda.
+_SIZES = 8
+_CRITERIA = {"ebic": "Extended BIC", "hbic": "Robust HBIC"}
+
+
+def _slopes(results: Results, table: pd.DataFrame, standardize: bool) -> pd.DataFrame:
+    """A table with a column for each coefficient, less the intercept, in the plot's units."""
+    table = table.iloc[:, int(results._design.intercept) :]
+    scales = results._columns.scale[results._design.names.get_indexer(table.columns)]
+    return table * scales if standardize else table
+
+
+def _units(standardize: bool) -> str:
+    return "Coefficient per SD of its column" if standardize else "Coefficient"
+
+
+def _largest(values: Any, count: int) -> Index:
+    return np.argsort(-np.abs(np.asarray(values)), kind="stable")[:count]
+
+
+def intervals(results: Results, ax: Any, alpha: float, standardize: bool, most: int) -> Any:
+    """The largest slopes with their intervals; the intercept if there are none."""
+    table = results.summary_frame(alpha)[["coef", "lower", "upper"]].T
+    standardize = standardize and results.df_model > 0
+    if results.df_model:
+        kept = np.sort(_largest(_slopes(results, table, True).loc["coef"], most))
+        shown = _slopes(results, table, standardize).iloc[:, kept]
+    else:
+        shown = table
+    coef, lower, upper = shown.to_numpy()
+    places = np.arange(len(coef))
+    ax = canvas.panel(ax, 1.6 + 0.22 * len(coef))
+    ax.axvline(0, **canvas.GUIDE)
+    ax.hlines(places, lower, upper, color=canvas.BLUE)
+    ax.plot(coef, places, "o", color=canvas.BLUE, markersize=4, label="estimate")
+    ax.set_yticks(places, [shorten(name) for name in shown.columns], **PLAIN)
+    ax.set(ylim=(max(len(coef), 1) - 0.4, -0.6), xlabel=_units(standardize))
+    if standardize:
+        side = ax.secondary_yaxis("right")
+        side.set_ticks(places, [f"{value:.3g}" for value in table.loc["coef", shown.columns]])
+        side.tick_params(length=0, labelsize="small")
+        side.set_ylabel("Per unit", fontsize="small")
+    title = "No intervals" if results._obstacle else f"{100 * (1 - alpha):g}% intervals"
+    if not results.df_model:
+        title = "No column is selected"
+    elif len(coef) < results.df_model:
+        title += f"; the {len(coef)} largest of {results.df_model:,} coefficients"
+    ax.set_title(title, fontsize="medium")
+    return ax
+
+
+def _traces(ax: Any, table: pd.DataFrame, chosen: int, sound: Mask) -> None:
+    """A line for each column. Those largest in the chosen row get a color and a name."""
+    values, x = table.to_numpy(), table.index.to_numpy()
+    sound = sound | (np.arange(len(x)) == chosen)
+    order = np.lexsort((-np.abs(values[sound]).max(axis=0), -np.abs(values[chosen])))
+    count = min(np.count_nonzero(values[chosen]) or len(order), len(_COLORS))
+    named, others = order[:count], order[count:_MOST_LINES]
+    ax.axhline(0, **canvas.GUIDE | {"linestyle": "-"})
+    ax.plot(x, values[:, others], color="0.8", linewidth=0.7, zorder=0.5)
+    for j, color in zip(named, _COLORS, strict=False):
+        style = {"marker": "o", "markersize": 3.5, "markevery": [chosen]}
+        ax.plot(x, values[:, j], color=color, label=table.columns[j], **style)
+    # The coefficients of a degenerate fit can be of any size, so they may leave the panel.
+    ax.set_ylim(canvas.limits(np.append(values[sound], 0.0)))
+    ax.margins(x=0.015)
+    LineLabels(ax, table.columns[named], values[-1, named].clip(*ax.get_ylim()), _COLORS[:count])
+    if not len(order):
+        canvas.remark(ax, "No column is selected")
+
+
+def _path_of(results: Results) -> PathResults:
+    if results.path is None:
+        raise ValueError("There is no path: this fit has penalty=None, or no penalized column.")
+    return results.path
+
+
+def _lambda_axis(ax: Any, results: Results, path: PathResults) -> None:
+    """Lambda falling to the right, the chosen value, and the model's size along the top."""
+    lams = path.lams
+    if lams[-1] > 0:
+        ax.set_xscale("log")
+        # On a short axis matplotlib labels minor ticks, which run into each other.
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if lams[0] < 100 * lams[-1] else (1,)))
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter("")
+    else:
+        ax.set_xscale("symlog", linthresh=min(lams[lams > 0], default=1.0))
+    ax.axvline(results.lam, **canvas.GUIDE | {"color": "black"}, label="chosen")
+    ax.xaxis.set_inverted(True)
+    ax.set_xlabel(f"λ (chosen: {results.lam:.3g})")
+    places = ax.xaxis.get_transform().transform(lams)
+    steps = np.floor((places[0] - places) / (np.ptp(places) or 1.0) * _SIZES)
+    at = np.unique(steps, return_index=True)[1]
+    at = at[np.append(True, -np.diff(places[at]) > np.ptp(places) / (2 * _SIZES))]
+    top = ax.secondary_xaxis("top")
+    top.set_ticks(lams[at], [str(size) for size in path.table["size"].iloc[at]])
+    top.tick_params(labelsize="small")
+    top.tick_params(which="minor", top=False, labeltop=False)
+    top.set_xlabel("Columns selected", fontsize="small")
+
+
+def path(results: Results, ax: Any, standardize: bool) -> Any:
+    """The penalized slopes along lambda."""
+    found = _path_of(results)
+    ax, table = canvas.panel(ax), found.table
+    # A separated fit has no finite coefficients to draw.
+    drawn = ((table["status"] != "separated") | table["chosen"]).to_numpy()
+    slopes, table = _slopes(results, found.params[drawn], standardize), table[drawn]
+    _lambda_axis(ax, results, found)
+    _traces(ax, slopes, int(table["chosen"].argmax()), table["eligible"].to_numpy())
+    ax.set_ylabel(_units(standardize))
+    return ax
+
+
+def criterion(results: Results, ax: Any) -> Any:
+    """The criterion along lambda."""
+    found = _path_of(results)
+    if len(found) == 1 and found.table["criterion"].isna().all():
+        raise ValueError("There is no criterion to plot: this fit was given one value of lam.")
+    ax, lams = canvas.panel(ax), found.lams
+    score, error, eligible, chosen = (
+        found.table[name].to_numpy() for name in ("criterion", "std_err", "eligible", "chosen")
+    )
+    _lambda_axis(ax, results, found)
+    sound = (eligible | chosen) & np.isfinite(score)
+    if sound.any():
+        sound &= chosen | (score <= _ceiling(score[sound]))
+    bars = np.nan_to_num(error[sound])
+    low, high = canvas.limits(np.append(score[sound] - bars, score[sound] + bars))
+    ax.plot(lams, np.where(sound, score, np.nan), ".-", color=canvas.BLUE, label="criterion")
+    if bars.any():
+        ax.vlines(lams[sound], score[sound] - bars, score[sound] + bars, color=canvas.BLUE, lw=0.7)
+    pinned = np.nan_to_num(score, nan=high).clip(low, high)
+    ax.plot(lams[chosen], pinned[chosen], "o", color=canvas.RED, label="winner")
+    style = {"color": canvas.GRAY, "markersize": 5, "clip_on": False}
+    marks = [
+        ax.plot(lams[at], pinned[at], marker, label=label, **style)[0]
+        for at, marker, label in (
+            (~eligible, "x", "not eligible"),
+            (eligible & ~sound, "^", "off the scale"),
+        )
+        if at.any()
+    ]
+    if marks:
+        ax.legend(handles=marks, fontsize="small")
+    name = _CRITERIA.get(found.criterion, "Held-out divergence ± standard error")
+    ax.set(ylim=(low, high), ylabel=name)
+    return ax
+
+
+def _ceiling(scores: Array) -> float:
+    """The highest score that leaves the shape of the curve visible."""
+    return canvas.window(scores)[1] if np.ptp(scores) and len(scores) > 5 else np.inf
+
+
+def across_alpha(results: Results, standardize: bool) -> Any:
+    """The slopes and their estimated error at each alpha that was tried."""
+    table = results.alpha_table
+    if table is None:
+        raise ValueError('There is no table by alpha: build the model with alpha="auto".')
+    left, right = canvas.panels(1, 2, (10, 3.8))
+    coefs = table.filter(regex="^coef_").rename(columns=lambda name: name.removeprefix("coef_"))
+    errors, chosen = table["mse"].to_numpy(), table.index.get_loc(results.alpha)
+    _traces(left, _slopes(results, coefs, standardize), chosen, np.isfinite(errors))
+    left.set_ylabel(_units(standardize))
+    right.plot(table.index, errors, ".-", color=canvas.BLUE, label="mean squared error")
+    right.plot(table.index, table["variance"], ":", color=canvas.GREEN, label="variance alone")
+    # A fit that the outliers have captured is worse by orders of magnitude.
+    right.set(yscale="log" if (errors > 0).any() else "linear", ylabel="Estimated error")
+    canvas.legend_above(right)
+    for ax in (left, right):
+        ax.axvline(results.alpha, **canvas.GUIDE | {"color": "black"}, label="chosen")
+        ax.set(xlabel=f"alpha (chosen: {results.alpha:g})", xlim=(0, 1.02 * table.index[-1]))
+    return left

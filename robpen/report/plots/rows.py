@@ -1,0 +1,174 @@
+"""The rows: the outlier map and the residual panels."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.ticker import FixedLocator
+from scipy import special
+
+from robpen.arrays import Array, Index
+from robpen.families import Binomial, LocationScale
+from robpen.families.base import FLAG_PROBABILITY
+from robpen.families.binomial import FLAG_LABEL_PROBABILITY, trials_of
+from robpen.inference.distances import robust_distances
+from robpen.inference.sensitivity import typical_rows
+from robpen.report.plots import canvas
+from robpen.report.plots.labels import PointLabels
+
+if TYPE_CHECKING:
+    from robpen.results import Results
+
+# By whether a row is flagged, plus two if it is far out in x.
+_CLASSES = [
+    ("regular", canvas.BLUE),
+    ("vertical outlier", canvas.RED),
+    ("good leverage", canvas.GREEN),
+    ("bad leverage", canvas.PURPLE),
+]
+_FLAGS = [("not flagged", canvas.BLUE), ("flagged", canvas.RED)]
+# In multiples of its cut-off: an axis is linear while all values lie within the first, and
+# otherwise logarithmic from about the cut-off to the second, where values are pinned.
+_LINEAR, _PINNED = 4.0, 1000.0
+# From this many rows on, markers shrink and are stored as pixels, also in a PDF.
+_CROWD = 1000
+# A density gives one quantile at a time, so its quantiles are interpolated at these normal scores.
+_SCORES = np.linspace(-6, 6, 241)
+_ARROWS = {(1, 0): ">", (-1, 0): "<", (0, 1): "^", (0, -1): "v", (0, 0): "o"}
+
+
+def _compress(ax: Any, axis: str, values: Array, cutoff: float) -> Array:
+    """Scale an axis so that far values leave room for those within the cut-off, and pin them."""
+    pinned = values.clip(-_PINNED * cutoff, _PINNED * cutoff)
+    largest = np.abs(pinned).max()
+    if largest > _LINEAR * cutoff:
+        knee = float(np.ceil(cutoff - 0.01))
+        getattr(ax, f"set_{axis}scale")("symlog", linthresh=knee, linscale=1.0)
+        ladder = np.outer(10.0 ** np.arange(6), [1, 3] if largest < 100 * knee else [1]).ravel()
+        ticks = np.append(knee, ladder[ladder > 2 * knee])
+        ticker = getattr(ax, f"{axis}axis")
+        ticker.set_major_locator(FixedLocator([*-ticks[::-1], 0, *ticks]))
+        ticker.set_major_formatter("{x:g}")
+        ticker.set_minor_locator(FixedLocator([]))
+    return pinned
+
+
+def _scatter(
+    ax: Any,
+    results: Results,
+    true: tuple[Array, Array],
+    shown: tuple[Array, Array],
+    kinds: Index,
+    styles: list[tuple[str, str]],
+    named: Index,
+) -> None:
+    """Each row in the style of its kind. One that is not at its true place points toward it."""
+    points = np.column_stack(shown)
+    beyond = np.sign(np.column_stack(true) - points)
+    beyond[beyond[:, 1] != 0, 0] = 0
+    for kind, (label, color) in enumerate(styles):
+        for (right, up), marker in _ARROWS.items():
+            at = (kinds == kind) & (beyond[:, 0] == right) & (beyond[:, 1] == up)
+            if at.any():
+                crowd = bool(at.sum() > _CROWD)
+                size = 7 if marker != "o" else 1.5 if crowd else 4.5
+                style = {"color": color, "alpha": 0.3 if crowd else 0.8, "markeredgewidth": 0}
+                ax.plot(*points[at].T, marker, ms=size, rasterized=crowd, gid=label, **style)
+        if (kinds == kind).any():
+            ax.plot([], [], "o", color=color, markersize=4.5, label=label)
+    ax.margins(0.07)
+    PointLabels(ax, results._design.rows[named], points[named], points)
+
+
+def _worst(results: Results, most: int) -> Index:
+    """The flagged rows, from the largest residual down."""
+    flagged = np.flatnonzero(results._flags)
+    return flagged[np.argsort(-np.abs(results._standardized[flagged]), kind="stable")[:most]]
+
+
+def _cutoffs(results: Results) -> Array:
+    """The Pearson residuals at which the flags begin, for the median row."""
+    family, scale = results._family, results._fit.scale
+    if isinstance(family, Binomial) and results._rows.trials is None:
+        return np.array([-1, 1]) * np.sqrt(1 / FLAG_LABEL_PROBABILITY - 1)
+    tails = np.array([FLAG_PROBABILITY / 2, 1 - FLAG_PROBABILITY / 2])
+    if isinstance(family, LocationScale):
+        return np.array([family.density.quantile(tail) for tail in tails])
+    row, eta = typical_rows(results._rows, results._fit, 1)
+    ends = np.concatenate([family.quantile(tail, row, eta, scale) for tail in tails])
+    # A count at the quantile is not flagged, and the next one is.
+    ends += family.discrete * np.array([-0.5, 0.5])
+    mean, trials = family.mean(eta), trials_of(row)
+    return (ends / trials - mean) / np.sqrt(family.variance(mean, scale) / trials)
+
+
+def outlier_map(results: Results, ax: Any, most: int) -> Any:
+    """Standardized residuals against robust distances."""
+    ax, residuals, cutoffs = canvas.panel(ax, 4.6), results._standardized, _cutoffs(results)
+    # The influence object has these too, but does not exist with more coefficients than rows.
+    Z = results._columns.take(results._fit.groups)
+    x, reach = robust_distances(Z[results._design.intercept :])
+    kinds = results._flags + 2 * (x > reach)
+    leverage = np.flatnonzero(kinds == 2)
+    named = np.append(_worst(results, most), leverage[np.argsort(-x[leverage])][: most // 3])
+    if reach < np.inf:
+        shown = _compress(ax, "x", x, reach)
+        ax.axvline(reach, **canvas.GUIDE)
+        ax.set_xlabel("Robust distance in the selected columns")
+    else:
+        x = shown = np.arange(len(x), dtype=float)
+        ax.set_xlabel("Row position (no continuous column is selected)")
+    pinned = _compress(ax, "y", residuals, np.abs(cutoffs).max())
+    for cutoff in cutoffs:
+        ax.axhline(cutoff, **canvas.GUIDE)
+    _scatter(ax, results, (x, residuals), (shown, pinned), kinds, _CLASSES, named[:most])
+    ax.set_ylabel("Standardized residual" if results._family.linear else "Pearson residual")
+    canvas.legend_above(ax)
+    return ax
+
+
+def quantile_residuals(results: Results, seed: int) -> Array:
+    """Dunn and Smyth's residuals, which are standard normal under the model even for counts."""
+    family, at = results._family, (results._rows, results._fit.eta, results._row_scale)
+    below, above = family.tails(*at)
+    if family.discrete:
+        mass = np.exp(family.likelihood(*at).log_f)
+        share = np.random.default_rng(seed).random(len(mass))
+        below, above = below - share * mass, above - (1 - share) * mass
+    # The smaller tail keeps its digits where the larger rounds to 1.
+    return np.sign(above - below) * special.ndtri(np.minimum(below, above).clip(1e-300, 0.5))
+
+
+def diagnostics(results: Results, most: int, seed: int) -> Any:
+    """Residuals against fitted values, their quantiles, and the robustness weights."""
+    fitted, qq, weights = canvas.panels(1, 3, (11.5, 3.8))
+    family, flags, freq = results._family, results._flags, results._rows.freq
+    style = flags.astype(np.intp), _FLAGS, _worst(results, most)
+    if isinstance(family, LocationScale):
+        residuals, quantile = results._standardized, family.density.quantile
+        names = "Fitted value", "Standardized residual"
+    else:
+        residuals, quantile = quantile_residuals(results, seed), special.ndtri
+        names = "Linear predictor", "Quantile residual"
+
+    order, expected = np.argsort(residuals), np.empty(len(residuals))
+    scores = special.ndtri((np.cumsum(freq[order]) - freq[order] / 2) / freq.sum())
+    expected[order] = np.interp(scores, _SCORES, [quantile(p) for p in special.ndtr(_SCORES)])
+    eta = results._eta
+    across = eta.clip(*canvas.window(eta if flags.all() else eta[~flags]))
+    for ax, true, shown in ((fitted, eta, across), (qq, expected, expected)):
+        pinned = _compress(ax, "y", residuals, quantile(1 - FLAG_PROBABILITY / 2))
+        _scatter(ax, results, (true, residuals), (shown, pinned), *style)
+    fitted.axhline(0, **canvas.GUIDE)
+    diagonal = np.linspace(expected.min(), expected.max(), 100)
+    qq.plot(diagonal, diagonal, **canvas.GUIDE)
+    by_row = np.arange(len(flags), dtype=float), results._weights
+    _scatter(weights, results, by_row, by_row, *style)
+    fitted.set(xlabel=names[0], ylabel=names[1])
+    qq.set(xlabel="Quantile under the model", ylabel=names[1])
+    weights.set(xlabel="Row position", ylabel="Robustness weight", ylim=(-0.1, 1.05))
+    for ax in (fitted, weights):
+        ax.locator_params(axis="x", nbins=5)
+    canvas.legend_above(qq)
+    return fitted

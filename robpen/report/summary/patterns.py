@@ -1,0 +1,124 @@
+"""Patterns in a fit that its numbers alone would hide."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from robpen.arrays import MAD_TO_SD
+from robpen.columns.groups import INTERCEPT
+from robpen.families import Binomial
+from robpen.inputs.messages import row_name
+from robpen.solver.objective import Status
+
+if TYPE_CHECKING:
+    from robpen.results import Results
+
+# A pattern among the flags is reported if chance would produce it this rarely.
+_SURPRISE = 0.01
+# A row carries a coefficient if its standard error would grow by this factor without the row,
+# and it is far out if it lies this many robust scales from the middle of the column.
+_CARRIES, _FAR = 1.4, 4.0
+_STAND_IN = 0.95
+# Stand-ins are sought for this many selected columns, and this many findings of a kind are named.
+_CHECKED, _NAMED = 30, 3
+
+
+def findings(results: Results) -> Iterator[str]:
+    """One sentence for each kind of pattern that the fit shows."""
+    for heading, found, ending in (
+        (
+            "Far out, yet fitted closely:",
+            _carriers(results),
+            "Check such a row, or refit without it.",
+        ),
+        (
+            "The flags concentrate",
+            _clustered_flags(results),
+            "This suggests unequal variance or a missing term, not contamination.",
+        ),
+        (
+            "Not selected, but correlated above 0.95 with a selected column:",
+            _stand_ins(results),
+            "The data can hardly tell these apart.",
+        ),
+    ):
+        items = list(found)
+        if items:
+            more = f"; and {len(items) - _NAMED} more" * (len(items) > _NAMED)
+            yield f"{heading} {'; '.join(items[:_NAMED])}{more}. {ending}"
+
+
+def overdispersed(results: Results) -> bool:
+    """Whether even the rows that a Poisson fit keeps vary more than it allows."""
+    if results._family.name != "poisson":
+        return False
+    weights = results._rows.freq * ~results._flags
+    if 2 * weights.sum() < results.nobs:
+        return True
+    squares = np.minimum(np.abs(results._standardized), 4.0) ** 2
+    return bool(weights @ squares > 1.15 * weights.sum() + 3 * np.sqrt(2 * weights.sum()))
+
+
+def _carriers(results: Results) -> Iterator[str]:
+    sandwich = results._sandwich
+    if sandwich is None or sandwich.obstacle:
+        return
+    names, lead = results._design.names, int(results._design.intercept)
+    columns = results._columns.groups.columns(results._fit.groups)
+    (entries, variances), leverage, Z = sandwich.carried, sandwich.leverage, sandwich.equations.Z
+    single = (sandwich.groups.sizes == 1)[sandwich.groups.owner]
+    for i in np.flatnonzero((leverage > 1 - _CARRIES**-2) & ~results._flags):
+        growth = 1 + entries[:, i] ** 2 / (variances * max(1 - leverage[i], 1e-12))
+        growth[:lead] = 0.0
+        j = int(growth.argmax())
+        deviations = np.abs(Z[j] - np.median(Z[j]))
+        # The rows of a rare level lie on a dummy, not far out; their errors allow for that.
+        far = deviations[i] > _FAR * MAD_TO_SD * np.median(deviations)
+        if growth[j] > _CARRIES**2 and far and (single[j] or not sandwich.rare[i]):
+            yield f"{row_name(results._design.rows, i)} carries {names[columns[j]]}"
+
+
+def _clustered_flags(results: Results) -> Iterator[str]:
+    flags, eta = results._flags, results._fit.eta
+    if flags.sum() < 3 or flags.all() or results._fit.status is Status.EXACT:
+        return
+    factors = results._design.factors
+    levels = sum(len(factor.categories) for factor in factors.values())
+    for name, factor in factors.items():
+        rows = np.bincount(factor.codes)
+        flagged = np.bincount(factor.codes, flags)
+        chance = _at_least(flagged, flags.sum(), rows / len(flags))
+        at = int(chance.argmin())
+        if chance[at] * levels < _SURPRISE and flagged[at] >= 3:
+            yield f"in {name} = {factor.categories[at]} ({flagged[at]:g} of {flags.sum()})"
+    if isinstance(results._family, Binomial):
+        return
+    # A wrong predictor gives a fitted value beyond all others, which says nothing about variance.
+    low, high = eta[~flags].min(), eta[~flags].max()
+    inside = eta <= high + 0.25 * (high - low)
+    large = inside & (eta > np.quantile(eta[inside][:: 1 + len(eta) // 5000], 2 / 3))
+    count, total = (flags & large).sum(), (flags & inside).sum()
+    if count >= 3 and _at_least(count, total, large.sum() / inside.sum()) < _SURPRISE:
+        yield f"at large fitted values ({count} of {total} in the top third)"
+
+
+def _at_least(count: np.ndarray, total: int, share: np.ndarray) -> np.ndarray:
+    """The binomial probability of ``count`` or more."""
+    return np.where(count > 0, special.betainc(np.maximum(count, 1), total - count + 1, share), 1.0)
+
+
+def _stand_ins(results: Results) -> Iterator[str]:
+    columns, names, Z = results._columns, results._design.names, results._Z
+    if results._sandwich is None or not 0 < results.df_model < len(names):
+        return
+    used = columns.groups.columns(results._fit.groups)
+    local = columns.groups.take(results._fit.groups)
+    checked = np.flatnonzero((used != INTERCEPT) & (local.sizes == 1)[local.owner])[:_CHECKED]
+    for j, (others, values) in zip(checked, columns.correlated(Z[checked], _STAND_IN), strict=True):
+        for other, value in zip(others, values, strict=True):
+            if other not in used:
+                yield f"{names[other]} with {names[used[j]]} ({value:.2f})"

@@ -1,1 +1,0 @@
-"""Choosing lambda and alpha, and the procedures that refit the model many times."""
