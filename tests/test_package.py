@@ -32,15 +32,13 @@ LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.spl
 ARRAYS_ONLY = {"kernels", "columns", "families", "losses", "solver", "selection", "inference"}
 
 
-def imports(node):
-    """The modules that are imported at run time."""
-    if isinstance(node, ast.Import):
-        yield from (alias.name for alias in node.names)
-    elif isinstance(node, ast.ImportFrom):
-        yield from (f"{node.module}.{alias.name}" for alias in node.names)
-    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
-        for child in ast.iter_child_nodes(node):
-            yield from imports(child)
+def imports(tree):
+    """The modules that are imported anywhere: also within a function, or for type checking."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def test_imports_run_one_way():
@@ -53,6 +51,25 @@ def test_imports_run_one_way():
             if upward or (own in ARRAYS_ONLY and top in ("pandas", "patsy", "statsmodels")):
                 wrong.append(f"{file.relative_to(PACKAGE)} imports {module}")
     assert wrong == []
+
+
+def test_results_and_reports_read_no_private_attribute_of_another_object():
+    wrong = [
+        f"{file.relative_to(PACKAGE)} reads {ast.unparse(node)}"
+        for package in ("report", "results")
+        for file in (PACKAGE / package).rglob("*.py")
+        for node in ast.walk(ast.parse(file.read_text("utf-8")))
+        if isinstance(node, ast.Attribute)
+        and re.match("_[^_]", node.attr)
+        and ast.unparse(node.value) != "self"
+    ]
+    assert wrong == []
+
+
+def test_a_report_knows_nothing_of_the_selection():
+    files = (PACKAGE / "report").rglob("*.py")
+    modules = {name for file in files for name in imports(ast.parse(file.read_text("utf-8")))}
+    assert not [name for name in modules if name.startswith("robpen.selection")]
 
 
 def hide(monkeypatch, package):

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
 from robpen.arrays import Array, Index
 from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
+from robpen.inference.wald import pvalue
 from robpen.parallel import Workers
 from robpen.selection.cross_validation import Split
 from robpen.selection.procedure import Options, estimate
@@ -63,8 +63,8 @@ def _one_split(
     equations = Equations(tested.problem.objective, Z, fit)
     sandwich = Sandwich(equations, columns.groups.take(fit.groups), "HC3", held)
     mapping = columns.to_user(fit.groups, np.eye(len(Z)))[lead:]
-    statistic = np.abs(mapping @ fit.coef) / sandwich.errors(mapping)
+    statistic = mapping @ fit.coef / sandwich.errors(mapping)
     pvalues = np.ones(len(selected))
-    tail = special.stdtr(min(sandwich.degrees_of_freedom, 1e9), -statistic)
-    pvalues[columns.groups.columns(fit.groups)[lead:]] = np.fmin(2 * len(selected) * tail, 1.0)
+    tail = pvalue(statistic, sandwich.degrees_of_freedom)
+    pvalues[columns.groups.columns(fit.groups)[lead:]] = np.fmin(len(selected) * tail, 1.0)
     return selected, pvalues

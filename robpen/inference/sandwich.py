@@ -156,6 +156,21 @@ class Sandwich:
         """The influence function at each row that was fitted."""
         return self.influence_of(self.equations.scores)
 
+    @cached_property
+    def deletions(self) -> Array:
+        """How far deleting each row would move the coefficients, to first order."""
+        remaining = np.maximum(1 - self.leverage, 1 - _FULL_LEVERAGE)
+        equations = self.equations
+        return self.influence[: len(equations.Z)] / (equations.objective.rows.n * remaining)
+
+    @cached_property
+    def cooks(self) -> Array:
+        """Cook's distance of each row."""
+        k, n = self.equations.Z.shape
+        if self.obstacle or not k:
+            return np.full(n, np.nan)
+        return np.einsum("ij,ij->j", self.precision @ self.deletions, self.deletions) / k
+
     @property
     def degrees_of_freedom(self) -> float:
         """Of the t distribution for tests and intervals; infinite where the normal is used."""

@@ -1,7 +1,7 @@
 """A finished fit, labelled in the user's names and units."""
 
+from robpen.report.choice import PathResults
 from robpen.results.influence import Influence
-from robpen.results.path import PathResults
 from robpen.results.prediction import Prediction
 from robpen.results.results import Results
 

@@ -6,14 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robpen.arrays import Array
 from robpen.columns.groups import INTERCEPT
 from robpen.families import Rows
-from robpen.inference.distances import robust_distances
 from robpen.inference.sensitivity import gross_error_sensitivity, standardized_sensitivity
-from robpen.results.estimates import Estimates
-
-CLASSES = ["regular", "vertical outlier", "good leverage", "bad leverage"]
+from robpen.report.record import CLASSES, FitRecord
 
 
 class Influence:
@@ -24,14 +20,14 @@ class Influence:
     about minus its influence over n.
     """
 
-    def __init__(self, results: Estimates) -> None:
-        self._results = results
-        self._sandwich = results._require("influence function")
-        self._mapping, self._index = results._full_mapping, results._design.rows
+    def __init__(self, record: FitRecord) -> None:
+        self._record = record
+        self._sandwich = record.require("influence function")
+        self._mapping, self._index = record.full_mapping, record.design.rows
 
     @property
     def _names(self) -> pd.Index:
-        return self._results._full_names
+        return self._record.full_names
 
     @cached_property
     def influence(self) -> pd.DataFrame:
@@ -52,8 +48,8 @@ class Influence:
         trials, offset, exposure : array_like, optional
             If the model has them.
         """
-        results = self._results
-        new = results._design.new_rows(x, results._slopes, offset, exposure)
+        record = self._record
+        new = record.design.new_rows(x, record.slopes, offset, exposure)
         y = np.atleast_1d(np.asarray(y, dtype=float))
         if y.ndim != 1 or (len(y) != len(new.index) and 1 not in (len(y), len(new.index))):
             raise ValueError(f"y has the shape {y.shape}, but x has {len(new.index)} rows.")
@@ -62,14 +58,13 @@ class Influence:
             None if trials is None else np.broadcast_to(np.asarray(trials, dtype=float), y.shape)
         )
         rows = Rows.of(y, new.offset[which], None, trials)
-        wrong, allowed = results._family.invalid(rows)
+        wrong, allowed = record.family.invalid(rows)
         if wrong.any():
             raise ValueError(f"y must be {allowed}, not {y[wrong][0]:g}.")
-        groups, columns = results._fit.groups, results._columns
-        used = columns.groups.columns(groups)
+        groups, columns, used = record.fit.groups, record.columns, record.fit_columns
         block = np.ones((len(used), len(y)))
         block[used != INTERCEPT] = new.exog[which].T[
-            np.searchsorted(results._slopes, used[used != INTERCEPT])
+            np.searchsorted(record.slopes, used[used != INTERCEPT])
         ]
         scores = self._sandwich.equations.at(rows, columns.standardized(groups, block))
         index = new.index if len(new.index) == len(y) else None
@@ -77,7 +72,7 @@ class Influence:
             (self._mapping @ self._sandwich.influence_of(scores)).T, index, self._names
         )
         return found.reindex(
-            columns=results._all_names.append(self._names[len(used) :]), fill_value=0.0
+            columns=record.all_names.append(self._names[len(used) :]), fill_value=0.0
         )
 
     @cached_property
@@ -88,36 +83,13 @@ class Influence:
     @cached_property
     def standardized_sensitivity(self) -> pd.Series:
         """The gross-error sensitivity in y under the model, free of the units and of x."""
-        values = standardized_sensitivity(
-            self._results._loss, self._results._rows, self._results._fit
-        )
-        return pd.Series(values, ["coef", self._results._family.scale_name][: len(values)])
-
-    @cached_property
-    def _deletions(self) -> Array:
-        """How far deleting each row would move the standardized coefficients, to first order."""
-        sandwich, results = self._sandwich, self._results
-        remaining = np.maximum(1 - sandwich.leverage, 0.01)
-        return sandwich.influence[: len(results._used)] / (results.nobs * remaining)
-
-    @cached_property
-    def _cooks(self) -> Array:
-        k = len(self._results._used)
-        if self._sandwich.obstacle or not k:
-            return np.full(len(self._index), np.nan)
-        return (
-            np.einsum("ij,ij->j", self._sandwich.precision @ self._deletions, self._deletions) / k
-        )
-
-    @cached_property
-    def _distances(self) -> tuple[Array, float]:
-        results = self._results
-        return robust_distances(self._sandwich.equations.Z[results._design.intercept :])
+        values = standardized_sensitivity(self._record.loss, self._record.rows, self._record.fit)
+        return pd.Series(values, ["coef", self._record.family.scale_name][: len(values)])
 
     @property
     def distance_cutoff(self) -> float:
         """The robust distance beyond which a row counts as a leverage point."""
-        return self._distances[1]
+        return self._record.distances[1]
 
     def summary_frame(self) -> pd.DataFrame:
         """One line for each row.
@@ -126,20 +98,18 @@ class Influence:
         ``distance`` (robust distance in the selected columns), ``leverage``, ``cooks_d``,
         ``outlier``, ``class``, and a ``dfb_`` column of DFBETAS for each coefficient.
         """
-        results, (distance, cutoff) = self._results, self._distances
-        k = len(results._used)
-        dfbetas = self._mapping[:k, :k] @ self._deletions / results._errors[:k, None]
-        kind = pd.Categorical.from_codes(results._flags + 2 * (distance > cutoff), CLASSES)
+        record = self._record
+        dfbetas = record.mapping @ self._sandwich.deletions / record.errors[:, None]
         columns = {
-            "std_resid": results._standardized,
-            "weight": results._weights,
-            "distance": distance,
+            "std_resid": record.standardized,
+            "weight": record.weights,
+            "distance": record.distances[0],
             "leverage": self._sandwich.leverage,
-            "cooks_d": self._cooks,
-            "outlier": results._flags,
-            "class": kind,
+            "cooks_d": self._sandwich.cooks,
+            "outlier": record.flags,
+            "class": pd.Categorical.from_codes(record.classes, CLASSES),
         }
         columns |= {
-            f"dfb_{name}": values for name, values in zip(results._names, dfbetas, strict=True)
+            f"dfb_{name}": values for name, values in zip(record.names, dfbetas, strict=True)
         }
         return pd.DataFrame(columns, self._index)

@@ -1,46 +1,17 @@
 """The solutions along lambda, labelled."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
-from robpen.arrays import Array
-from robpen.results.estimates import Estimates
+from robpen.inputs import Design
+from robpen.report.choice import PathResults
+from robpen.report.record import coefficient_names
+from robpen.selection.procedure import Estimate
 
 
-@dataclass(frozen=True, repr=False)
-class PathResults:
-    """The penalized solutions, from the largest lambda to the smallest.
-
-    Attributes
-    ----------
-    lams : ndarray
-        The values of lambda.
-    params : DataFrame
-        The coefficients at each, for the intercept and every column that is ever selected.
-    table : DataFrame
-        For each: ``size`` (penalized columns selected), ``scale``, ``criterion``, ``std_err`` (of
-        a cross-validated criterion), ``status``, ``eligible`` and ``chosen``.
-    criterion : str
-        The name of the criterion.
-    """
-
-    lams: Array
-    params: pd.DataFrame
-    table: pd.DataFrame
-    criterion: str
-
-    def __len__(self) -> int:
-        return len(self.lams)
-
-    def __repr__(self) -> str:
-        return repr(self.table)
-
-
-def label_path(results: Estimates) -> PathResults | None:
+def label_path(design: Design, estimate: Estimate, criterion: str) -> PathResults | None:
     """The whole path of a fit, if it has a penalty."""
-    path, curve, columns = results._estimate.path, results._estimate.curve, results._columns
+    path, curve, columns = estimate.path, estimate.curve, estimate.problem.columns
     if path is None:
         return None
     steps = path.complete()
@@ -49,7 +20,7 @@ def label_path(results: Estimates) -> PathResults | None:
     coefs = np.array([columns.groups.carry(step.groups, step.coef, ever) for step in steps])
     used = columns.groups.columns(ever)
     order = np.argsort(used)
-    names = results._all_names[used[order] + results._design.intercept]
+    names = coefficient_names(design, used[order])
     table = {
         "size": [step.size for step in steps],
         "scale": [step.scale for step in steps],
@@ -57,9 +28,7 @@ def label_path(results: Estimates) -> PathResults | None:
         "std_err": np.nan if curve is None else curve.error,
         "status": [step.status.value for step in steps],
         "eligible": [path.eligible(step) for step in steps] if curve is None else curve.eligible,
-        "chosen": lams == results.lam,
+        "chosen": lams == estimate.lam,
     }
     params = pd.DataFrame(columns.to_user(ever, coefs.T)[order].T, lams, names)
-    return PathResults(
-        lams.to_numpy(), params, pd.DataFrame(table, lams), results._options.criterion
-    )
+    return PathResults(lams.to_numpy(), params, pd.DataFrame(table, lams), criterion)

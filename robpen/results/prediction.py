@@ -9,9 +9,10 @@ import pandas as pd
 from robpen.arrays import Array
 from robpen.columns.passes import dense
 from robpen.families import Binomial, Rows
+from robpen.inference.wald import interval
 from robpen.inputs import NewRows
 from robpen.inputs.arguments import checks
-from robpen.results.estimates import Estimates, interval
+from robpen.report.record import FitRecord
 
 # A generalized linear model's prediction interval averages over this many values of eta.
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
@@ -21,30 +22,30 @@ _BISECTIONS = 60
 class Prediction:
     """Predictions for some rows. The intervals take the selected set as given."""
 
-    def __init__(self, results: Estimates, exog: Any, offset: Any, exposure: Any) -> None:
-        design, self._results = results._design, results
+    def __init__(self, record: FitRecord, exog: Any, offset: Any, exposure: Any) -> None:
+        design, self._record = record.design, record
         if exog is not None:
-            self._new = design.new_rows(exog, results._slopes, offset, exposure)
+            self._new = design.new_rows(exog, record.slopes, offset, exposure)
         elif offset is None and exposure is None:
             self._new = NewRows(
-                dense(design.exog, results._slopes).T, results._rows.offset, design.rows
+                dense(design.exog, record.slopes).T, record.rows.offset, design.rows
             )
         else:
             raise ValueError("offset and exposure go with new rows, so pass exog too.")
 
     @cached_property
     def _eta(self) -> Array:
-        coef, lead = self._results._coef, int(self._results._design.intercept)
+        coef, lead = self._record.coef, int(self._record.design.intercept)
         with np.errstate(over="ignore"):
             return self._new.exog @ coef[lead:] + coef[:lead].sum() + self._new.offset
 
     @cached_property
     def _error(self) -> Array:
         """The standard error of eta."""
-        results, exog = self._results, self._new.exog
-        points = np.c_[np.ones(len(exog)), exog] if results._design.intercept else exog
+        record, exog = self._record, self._new.exog
+        points = np.c_[np.ones(len(exog)), exog] if record.design.intercept else exog
         with np.errstate(over="ignore", invalid="ignore"):
-            return results._require("interval").errors(points @ results._mapping)
+            return record.require("interval").errors(points @ record.mapping)
 
     def _series(self, values: Array) -> pd.Series:
         return pd.Series(values, self._new.index)
@@ -57,34 +58,34 @@ class Prediction:
     @property
     def predicted_mean(self) -> pd.Series:
         """The mean of the response."""
-        return self._series(self._results._family.mean(self._eta))
+        return self._series(self._record.family.mean(self._eta))
 
     @property
     def se_mean(self) -> pd.Series:
         """The standard error of the mean."""
-        return self._series(self._error * self._results._family.mean_slope(self._eta))
+        return self._series(self._error * self._record.family.mean_slope(self._eta))
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for the mean or, with ``obs``, for a new observation that is no outlier."""
-        results = self._results
+        record, alpha = self._record, checks.level(alpha)
         if obs:
-            bounds = [self._quantile(p) for p in (checks.level(alpha) / 2, 1 - alpha / 2)]
+            bounds = [self._quantile(p) for p in (alpha / 2, 1 - alpha / 2)]
         else:
             bounds = [
-                results._family.mean(b)
-                for b in interval(self._eta, self._error, results._freedom, alpha)
+                record.family.mean(b)
+                for b in interval(self._eta, self._error, record.freedom, alpha)
             ]
         return pd.DataFrame(np.transpose(bounds), self._new.index)
 
     def _quantile(self, probability: float) -> Array:
         """A quantile of a new observation, allowing for the error in its mean."""
-        results, eta = self._results, self._eta
-        family, scale = results._family, results._fit.scale
+        record, eta = self._record, self._eta
+        family, scale = record.family, record.fit.scale
         if family.linear:
             # The estimate of sigma has no correction for degrees of freedom, so it gets one here.
-            sigma = results._loss.row_scale(eta, scale) * np.sqrt(results.nobs / results.df_resid)
+            sigma = record.loss.row_scale(eta, scale) * np.sqrt(record.rows.n / record.df_resid)
             normal = interval(0.0, 1.0, np.inf, 2 * min(probability, 1 - probability))[1]
-            student = interval(0.0, 1.0, results.df_resid, 2 * min(probability, 1 - probability))[1]
+            student = interval(0.0, 1.0, record.df_resid, 2 * min(probability, 1 - probability))[1]
             own = family.quantile(probability, Rows.of(eta), 0 * eta, sigma)
             return eta + np.sign(own) * np.hypot(own, normal * self._error) * student / normal
         etas = eta + np.multiply.outer(_NODES, self._error)
@@ -105,7 +106,7 @@ class Prediction:
         """
         frame = pd.DataFrame({"mean": self.predicted_mean.to_numpy()}, self._new.index)
         frame["mean_se"] = self.se_mean.to_numpy()
-        for name in ("mean", "obs")[: 1 if isinstance(self._results._family, Binomial) else 2]:
+        for name in ("mean", "obs")[: 1 if isinstance(self._record.family, Binomial) else 2]:
             frame[[f"{name}_ci_lower", f"{name}_ci_upper"]] = self.conf_int(
                 name == "obs", alpha
             ).to_numpy()

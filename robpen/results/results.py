@@ -8,25 +8,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robpen.arrays import Index
 from robpen.inference import optimality
-from robpen.inference.alpha import ALPHAS
+from robpen.inference.alpha import AlphaTable
 from robpen.inference.debias import debias
 from robpen.inference.equations import Equations
 from robpen.inference.multi_split import multi_split
+from robpen.inference.wald import interval, pvalue
 from robpen.inputs.arguments import checks
 from robpen.inputs.arguments.fitting import random_splits
 from robpen.parallel import Workers
+from robpen.report.choice import PathResults
 from robpen.report.plots import Plots
 from robpen.report.summary import Summary, summarize, troubles
-from robpen.results.estimates import Estimates, interval, pvalue
+from robpen.results.build import build_record
 from robpen.results.influence import Influence
-from robpen.results.path import PathResults, label_path
 from robpen.results.prediction import Prediction
 from robpen.results.selected import Selected, run_test
+from robpen.results.statistics import Statistics
+from robpen.selection.procedure import Estimate, Options
 from robpen.solver.objective import Status
+from robpen.solver.specification import Specification
 
 
-class Results(Estimates, Plots):
+class Results(Statistics, Plots):
     """A fitted model. A pickle of it opens only in the version of robpen that wrote it.
 
     Attributes
@@ -45,9 +50,25 @@ class Results(Estimates, Plots):
         The number of observations.
     """
 
+    def __init__(
+        self,
+        model: Any,
+        spec: Specification,
+        options: Options,
+        estimate: Estimate,
+        cov_type: str,
+        clusters: Index | None,
+        alpha_table: AlphaTable | None,
+    ) -> None:
+        self._spec, self._options, self._estimate = spec, options, estimate
+        record = build_record(
+            model.design, spec, options, estimate, cov_type, clusters, alpha_table
+        )
+        super().__init__(model, record)
+
     def warn(self) -> None:
         """Issue a warning for each reason not to take this fit at face value."""
-        for category, text in troubles(self):
+        for category, text in troubles(self._record):
             warnings.warn(text, category, stacklevel=3)
 
     def summary(self, alpha: float = 0.05, max_rows: int | None = ...) -> Summary:  # type: ignore[assignment]
@@ -63,12 +84,13 @@ class Results(Estimates, Plots):
         """
         if max_rows is not ... and max_rows is not None:
             checks.count("max_rows", max_rows)
-        return summarize(self, checks.level(alpha), max_rows)
+        return summarize(self._record, checks.level(alpha), max_rows)
 
     def __repr__(self) -> str:
-        chosen = f"{self.df_model} of {len(self._design.names)} columns selected"
-        flagged = f"{self._flags.sum()} of {len(self._flags)} rows flagged"
-        return f"<{self._loss.name} results: {chosen}, {flagged}>"
+        record = self._record
+        chosen = f"{self.df_model} of {len(record.design.names)} columns selected"
+        flagged = f"{record.flags.sum()} of {len(record.flags)} rows flagged"
+        return f"<{record.loss.name} results: {chosen}, {flagged}>"
 
     def _repr_html_(self) -> str:
         return self.summary().as_html()
@@ -89,50 +111,41 @@ class Results(Estimates, Plots):
         self, exog: Any = None, *, offset: Any = None, exposure: Any = None
     ) -> Prediction:
         """Predictions with confidence and prediction intervals. The arguments are ``predict``'s."""
-        return Prediction(self, exog, offset, exposure)
+        return Prediction(self._record, exog, offset, exposure)
 
     @cached_property
     def _influence(self) -> Influence:
-        return Influence(self)
+        return Influence(self._record)
 
     def get_influence(self) -> Influence:
         """Each row's influence, the influence function, and the gross-error sensitivity."""
         return self._influence
 
-    @cached_property
+    @property
     def path(self) -> PathResults | None:
         """The penalized solutions along lambda; None without a penalty.
 
         The fit skips values that cannot win, so the first use of this solves for them.
         """
-        return label_path(self)
+        return self._record.choice.path
 
-    @cached_property
+    @property
     def alpha_table(self) -> pd.DataFrame | None:
         """With ``alpha="auto"``: the estimated error, the scale and the coefficients by alpha."""
-        table = self._alpha_table
-        if table is None:
-            return None
-        errors = {"squared_bias": table.squared_bias, "variance": table.variance}
-        errors |= {"mse": table.squared_bias + table.variance, "scale": table.scales}
-        index = pd.Index(ALPHAS, name="alpha")
-        coefs = pd.DataFrame(
-            table.coefs, index, self._all_names[table.columns + self._design.intercept]
-        )
-        return pd.concat([pd.DataFrame(errors, index), coefs.add_prefix("coef_")], axis=1)
+        return self._record.alpha_table
 
     @cached_property
     def selected(self) -> Selected:
         """A statsmodels result over the intercept and the selected columns, for ``summary_col``."""
-        return Selected(self)
+        return Selected(self._record)
 
     def t_test(self, r_matrix: Any, use_t: bool | None = None) -> Any:
         """Test linear hypotheses one by one, as in statsmodels: ``t_test("x1 = x2")``."""
-        return run_test(self, "t_test", r_matrix, use_t=use_t)
+        return run_test(self._record, "t_test", r_matrix, use_t=use_t)
 
     def wald_test(self, r_matrix: Any, use_f: bool | None = None, scalar: bool = True) -> Any:
         """Test linear hypotheses jointly, as in statsmodels: ``wald_test("x1 = 0, x2 = 0")``."""
-        return run_test(self, "wald_test", r_matrix, use_f=use_f, scalar=scalar)
+        return run_test(self._record, "wald_test", r_matrix, use_f=use_f, scalar=scalar)
 
     def check_optimality(self) -> optimality.Optimality:
         """The four conditions for ``params_penalized`` to be a strict local minimum.
@@ -145,7 +158,7 @@ class Results(Estimates, Plots):
             raise ValueError(
                 f"The check needs a matrix over the {len(fit.coef)} selected columns: too many."
             )
-        Z = self._columns.take(fit.groups)
+        Z = problem.columns.take(fit.groups)
         equations = Equations(problem.objective, Z, fit, estimate.penalty_derivatives(fit))
         return optimality.check(problem, equations, estimate.shrinkage)
 
@@ -171,21 +184,22 @@ class Results(Estimates, Plots):
         DataFrame
             ``coef``, ``std_err``, ``pvalue``, ``lower`` and ``upper`` for each column.
         """
-        wanted, problem = self._design.locate(terms, "terms"), self._estimate.problem
+        record, alpha = self._record, checks.level(alpha)
+        wanted, problem = record.design.locate(terms, "terms"), self._estimate.problem
         groups = problem.columns.groups
-        owner = np.full(len(self._design.names) + 1, -1)
+        owner = np.full(len(record.design.names) + 1, -1)
         owner[groups.order] = groups.owner
-        for name in self._design.names[wanted[owner[wanted] < 0]]:
+        for name in record.design.names[wanted[owner[wanted] < 0]]:
             raise ValueError(
                 f"terms: {name!r} is constant or repeats other columns: it has no own effect."
             )
         # A dense or shrunken fit leaves residuals that are too small; the start's refit does not.
-        sound = self._fit is not self._estimate.solution and self._fit.status is Status.CONVERGED
-        base = self._fit if sound and 4 * len(self._used) <= self.nobs else problem.robust
+        sound = record.choice.refitted and record.fit.status is Status.CONVERGED
+        base = record.fit if sound and 4 * len(record.used) <= self.nobs else problem.robust
         if base is not problem.robust and not np.isin(problem.robust.groups, base.groups).all():
             base = problem.refit(np.union1d(base.groups, problem.robust.groups))
         chosen = pd.unique(owner[wanted])
-        tasks = [(problem, base, group, self.cov_type, self._clusters) for group in chosen]
+        tasks = [(problem, base, group, self.cov_type, record.clusters) for group in chosen]
         table = np.empty((5, len(owner)))
         for group, (coef, error, freedom) in zip(
             chosen, Workers(n_jobs, progress).map(debias, tasks, "debiasing"), strict=True
@@ -198,7 +212,7 @@ class Results(Estimates, Plots):
                 *bounds,
             )
         labels = ["coef", "std_err", "pvalue", "lower", "upper"]
-        return pd.DataFrame(table[:, wanted].T, self._design.names[wanted], labels)
+        return pd.DataFrame(table[:, wanted].T, record.design.names[wanted], labels)
 
     def multi_split(
         self,
@@ -231,9 +245,9 @@ class Results(Estimates, Plots):
             checks.seed(random_state),
             replace(self._spec, loss=replace(self._spec.loss, normalize=True)),
         )
-        count = checks.count("n_splits", n_splits)
+        record, count = self._record, checks.count("n_splits", n_splits)
         halves = random_splits(
-            2, count, self._rows, self._family, self._clusters, seed, "multi_split"
+            2, count, record.rows, record.family, record.clusters, seed, "multi_split"
         )
-        found = multi_split(spec, halves[::2], self._clusters, seed, Workers(n_jobs, progress))
-        return pd.DataFrame(np.transpose(found), self._design.names, ["pvalue", "frequency"])
+        found = multi_split(spec, halves[::2], record.clusters, seed, Workers(n_jobs, progress))
+        return pd.DataFrame(np.transpose(found), record.design.names, ["pvalue", "frequency"])

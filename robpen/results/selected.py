@@ -10,52 +10,52 @@ import patsy
 from statsmodels.base.model import LikelihoodModelResults
 
 from robpen.inputs.messages import listing
-from robpen.results.estimates import Estimates
+from robpen.report.record import FitRecord
 
 
 class Selected(LikelihoodModelResults):
     """The intercept and the selected columns, as ``summary_col`` and the tests expect them."""
 
-    def __init__(self, results: Estimates, labelled: bool = True) -> None:
-        names, covariance = results._names.tolist(), results.cov_params()
+    def __init__(self, record: FitRecord, labelled: bool = True) -> None:
+        names, covariance = record.names.tolist(), record.covariance()
         data = SimpleNamespace(param_names=names, cov_names=names, xnames=names)
-        model = SimpleNamespace(endog_names=results._design.endog_name, exog_names=names, data=data)
+        model = SimpleNamespace(endog_names=record.design.endog_name, exog_names=names, data=data)
         if labelled:
-            super().__init__(model, pd.Series(results._coef, results._names), covariance)
+            super().__init__(model, pd.Series(record.coef, record.names), covariance)
         else:
-            super().__init__(model, results._coef, covariance.to_numpy())
-        self._results, self.use_t = results, results.use_t
-        self.nobs, self.df_model, self.rsquared = results.nobs, results.df_model, results.rsquared
-        rows = results.nobs - results._design.intercept
-        self.rsquared_adj = 1 - (1 - self.rsquared) * rows / max(results.df_resid, 1)
-        self.df_resid = results._freedom if self.use_t else results.df_resid
+            super().__init__(model, record.coef, covariance.to_numpy())
+        self._record, self.use_t = record, record.use_t
+        self.nobs, self.df_model, self.rsquared = record.rows.n, len(record.slopes), record.rsquared
+        rows = record.rows.n - record.design.intercept
+        self.rsquared_adj = 1 - (1 - self.rsquared) * rows / max(record.df_resid, 1)
+        self.df_resid = record.freedom if self.use_t else record.df_resid
 
     def conf_int(self, alpha: float = 0.05, cols: Any = None) -> pd.DataFrame:
         """The intervals of the fit."""
-        return self._results.conf_int(alpha)
+        return self._record.conf_int(alpha)
 
 
-def run_test(results: Estimates, test: str, hypothesis: Any, **options: Any) -> Any:
+def run_test(record: FitRecord, test: str, hypothesis: Any, **options: Any) -> Any:
     """statsmodels' ``t_test`` or ``wald_test`` over the selected columns."""
-    hypothesis = _restriction(results, hypothesis)
+    hypothesis = _restriction(record, hypothesis)
     try:
-        return getattr(Selected(results, labelled=False), test)(hypothesis, **options)
+        return getattr(Selected(record, labelled=False), test)(hypothesis, **options)
     except patsy.PatsyError as error:
-        known = listing(results._names.tolist())
+        known = listing(record.names.tolist())
         raise ValueError(f"Cannot read the hypothesis; the names are {known}. {error}") from None
 
 
-def _restriction(results: Estimates, hypothesis: Any) -> Any:
+def _restriction(record: FitRecord, hypothesis: Any) -> Any:
     """A hypothesis over the selected columns, from one in words or over all the columns."""
-    if results._obstacle:
-        raise ValueError(f"There is no test: {results._obstacle}.")
-    names, used = results._all_names, results._used + results._design.intercept
+    if record.obstacle:
+        raise ValueError(f"There is no test: {record.obstacle}.")
+    names, used = record.all_names, record.used + record.design.intercept
     if isinstance(hypothesis, tuple) and not isinstance(hypothesis[0], str):
-        return _restriction(results, hypothesis[0]), hypothesis[1]
+        return _restriction(record, hypothesis[0]), hypothesis[1]
     words = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if isinstance(hypothesis, dict) or all(isinstance(word, str) for word in words):
         text = ", ".join(words)
-        for name in sorted(results._names, key=len, reverse=True):
+        for name in sorted(record.names, key=len, reverse=True):
             text = re.sub(_whole(name), " ", text)
         # A name that reads as a number cannot be told from one.
         suspects = (name for name in names.delete(used) if name in text and not name.isdigit())

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from robpen.inputs.arguments import checks
+from robpen.report.record import FitRecord
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,11 +16,13 @@ if TYPE_CHECKING:
 class Plots:
     """The plotting methods of the results."""
 
+    _record: FitRecord
+
     def _draw(self, module: str, function: str, *arguments: Any) -> Figure:
         # The canvas goes first, because it explains a missing matplotlib.
         canvas = import_module("robpen.report.plots.canvas")
         draw = getattr(import_module(f"robpen.report.plots.{module}"), function)
-        return canvas.figure_of(draw(self, *arguments))
+        return canvas.figure_of(draw(self._record, *arguments))
 
     def plot_path(self, ax: Axes | None = None, *, standardize: bool = True) -> Figure:
         """The penalized coefficients along lambda, with the chosen value marked.

@@ -1,19 +1,16 @@
 """The coefficients: with their intervals, along lambda, and across alpha."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import LogLocator
 
 from robpen.arrays import Array, Index, Mask
+from robpen.report.choice import PathResults
 from robpen.report.plots import canvas
 from robpen.report.plots.labels import PLAIN, LineLabels, shorten
-
-if TYPE_CHECKING:
-    from robpen.results import PathResults, Results
+from robpen.report.record import FitRecord
 
 # As many lines are named as there are colors to tell them apart. Beyond a few hundred, the gray
 # ones behind them add nothing but time.
@@ -24,10 +21,10 @@ _SIZES = 8
 _CRITERIA = {"ebic": "Extended BIC", "hbic": "Robust HBIC"}
 
 
-def _slopes(results: Results, table: pd.DataFrame, standardize: bool) -> pd.DataFrame:
+def _slopes(record: FitRecord, table: pd.DataFrame, standardize: bool) -> pd.DataFrame:
     """A table with a column for each coefficient, less the intercept, in the plot's units."""
-    table = table.iloc[:, int(results._design.intercept) :]
-    scales = results._columns.scale[results._design.names.get_indexer(table.columns)]
+    table = table.iloc[:, int(record.design.intercept) :]
+    scales = record.columns.scale[record.design.names.get_indexer(table.columns)]
     return table * scales if standardize else table
 
 
@@ -39,13 +36,13 @@ def _largest(values: Any, count: int) -> Index:
     return np.argsort(-np.abs(np.asarray(values)), kind="stable")[:count]
 
 
-def intervals(results: Results, ax: Any, alpha: float, standardize: bool, most: int) -> Any:
+def intervals(record: FitRecord, ax: Any, alpha: float, standardize: bool, most: int) -> Any:
     """The largest slopes with their intervals; the intercept if there are none."""
-    table = results.summary_frame(alpha)[["coef", "lower", "upper"]].T
-    standardize = standardize and results.df_model > 0
-    if results.df_model:
-        kept = np.sort(_largest(_slopes(results, table, True).loc["coef"], most))
-        shown = _slopes(results, table, standardize).iloc[:, kept]
+    table = pd.DataFrame(record.table(alpha)[[0, 4, 5]], ["coef", "lower", "upper"], record.names)
+    standardize = standardize and len(record.slopes) > 0
+    if len(record.slopes):
+        kept = np.sort(_largest(_slopes(record, table, True).loc["coef"], most))
+        shown = _slopes(record, table, standardize).iloc[:, kept]
     else:
         shown = table
     coef, lower, upper = shown.to_numpy()
@@ -61,11 +58,11 @@ def intervals(results: Results, ax: Any, alpha: float, standardize: bool, most: 
         side.set_ticks(places, [f"{value:.3g}" for value in table.loc["coef", shown.columns]])
         side.tick_params(length=0, labelsize="small")
         side.set_ylabel("Per unit", fontsize="small")
-    title = "No intervals" if results._obstacle else f"{100 * (1 - alpha):g}% intervals"
-    if not results.df_model:
+    title = "No intervals" if record.obstacle else f"{100 * (1 - alpha):g}% intervals"
+    if not len(record.slopes):
         title = "No column is selected"
-    elif len(coef) < results.df_model:
-        title += f"; the {len(coef)} largest of {results.df_model:,} coefficients"
+    elif len(coef) < len(record.slopes):
+        title += f"; the {len(coef)} largest of {len(record.slopes):,} coefficients"
     ax.set_title(title, fontsize="medium")
     return ax
 
@@ -90,13 +87,13 @@ def _traces(ax: Any, table: pd.DataFrame, chosen: int, sound: Mask) -> None:
         canvas.remark(ax, "No column is selected")
 
 
-def _path_of(results: Results) -> PathResults:
-    if results.path is None:
+def _path_of(record: FitRecord) -> PathResults:
+    if record.choice.path is None:
         raise ValueError("There is no path: this fit has penalty=None, or no penalized column.")
-    return results.path
+    return record.choice.path
 
 
-def _lambda_axis(ax: Any, results: Results, path: PathResults) -> None:
+def _lambda_axis(ax: Any, record: FitRecord, path: PathResults) -> None:
     """Lambda falling to the right, the chosen value, and the model's size along the top."""
     lams = path.lams
     if lams[-1] > 0:
@@ -107,9 +104,9 @@ def _lambda_axis(ax: Any, results: Results, path: PathResults) -> None:
         ax.xaxis.set_minor_formatter("")
     else:
         ax.set_xscale("symlog", linthresh=min(lams[lams > 0], default=1.0))
-    ax.axvline(results.lam, **canvas.GUIDE | {"color": "black"}, label="chosen")
+    ax.axvline(record.choice.lam, **canvas.GUIDE | {"color": "black"}, label="chosen")
     ax.xaxis.set_inverted(True)
-    ax.set_xlabel(f"λ (chosen: {results.lam:.3g})")
+    ax.set_xlabel(f"λ (chosen: {record.choice.lam:.3g})")
     places = ax.xaxis.get_transform().transform(lams)
     steps = np.floor((places[0] - places) / (np.ptp(places) or 1.0) * _SIZES)
     at = np.unique(steps, return_index=True)[1]
@@ -121,29 +118,29 @@ def _lambda_axis(ax: Any, results: Results, path: PathResults) -> None:
     top.set_xlabel("Columns selected", fontsize="small")
 
 
-def path(results: Results, ax: Any, standardize: bool) -> Any:
+def path(record: FitRecord, ax: Any, standardize: bool) -> Any:
     """The penalized slopes along lambda."""
-    found = _path_of(results)
+    found = _path_of(record)
     ax, table = canvas.panel(ax), found.table
     # A separated fit has no finite coefficients to draw.
     drawn = ((table["status"] != "separated") | table["chosen"]).to_numpy()
-    slopes, table = _slopes(results, found.params[drawn], standardize), table[drawn]
-    _lambda_axis(ax, results, found)
+    slopes, table = _slopes(record, found.params[drawn], standardize), table[drawn]
+    _lambda_axis(ax, record, found)
     _traces(ax, slopes, int(table["chosen"].argmax()), table["eligible"].to_numpy())
     ax.set_ylabel(_units(standardize))
     return ax
 
 
-def criterion(results: Results, ax: Any) -> Any:
+def criterion(record: FitRecord, ax: Any) -> Any:
     """The criterion along lambda."""
-    found = _path_of(results)
+    found = _path_of(record)
     if len(found) == 1 and found.table["criterion"].isna().all():
         raise ValueError("There is no criterion to plot: this fit was given one value of lam.")
     ax, lams = canvas.panel(ax), found.lams
     score, error, eligible, chosen = (
         found.table[name].to_numpy() for name in ("criterion", "std_err", "eligible", "chosen")
     )
-    _lambda_axis(ax, results, found)
+    _lambda_axis(ax, record, found)
     sound = (eligible | chosen) & np.isfinite(score)
     if sound.any():
         sound &= chosen | (score <= _ceiling(score[sound]))
@@ -175,15 +172,15 @@ def _ceiling(scores: Array) -> float:
     return canvas.window(scores)[1] if np.ptp(scores) and len(scores) > 5 else np.inf
 
 
-def across_alpha(results: Results, standardize: bool) -> Any:
+def across_alpha(record: FitRecord, standardize: bool) -> Any:
     """The slopes and their estimated error at each alpha that was tried."""
-    table = results.alpha_table
+    table = record.alpha_table
     if table is None:
         raise ValueError('There is no table by alpha: build the model with alpha="auto".')
     left, right = canvas.panels(1, 2, (10, 3.8))
     coefs = table.filter(regex="^coef_").rename(columns=lambda name: name.removeprefix("coef_"))
-    errors, chosen = table["mse"].to_numpy(), table.index.get_loc(results.alpha)
-    _traces(left, _slopes(results, coefs, standardize), chosen, np.isfinite(errors))
+    errors, chosen = table["mse"].to_numpy(), table.index.get_loc(record.alpha)
+    _traces(left, _slopes(record, coefs, standardize), chosen, np.isfinite(errors))
     left.set_ylabel(_units(standardize))
     right.plot(table.index, errors, ".-", color=canvas.BLUE, label="mean squared error")
     right.plot(table.index, table["variance"], ":", color=canvas.GREEN, label="variance alone")
@@ -191,6 +188,6 @@ def across_alpha(results: Results, standardize: bool) -> Any:
     right.set(yscale="log" if (errors > 0).any() else "linear", ylabel="Estimated error")
     canvas.legend_above(right)
     for ax in (left, right):
-        ax.axvline(results.alpha, **canvas.GUIDE | {"color": "black"}, label="chosen")
-        ax.set(xlabel=f"alpha (chosen: {results.alpha:g})", xlim=(0, 1.02 * table.index[-1]))
+        ax.axvline(record.alpha, **canvas.GUIDE | {"color": "black"}, label="chosen")
+        ax.set(xlabel=f"alpha (chosen: {record.alpha:g})", xlim=(0, 1.02 * table.index[-1]))
     return left

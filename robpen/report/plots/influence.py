@@ -1,9 +1,7 @@
 """Influence functions under the fitted model, around its median row."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +11,7 @@ from robpen.families.binomial import trials_of
 from robpen.inference.sensitivity import model_influence, typical_rows
 from robpen.losses import DensityPower, Loss
 from robpen.report.plots import canvas
-
-if TYPE_CHECKING:
-    from robpen.results import Results
+from robpen.report.record import FitRecord
 
 _ALPHAS = (0.1, 0.3, 0.5, 1.0)
 # What a fit at alpha = 0 is compared with, as in Ghosh and Majumdar's surfaces.
@@ -30,9 +26,9 @@ _X_REACH, _LOG_SLOPE = 4.0, 0.4
 class _Model:
     """The fitted distribution at the median row, and points that might contaminate it."""
 
-    def __init__(self, results: Results) -> None:
-        self.loss, self.family, self.scale = results._loss, results._family, results._fit.scale
-        self.row, self.eta = typical_rows(results._rows, results._fit, 1)
+    def __init__(self, record: FitRecord) -> None:
+        self.loss, self.family, self.scale = record.loss, record.family, record.fit.scale
+        self.row, self.eta = typical_rows(record.rows, record.fit, 1)
         self.binary = isinstance(self.family, Binomial) and np.all(trials_of(self.row) == 1)
         self.row_scale = float(np.ravel(self.loss.row_scale(self.eta, self.scale))[0])
         #: The unit of eta.
@@ -66,22 +62,22 @@ class _Model:
         return found.reshape(-1, *y.shape)
 
 
-def _losses(results: Results) -> tuple[dict[str, Loss], str]:
+def _losses(record: FitRecord) -> tuple[dict[str, Loss], str]:
     """Maximum likelihood, then the fit's loss and its relatives; and which is the fit's."""
-    loss: Any = results._loss
-    if results.alpha is not None:
-        alphas = sorted({0.0, *_ALPHAS, results.alpha})
+    loss: Any = record.loss
+    if record.alpha is not None:
+        alphas = sorted({0.0, *_ALPHAS, record.alpha})
         return {f"alpha = {a:g}": replace(loss, alpha=a) for a in alphas}, f"alpha = {loss.alpha:g}"
     losses: dict[str, Loss] = {"maximum likelihood": DensityPower(loss.family, 0.0)}
-    if results.c is None:
+    if record.c is None:
         return losses | {loss.name: loss}, loss.name
     losses |= {f"c = {c:.3g}": replace(loss, c=c) for c in (4 * loss.c, loss.c, loss.c / 4)}
     return losses, f"c = {loss.c:.3g}"
 
 
-def curves(results: Results) -> Any:
+def curves(record: FitRecord) -> Any:
     """A panel for each parameter, with a curve for each loss."""
-    model, (losses, own) = _Model(results), _losses(results)
+    model, (losses, own) = _Model(record), _losses(record)
     count = len(model.parameters)
     axes = canvas.panels(1, count, (2.6 + 3.9 * count, 3.8))
     if model.binary:
@@ -107,9 +103,9 @@ def curves(results: Results) -> Any:
     return axes[0]
 
 
-def surfaces(results: Results) -> Any:
+def surfaces(record: FitRecord) -> Any:
     """A row of panels for each parameter: maximum likelihood, then the robust loss."""
-    model, (losses, own) = _Model(results), _losses(results)
+    model, (losses, own) = _Model(record), _losses(record)
     first = next(iter(losses))
     pair = first, f"alpha = {_CONTRAST:g}" if own == first else own
     count, linear = len(model.parameters), model.family.linear

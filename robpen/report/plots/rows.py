@@ -1,8 +1,6 @@
 """The rows: the outlier map and the residual panels."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.ticker import FixedLocator
@@ -12,21 +10,12 @@ from robpen.arrays import Array, Index
 from robpen.families import Binomial, LocationScale
 from robpen.families.base import FLAG_PROBABILITY
 from robpen.families.binomial import FLAG_LABEL_PROBABILITY, trials_of
-from robpen.inference.distances import robust_distances
 from robpen.inference.sensitivity import typical_rows
 from robpen.report.plots import canvas
 from robpen.report.plots.labels import PointLabels
+from robpen.report.record import CLASSES, FitRecord
 
-if TYPE_CHECKING:
-    from robpen.results import Results
-
-# By whether a row is flagged, plus two if it is far out in x.
-_CLASSES = [
-    ("regular", canvas.BLUE),
-    ("vertical outlier", canvas.RED),
-    ("good leverage", canvas.GREEN),
-    ("bad leverage", canvas.PURPLE),
-]
+_CLASSES = list(zip(CLASSES, (canvas.BLUE, canvas.RED, canvas.GREEN, canvas.PURPLE), strict=True))
 _FLAGS = [("not flagged", canvas.BLUE), ("flagged", canvas.RED)]
 # In multiples of its cut-off: an axis is linear while all values lie within the first, and
 # otherwise logarithmic from about the cut-off to the second, where values are pinned.
@@ -56,7 +45,7 @@ def _compress(ax: Any, axis: str, values: Array, cutoff: float) -> Array:
 
 def _scatter(
     ax: Any,
-    results: Results,
+    record: FitRecord,
     true: tuple[Array, Array],
     shown: tuple[Array, Array],
     kinds: Index,
@@ -78,24 +67,24 @@ def _scatter(
         if (kinds == kind).any():
             ax.plot([], [], "o", color=color, markersize=4.5, label=label)
     ax.margins(0.07)
-    PointLabels(ax, results._design.rows[named], points[named], points)
+    PointLabels(ax, record.design.rows[named], points[named], points)
 
 
-def _worst(results: Results, most: int) -> Index:
+def _worst(record: FitRecord, most: int) -> Index:
     """The flagged rows, from the largest residual down."""
-    flagged = np.flatnonzero(results._flags)
-    return flagged[np.argsort(-np.abs(results._standardized[flagged]), kind="stable")[:most]]
+    flagged = np.flatnonzero(record.flags)
+    return flagged[np.argsort(-np.abs(record.standardized[flagged]), kind="stable")[:most]]
 
 
-def _cutoffs(results: Results) -> Array:
+def _cutoffs(record: FitRecord) -> Array:
     """The Pearson residuals at which the flags begin, for the median row."""
-    family, scale = results._family, results._fit.scale
-    if isinstance(family, Binomial) and results._rows.trials is None:
+    family, scale = record.family, record.fit.scale
+    if isinstance(family, Binomial) and record.rows.trials is None:
         return np.array([-1, 1]) * np.sqrt(1 / FLAG_LABEL_PROBABILITY - 1)
     tails = np.array([FLAG_PROBABILITY / 2, 1 - FLAG_PROBABILITY / 2])
     if isinstance(family, LocationScale):
         return np.array([family.density.quantile(tail) for tail in tails])
-    row, eta = typical_rows(results._rows, results._fit, 1)
+    row, eta = typical_rows(record.rows, record.fit, 1)
     ends = np.concatenate([family.quantile(tail, row, eta, scale) for tail in tails])
     # A count at the quantile is not flagged, and the next one is.
     ends += family.discrete * np.array([-0.5, 0.5])
@@ -103,15 +92,12 @@ def _cutoffs(results: Results) -> Array:
     return (ends / trials - mean) / np.sqrt(family.variance(mean, scale) / trials)
 
 
-def outlier_map(results: Results, ax: Any, most: int) -> Any:
+def outlier_map(record: FitRecord, ax: Any, most: int) -> Any:
     """Standardized residuals against robust distances."""
-    ax, residuals, cutoffs = canvas.panel(ax, 4.6), results._standardized, _cutoffs(results)
-    # The influence object has these too, but does not exist with more coefficients than rows.
-    Z = results._columns.take(results._fit.groups)
-    x, reach = robust_distances(Z[results._design.intercept :])
-    kinds = results._flags + 2 * (x > reach)
+    ax, residuals, cutoffs = canvas.panel(ax, 4.6), record.standardized, _cutoffs(record)
+    (x, reach), kinds = record.distances, record.classes
     leverage = np.flatnonzero(kinds == 2)
-    named = np.append(_worst(results, most), leverage[np.argsort(-x[leverage])][: most // 3])
+    named = np.append(_worst(record, most), leverage[np.argsort(-x[leverage])][: most // 3])
     if reach < np.inf:
         shown = _compress(ax, "x", x, reach)
         ax.axvline(reach, **canvas.GUIDE)
@@ -122,15 +108,15 @@ def outlier_map(results: Results, ax: Any, most: int) -> Any:
     pinned = _compress(ax, "y", residuals, np.abs(cutoffs).max())
     for cutoff in cutoffs:
         ax.axhline(cutoff, **canvas.GUIDE)
-    _scatter(ax, results, (x, residuals), (shown, pinned), kinds, _CLASSES, named[:most])
-    ax.set_ylabel("Standardized residual" if results._family.linear else "Pearson residual")
+    _scatter(ax, record, (x, residuals), (shown, pinned), kinds, _CLASSES, named[:most])
+    ax.set_ylabel("Standardized residual" if record.family.linear else "Pearson residual")
     canvas.legend_above(ax)
     return ax
 
 
-def quantile_residuals(results: Results, seed: int) -> Array:
+def quantile_residuals(record: FitRecord, seed: int) -> Array:
     """Dunn and Smyth's residuals, which are standard normal under the model even for counts."""
-    family, at = results._family, (results._rows, results._fit.eta, results._row_scale)
+    family, at = record.family, (record.rows, record.fit.eta, record.row_scale)
     below, above = family.tails(*at)
     if family.discrete:
         mass = np.exp(family.likelihood(*at).log_f)
@@ -140,31 +126,31 @@ def quantile_residuals(results: Results, seed: int) -> Array:
     return np.sign(above - below) * special.ndtri(np.minimum(below, above).clip(1e-300, 0.5))
 
 
-def diagnostics(results: Results, most: int, seed: int) -> Any:
+def diagnostics(record: FitRecord, most: int, seed: int) -> Any:
     """Residuals against fitted values, their quantiles, and the robustness weights."""
     fitted, qq, weights = canvas.panels(1, 3, (11.5, 3.8))
-    family, flags, freq = results._family, results._flags, results._rows.freq
-    style = flags.astype(np.intp), _FLAGS, _worst(results, most)
+    family, flags, freq = record.family, record.flags, record.rows.freq
+    style = flags.astype(np.intp), _FLAGS, _worst(record, most)
     if isinstance(family, LocationScale):
-        residuals, quantile = results._standardized, family.density.quantile
+        residuals, quantile = record.standardized, family.density.quantile
         names = "Fitted value", "Standardized residual"
     else:
-        residuals, quantile = quantile_residuals(results, seed), special.ndtri
+        residuals, quantile = quantile_residuals(record, seed), special.ndtri
         names = "Linear predictor", "Quantile residual"
 
     order, expected = np.argsort(residuals), np.empty(len(residuals))
     scores = special.ndtri((np.cumsum(freq[order]) - freq[order] / 2) / freq.sum())
     expected[order] = np.interp(scores, _SCORES, [quantile(p) for p in special.ndtr(_SCORES)])
-    eta = results._eta
+    eta = record.eta
     across = eta.clip(*canvas.window(eta if flags.all() else eta[~flags]))
     for ax, true, shown in ((fitted, eta, across), (qq, expected, expected)):
         pinned = _compress(ax, "y", residuals, quantile(1 - FLAG_PROBABILITY / 2))
-        _scatter(ax, results, (true, residuals), (shown, pinned), *style)
+        _scatter(ax, record, (true, residuals), (shown, pinned), *style)
     fitted.axhline(0, **canvas.GUIDE)
     diagonal = np.linspace(expected.min(), expected.max(), 100)
     qq.plot(diagonal, diagonal, **canvas.GUIDE)
-    by_row = np.arange(len(flags), dtype=float), results._weights
-    _scatter(weights, results, by_row, by_row, *style)
+    by_row = np.arange(len(flags), dtype=float), record.weights
+    _scatter(weights, record, by_row, by_row, *style)
     fitted.set(xlabel=names[0], ylabel=names[1])
     qq.set(xlabel="Quantile under the model", ylabel=names[1])
     weights.set(xlabel="Row position", ylabel="Robustness weight", ylim=(-0.1, 1.05))

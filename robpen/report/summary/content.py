@@ -1,20 +1,16 @@
 """What the summary's tables say."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from robpen.families import LocationScale
 from robpen.inference.sensitivity import efficiency, standardized_sensitivity
+from robpen.report.record import FitRecord, reported_scale
 from robpen.report.summary.notes import alerts, notes
 from robpen.report.summary.render import Cells, Summary, printable
-
-if TYPE_CHECKING:
-    from robpen.results import Results
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_LINES = 30, 5, 59
 _INFLUENTIAL = 5
@@ -22,22 +18,22 @@ _INFLUENTIAL = 5
 _LONGEST = 24
 
 
-def summarize(results: Results, alpha: float, max_rows: Any) -> Summary:
+def summarize(record: FitRecord, alpha: float, max_rows: Any) -> Summary:
     """The summary, with at most ``max_rows`` coefficients: None is all, ``...`` the default."""
     summary = Summary(
-        f"{results._loss.name} Regression Results",
-        [printable(f"WARNING: {text}") for text in alerts(results)],
-        _model(results),
-        _coefficients(results, alpha, _MOST_ROWS if max_rows is ... else max_rows),
-        _influence(results),
-        [printable(f"[{number}] {text}") for number, text in enumerate(notes(results), 1)],
+        f"{record.loss.name} Regression Results",
+        [printable(f"WARNING: {text}") for text in alerts(record)],
+        _model(record),
+        _coefficients(record, alpha, _MOST_ROWS if max_rows is ... else max_rows),
+        _influence(record),
+        [printable(f"[{number}] {text}") for number, text in enumerate(notes(record), 1)],
     )
     shown = len(summary.coefficients) - 1
     if max_rows is ... and shown > _FEWEST_ROWS + 1:
         excess = summary.as_text().count("\n") + 1 - _MOST_LINES
         if excess > 0:
             rows = max(shown - excess - 1, _FEWEST_ROWS)
-            return replace(summary, coefficients=_coefficients(results, alpha, rows))
+            return replace(summary, coefficients=_coefficients(record, alpha, rows))
     return summary
 
 
@@ -54,17 +50,12 @@ def _number(value: float, digits: int) -> str:
     )
 
 
-def _model(results: Results) -> Cells:
-    design, loss, family, options = (
-        results._design,
-        results._loss,
-        results._family,
-        results._options,
-    )
-    if results.alpha is not None:
-        constant = ("alpha:", f"{results.alpha:g}" + " (auto)" * (results._alpha_table is not None))
-    elif results.c is not None:
-        constant = ("c:", f"{results.c:.4g}")
+def _model(record: FitRecord) -> Cells:
+    design, loss, family, choice = record.design, record.loss, record.family, record.choice
+    if record.alpha is not None:
+        constant = ("alpha:", f"{record.alpha:g}" + " (auto)" * (record.alpha_search is not None))
+    elif record.c is not None:
+        constant = ("c:", f"{record.c:.4g}")
     else:
         q = getattr(loss, "q", None)
         constant = ("q:", q if isinstance(q, str) else "user's own")
@@ -75,41 +66,37 @@ def _model(results: Results) -> Cells:
     left = [("Dep. Variable:", _short(design.endog_name)), distribution, constant]
     if design.success is not None:
         left.append(("Success:", _short(design.success)))
-    left.append(("Penalty:", "none" if results.penalty is None else _short(results.penalty.name)))
-    if results.penalty is not None:
-        fixed = options.lams is not None and len(options.lams) == 1
-        left.append(("lambda:", f"{results.lam:.4g} ({'given' if fixed else options.criterion})"))
-        refitted = results._fit is not results._estimate.solution
-        left.append(("Estimates:", "refitted" if refitted else "penalized"))
-    left.append(("Covariance Type:", results.cov_type))
+    left.append(("Penalty:", "none" if choice.penalty is None else _short(choice.penalty.name)))
+    if choice.penalty is not None:
+        left.append(("lambda:", f"{choice.lam:.4g} ({choice.criterion})"))
+        left.append(("Estimates:", "refitted" if choice.refitted else "penalized"))
+    left.append(("Covariance Type:", record.cov_type))
 
-    right = [("No. Observations:", f"{results.nobs:.10g}")]
+    right = [("No. Observations:", f"{record.rows.n:.10g}")]
     if len(design.dropped):
         right.append(("Dropped (missing):", str(len(design.dropped))))
-    right.append(("Selected:", f"{results.df_model} of {len(design.names)}"))
-    right.append(("Df Residuals:", f"{max(results.df_resid, 0):.10g}"))
-    if results._clusters is not None:
-        right.append(("No. Clusters:", str(results._clusters.max() + 1)))
+    right.append(("Selected:", f"{len(record.slopes)} of {len(design.names)}"))
+    right.append(("Df Residuals:", f"{max(record.df_resid, 0):.10g}"))
+    if record.clusters is not None:
+        right.append(("No. Clusters:", str(record.clusters.max() + 1)))
     if family.scale_name is not None:
-        right.append((f"{family.scale_name}:", f"{getattr(results, family.scale_name):.4g}"))
-        error = f"{results.scale_bse:.3g}" if family.free_scale else "fixed"
+        right.append((f"{family.scale_name}:", f"{reported_scale(record.fit):.4g}"))
+        error = f"{record.scale_error:.3g}" if family.free_scale else "fixed"
         right.append((f"{family.scale_name} std err:", error))
     right.append(
-        ("Robust R-squared:" if loss.robustness else "R-squared:", f"{results.rsquared:.3f}")
+        ("Robust R-squared:" if loss.robustness else "R-squared:", f"{record.rsquared:.3f}")
     )
-    right.append(("Converged:", "yes" if results.converged else "NO"))
+    right.append(("Converged:", "yes" if record.converged else "NO"))
     return [[*one, *other] for one, other in zip_longest(left, right, fillvalue=("", ""))]
 
 
-def _coefficients(results: Results, alpha: float, most: int | None) -> Cells:
-    table, lead = results._table(alpha), int(results._design.intercept)
-    letter, total = "t" if results.use_t else "z", table.shape[1]
-    shown, names = np.arange(total), results._names.tolist()
+def _coefficients(record: FitRecord, alpha: float, most: int | None) -> Cells:
+    table, lead = record.table(alpha), int(record.design.intercept)
+    letter, total = "t" if record.use_t else "z", table.shape[1]
+    shown, names = np.arange(total), record.names.tolist()
     if most is not None and total > most:
         # Those that move the fit most: the standardized coefficients rank them without errors.
-        strength = np.abs(
-            results._fit.coef[np.argsort(results._columns.groups.columns(results._fit.groups))]
-        )
+        strength = np.abs(record.fit.coef[np.argsort(record.fit_columns)])
         strength[:lead] = np.inf
         shown = np.sort(np.argsort(-strength, kind="stable")[:most])
     header = [
@@ -140,18 +127,16 @@ def _coefficients(results: Results, alpha: float, most: int | None) -> Cells:
     return [header, *rows]
 
 
-def _influence(results: Results) -> Cells:
-    loss, rows, fit = results._loss, results._rows, results._fit
-    flagged = rows.freq @ results._flags
-    chance = np.sum(rows.freq * results._family.chance_of_flag(rows, fit.eta, fit.scale))
+def _influence(record: FitRecord) -> Cells:
+    loss, rows, fit = record.loss, record.rows, record.fit
+    flagged = rows.freq @ record.flags
+    chance = np.sum(rows.freq * record.family.chance_of_flag(rows, fit.eta, fit.scale))
     sensitivity = standardized_sensitivity(loss, rows, fit)[0]
     leaders = "not available"
-    if not results._obstacle and len(results._used):
-        cooks = results.get_influence()._cooks
+    if not record.obstacle and len(record.used):
+        cooks = record.require("influence function").cooks
         top = np.argpartition(-cooks, min(_INFLUENTIAL, len(cooks)) - 1)[:_INFLUENTIAL]
-        leaders = ", ".join(
-            map(_short, results._design.rows[top[np.argsort(-cooks[top])]].tolist())
-        )
+        leaders = ", ".join(map(_short, record.design.rows[top[np.argsort(-cooks[top])]].tolist()))
     return [
         [
             "Outliers flagged:",

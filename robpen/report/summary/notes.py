@@ -1,9 +1,6 @@
 """The summary's warnings and notes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,11 +8,9 @@ from robpen import exceptions
 from robpen.arrays import Index
 from robpen.columns.groups import INTERCEPT
 from robpen.inputs.messages import listing
+from robpen.report.record import FitRecord
 from robpen.report.summary import patterns
 from robpen.solver.objective import Status
-
-if TYPE_CHECKING:
-    from robpen.results import Results
 
 # Beyond this share of flagged rows, the fit describes a part of the data rather than the whole.
 _MANY_FLAGS = 0.25
@@ -23,105 +18,91 @@ _MANY_FLAGS = 0.25
 _FEW_COLUMNS = 20
 
 
-def _named(results: Results, columns: Index) -> str:
-    return listing(results._design.names[np.sort(columns[columns != INTERCEPT])].tolist())
+def _named(record: FitRecord, columns: Index) -> str:
+    return listing(record.design.names[np.sort(columns[columns != INTERCEPT])].tolist())
 
 
-def troubles(results: Results) -> Iterator[tuple[type[Warning], str]]:
+def troubles(record: FitRecord) -> Iterator[tuple[type[Warning], str]]:
     """The reasons not to take a fit at face value, each with its class of warning."""
-    estimate, groups = results._estimate, results._columns.groups
-    statuses = {results._fit.status, estimate.solution.status}
+    choice = record.choice
+    statuses = {record.fit.status, choice.solution.status}
     remedy = "penalty='lasso' with fit(refit=False) gives finite estimates."
     if Status.SEPARATED in statuses:
         text = (
-            f"Separation: {_named(results, results._used) or 'the intercept'} can predict the "
+            f"Separation: {_named(record, record.used) or 'the intercept'} can predict the "
             "response perfectly in some or all of the rows that the fit keeps. The coefficients "
             f"grow without bound and have no standard errors; {remedy}"
         )
         yield exceptions.SeparationWarning, text
-    elif estimate.separating is not None:
+    elif choice.separating is not None:
         text = (
-            f"Separation: a larger model ({_named(results, groups.columns(estimate.separating))}) "
+            f"Separation: a larger model ({_named(record, choice.separating)}) "
             f"predicts the response perfectly in some or all rows, and was passed over; {remedy}"
         )
         yield exceptions.SeparationWarning, text
-    if results._fit.status is Status.EXACT:
+    if record.fit.status is Status.EXACT:
         text = (
-            f"Exact fit: {results._rows.freq @ ~results._flags:g} of {results.nobs:g} rows lie "
+            f"Exact fit: {record.rows.freq @ ~record.flags:g} of {record.rows.n:g} rows lie "
             "exactly on the fit, so its scale is zero and there are no standard errors. If the "
             "response is heavily tied, use a family for counts or categories, or alpha=0."
         )
         yield exceptions.ExactFitWarning, text
-    elif results._fit.status is Status.COLLAPSED and not _held_by_design(results):
+    elif record.fit.status is Status.COLLAPSED and not choice.scale_held:
         text = (
-            f"Collapse: {results._family.scale_name} is held at its floor, because the fit would "
+            f"Collapse: {record.family.scale_name} is held at its floor, because the fit would "
             "shrink onto a part of the rows. The response may be heavily tied, or the model too "
             "large for the rows. Use fewer columns, a larger lam or a smaller alpha."
         )
         yield exceptions.CollapseWarning, text
     if Status.UNFINISHED in statuses:
-        text = f"The fit did not converge in {results._spec.max_steps} steps. Raise maxiter."
+        text = f"The fit did not converge in {choice.max_steps} steps. Raise maxiter."
         yield exceptions.ConvergenceWarning, text
-    asked = results._spec.groups
-    lost = asked.forced[groups.sizes[asked.forced] == 0]
+    lost = np.setdiff1d(choice.unpenalized, record.slopes)
     if len(lost):
         text = (
-            f"Left out with coefficient 0: {_named(results, asked.columns(lost))} (constant, or "
+            f"Left out with coefficient 0: {_named(record, lost)} (constant, or "
             "collinear with earlier columns, in the rows that the fit keeps)."
         )
         yield exceptions.InferenceWarning, text
 
 
-def _held_by_design(results: Results) -> bool:
-    """Dense models for prediction are meant to keep the start's scale."""
-    estimate = results._estimate
-    dense = estimate.curve is not None or (
-        results.penalty is not None and results.penalty.ridge > 0
-    )
-    return (
-        dense
-        and results._fit is estimate.solution
-        and estimate.problem.robust.status is Status.CONVERGED
-    )
-
-
-def alerts(results: Results) -> Iterator[str]:
+def alerts(record: FitRecord) -> Iterator[str]:
     """What goes at the top of the summary."""
-    yield from (text for _, text in troubles(results))
-    share = results._rows.share @ results._flags
+    yield from (text for _, text in troubles(record))
+    share = record.rows.share @ record.flags
     if share > _MANY_FLAGS:
-        verb = "sets aside" if results._loss.robustness else "flags"
+        verb = "sets aside" if record.loss.robustness else "flags"
         yield f"The fit {verb} {share:.0%} of the rows, so it describes only part of the data."
-    if patterns.overdispersed(results):
+    if patterns.overdispersed(record):
         yield (
             "The counts are more dispersed than Poisson counts, so sound rows are taken for "
             "outliers. Use family='negative_binomial'."
         )
 
 
-def notes(results: Results) -> Iterator[str]:
+def notes(record: FitRecord) -> Iterator[str]:
     """What goes under the tables."""
-    design, fit, penalty = results._design, results._fit, results.penalty
-    if results._obstacle:
-        yield f"There are no standard errors: {results._obstacle}."
+    design, fit, penalty = record.design, record.fit, record.choice.penalty
+    if record.obstacle:
+        yield f"There are no standard errors: {record.obstacle}."
     elif penalty is not None and penalty.ridge < 1:
         yield "Intervals take the selected set as given; see debias() and multi_split()."
-    if not results._obstacle and (
-        fit.restraint is not None or (penalty is not None and fit is results._estimate.solution)
+    if not record.obstacle and (
+        fit.restraint is not None or (penalty is not None and not record.choice.refitted)
     ):
         yield "The estimates are shrunken, and the intervals are centered on them."
-    if not results._loss.robustness:
+    if not record.loss.robustness:
         yield "This loss does not resist outliers: one wrong row can ruin the fit."
-    if penalty is not None and results.df_model < len(design.names) <= _FEW_COLUMNS:
+    if penalty is not None and len(record.slopes) < len(design.names) <= _FEW_COLUMNS:
         terms = design.names.to_numpy(dtype=object, copy=True)
         for term, columns in design.terms.items():
-            if not np.isin(columns, results._slopes).any():
+            if not np.isin(columns, record.slopes).any():
                 terms[columns] = term
-        dropped = ", ".join(dict.fromkeys(np.delete(terms, results._slopes)))
+        dropped = ", ".join(dict.fromkeys(np.delete(terms, record.slopes)))
         yield f"Dropped: {dropped}. Keep a term with unpenalized=[...], or all with penalty=None."
-    elif penalty is not None and not results.df_model and len(design.names) > _FEW_COLUMNS:
+    elif penalty is not None and not len(record.slopes) and len(design.names) > _FEW_COLUMNS:
         yield (
             "No column was selected. If many matter, each a little, predict with "
             "penalty='elastic_net' and fit(criterion='cv', refit=False)."
         )
-    yield from patterns.findings(results)
+    yield from patterns.findings(record)

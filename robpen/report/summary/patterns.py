@@ -1,9 +1,6 @@
 """Patterns in a fit that its numbers alone would hide."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
@@ -12,10 +9,8 @@ from robpen.arrays import MAD_TO_SD
 from robpen.columns.groups import INTERCEPT
 from robpen.families import Binomial
 from robpen.inputs.messages import row_name
+from robpen.report.record import FitRecord
 from robpen.solver.objective import Status
-
-if TYPE_CHECKING:
-    from robpen.results import Results
 
 # A pattern among the flags is reported if chance would produce it this rarely.
 _SURPRISE = 0.01
@@ -27,22 +22,22 @@ _STAND_IN = 0.95
 _CHECKED, _NAMED = 30, 3
 
 
-def findings(results: Results) -> Iterator[str]:
+def findings(record: FitRecord) -> Iterator[str]:
     """One sentence for each kind of pattern that the fit shows."""
     for heading, found, ending in (
         (
             "Far out, yet fitted closely:",
-            _carriers(results),
+            _carriers(record),
             "Check such a row, or refit without it.",
         ),
         (
             "The flags concentrate",
-            _clustered_flags(results),
+            _clustered_flags(record),
             "This suggests unequal variance or a missing term, not contamination.",
         ),
         (
             "Not selected, but correlated above 0.95 with a selected column:",
-            _stand_ins(results),
+            _stand_ins(record),
             "The data can hardly tell these apart.",
         ),
     ):
@@ -52,26 +47,26 @@ def findings(results: Results) -> Iterator[str]:
             yield f"{heading} {'; '.join(items[:_NAMED])}{more}. {ending}"
 
 
-def overdispersed(results: Results) -> bool:
+def overdispersed(record: FitRecord) -> bool:
     """Whether even the rows that a Poisson fit keeps vary more than it allows."""
-    if results._family.name != "poisson":
+    if record.family.name != "poisson":
         return False
-    weights = results._rows.freq * ~results._flags
-    if 2 * weights.sum() < results.nobs:
+    weights = record.rows.freq * ~record.flags
+    if 2 * weights.sum() < record.rows.n:
         return True
-    squares = np.minimum(np.abs(results._standardized), 4.0) ** 2
+    squares = np.minimum(np.abs(record.standardized), 4.0) ** 2
     return bool(weights @ squares > 1.15 * weights.sum() + 3 * np.sqrt(2 * weights.sum()))
 
 
-def _carriers(results: Results) -> Iterator[str]:
-    sandwich = results._sandwich
+def _carriers(record: FitRecord) -> Iterator[str]:
+    sandwich = record.sandwich
     if sandwich is None or sandwich.obstacle:
         return
-    names, lead = results._design.names, int(results._design.intercept)
-    columns = results._columns.groups.columns(results._fit.groups)
+    names, lead = record.design.names, int(record.design.intercept)
+    columns = record.fit_columns
     (entries, variances), leverage, Z = sandwich.carried, sandwich.leverage, sandwich.equations.Z
     single = (sandwich.groups.sizes == 1)[sandwich.groups.owner]
-    for i in np.flatnonzero((leverage > 1 - _CARRIES**-2) & ~results._flags):
+    for i in np.flatnonzero((leverage > 1 - _CARRIES**-2) & ~record.flags):
         growth = 1 + entries[:, i] ** 2 / (variances * max(1 - leverage[i], 1e-12))
         growth[:lead] = 0.0
         j = int(growth.argmax())
@@ -79,14 +74,14 @@ def _carriers(results: Results) -> Iterator[str]:
         # The rows of a rare level lie on a dummy, not far out; their errors allow for that.
         far = deviations[i] > _FAR * MAD_TO_SD * np.median(deviations)
         if growth[j] > _CARRIES**2 and far and (single[j] or not sandwich.rare[i]):
-            yield f"{row_name(results._design.rows, i)} carries {names[columns[j]]}"
+            yield f"{row_name(record.design.rows, i)} carries {names[columns[j]]}"
 
 
-def _clustered_flags(results: Results) -> Iterator[str]:
-    flags, eta = results._flags, results._fit.eta
-    if flags.sum() < 3 or flags.all() or results._fit.status is Status.EXACT:
+def _clustered_flags(record: FitRecord) -> Iterator[str]:
+    flags, eta = record.flags, record.fit.eta
+    if flags.sum() < 3 or flags.all() or record.fit.status is Status.EXACT:
         return
-    factors = results._design.factors
+    factors = record.design.factors
     levels = sum(len(factor.categories) for factor in factors.values())
     for name, factor in factors.items():
         rows = np.bincount(factor.codes)
@@ -95,7 +90,7 @@ def _clustered_flags(results: Results) -> Iterator[str]:
         at = int(chance.argmin())
         if chance[at] * levels < _SURPRISE and flagged[at] >= 3:
             yield f"in {name} = {factor.categories[at]} ({flagged[at]:g} of {flags.sum()})"
-    if isinstance(results._family, Binomial):
+    if isinstance(record.family, Binomial):
         return
     # A wrong predictor gives a fitted value beyond all others, which says nothing about variance.
     low, high = eta[~flags].min(), eta[~flags].max()
@@ -111,12 +106,11 @@ def _at_least(count: np.ndarray, total: int, share: np.ndarray) -> np.ndarray:
     return np.where(count > 0, special.betainc(np.maximum(count, 1), total - count + 1, share), 1.0)
 
 
-def _stand_ins(results: Results) -> Iterator[str]:
-    columns, names, Z = results._columns, results._design.names, results._Z
-    if results._sandwich is None or not 0 < results.df_model < len(names):
+def _stand_ins(record: FitRecord) -> Iterator[str]:
+    columns, names, sandwich = record.columns, record.design.names, record.sandwich
+    if sandwich is None or not 0 < len(record.slopes) < len(names):
         return
-    used = columns.groups.columns(results._fit.groups)
-    local = columns.groups.take(results._fit.groups)
+    used, local, Z = record.fit_columns, sandwich.groups, sandwich.equations.Z
     checked = np.flatnonzero((used != INTERCEPT) & (local.sizes == 1)[local.owner])[:_CHECKED]
     for j, (others, values) in zip(checked, columns.correlated(Z[checked], _STAND_IN), strict=True):
         for other, value in zip(others, values, strict=True):

@@ -1,0 +1,289 @@
+"""The record of a finished fit, from which the results, the summary and the plots all read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robpen.arrays import Array, Index, Mask
+from robpen.columns.groups import INTERCEPT
+from robpen.columns.scaled import Columns, raw_block
+from robpen.families import Family, Rows
+from robpen.families.binomial import trials_of
+from robpen.inference.alpha import ALPHAS, AlphaTable
+from robpen.inference.distances import robust_distances
+from robpen.inference.equations import Equations
+from robpen.inference.sandwich import Sandwich
+from robpen.inference.wald import interval, pvalue
+from robpen.inputs import Design
+from robpen.inputs.arguments import checks
+from robpen.losses import Loss
+from robpen.report.choice import Choice
+from robpen.solver.objective import Fit, Objective, Status
+
+#: By whether a row is flagged, plus two if it is far out in x.
+CLASSES = ["regular", "vertical outlier", "good leverage", "bad leverage"]
+
+
+def coefficient_names(design: Design, columns: Index) -> pd.Index:
+    """The names of ascending columns of the design, of which the first may be the intercept."""
+    names = design.names[columns[columns != INTERCEPT]]
+    return names.insert(0, "Intercept") if len(names) < len(columns) else names
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FitRecord:
+    """A fit with its data. Whatever takes time is computed on first use, and once.
+
+    Arrays over the coefficients follow ``used``, and are in the user's units.
+    """
+
+    design: Design
+    objective: Objective
+    columns: Columns
+    fit: Fit
+    choice: Choice
+    cov_type: str
+    clusters: Index | None
+    #: With ``alpha="auto"``, what chose it.
+    alpha_search: AlphaTable | None
+    #: Gives the gradient and the Hessian of the fit's penalty, if it has one.
+    penalty_derivatives: Callable[[], tuple[Array, Array] | None]
+
+    @property
+    def loss(self) -> Loss:
+        return self.objective.loss
+
+    @property
+    def family(self) -> Family:
+        return self.loss.family
+
+    @property
+    def rows(self) -> Rows:
+        return self.objective.rows
+
+    @property
+    def alpha(self) -> float | None:
+        return getattr(self.loss, "alpha", None)
+
+    @property
+    def c(self) -> float | None:
+        return getattr(self.loss, "c", None)
+
+    @property
+    def converged(self) -> bool:
+        statuses = {self.fit.status, self.choice.solution.status}
+        return statuses.isdisjoint({Status.UNFINISHED, Status.SEPARATED})
+
+    @cached_property
+    def fit_columns(self) -> Index:
+        """The columns that have a coefficient, in the order of the standardized ones."""
+        return self.columns.groups.columns(self.fit.groups)
+
+    @cached_property
+    def used(self) -> Index:
+        """The same columns in the order of the design, the intercept first."""
+        return np.sort(self.fit_columns)
+
+    @property
+    def slopes(self) -> Index:
+        """The selected columns, without the intercept."""
+        return self.used[int(self.design.intercept) :]
+
+    @property
+    def df_resid(self) -> float:
+        return self.rows.n - len(self.used)
+
+    @cached_property
+    def names(self) -> pd.Index:
+        return coefficient_names(self.design, self.used)
+
+    @cached_property
+    def all_names(self) -> pd.Index:
+        """The names of the intercept and of every column, selected or not."""
+        names = self.design.names
+        return names.insert(0, "Intercept") if self.design.intercept else names
+
+    def params_of(self, fit: Fit) -> pd.Series:
+        """A fit's coefficient for every column."""
+        values, used = np.zeros(len(self.all_names)), self.columns.groups.columns(fit.groups)
+        values[used + self.design.intercept] = self.columns.to_user(fit.groups, fit.coef)
+        return pd.Series(values, self.all_names, copy=False)
+
+    @cached_property
+    def coef(self) -> Array:
+        return self.columns.to_user(self.fit.groups, self.fit.coef)[np.argsort(self.fit_columns)]
+
+    @cached_property
+    def alpha_table(self) -> pd.DataFrame | None:
+        """The estimated error, the scale and the coefficients at each alpha that was tried."""
+        table = self.alpha_search
+        if table is None:
+            return None
+        errors = {"squared_bias": table.squared_bias, "variance": table.variance}
+        errors |= {"mse": table.squared_bias + table.variance, "scale": table.scales}
+        index = pd.Index(ALPHAS, name="alpha")
+        names = self.all_names[table.columns + self.design.intercept]
+        coefs = pd.DataFrame(table.coefs, index, names).add_prefix("coef_")
+        return pd.concat([pd.DataFrame(errors, index), coefs], axis=1)
+
+    @cached_property
+    def sandwich(self) -> Sandwich | None:
+        """None with as many coefficients as rows, where its matrices could be huge."""
+        if self.df_resid <= 0:
+            return None
+        groups = self.fit.groups
+        Z, penalty = self.columns.take(groups), self.penalty_derivatives()
+        equations = Equations(self.objective, Z, self.fit, penalty)
+        return Sandwich(equations, self.columns.groups.take(groups), self.cov_type, self.clusters)
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why there are no standard errors, if there are none."""
+        if self.sandwich is None:
+            return f"there are {len(self.used)} coefficients for {self.rows.n:g} rows"
+        return self.sandwich.obstacle
+
+    def require(self, what: str) -> Sandwich:
+        """The sandwich, or an error that says why there is no ``what``."""
+        if self.sandwich is None:
+            raise ValueError(f"There is no {what}: {self.obstacle}.")
+        return self.sandwich
+
+    @cached_property
+    def full_mapping(self) -> Array:
+        """The map from the standardized coefficients and a free log scale to the user's units."""
+        k = len(self.used)
+        mapping = np.eye(k + self.require("covariance").equations.with_scale) * self.fit.scale
+        to_user = self.columns.to_user(self.fit.groups, np.eye(k))
+        mapping[:k, :k] = to_user[np.argsort(self.fit_columns)]
+        return mapping
+
+    @property
+    def mapping(self) -> Array:
+        """The same map for the coefficients alone."""
+        return self.full_mapping[: len(self.used), : len(self.used)]
+
+    @cached_property
+    def full_names(self) -> pd.Index:
+        """The names of the coefficients and of a free scale."""
+        if len(self.full_mapping) == len(self.used):
+            return self.names
+        name = self.family.scale_name
+        return self.names.insert(len(self.used), f"{name} (scale)" if name in self.names else name)
+
+    def covariance(self) -> pd.DataFrame:
+        """The covariance of the coefficients."""
+        k = len(self.used)
+        standardized = self.require("covariance").covariance[:k, :k]
+        with np.errstate(over="ignore"):
+            covariance = self.mapping @ standardized @ self.mapping.T
+        return pd.DataFrame(covariance, self.names, self.names)
+
+    @cached_property
+    def _errors(self) -> Array:
+        if self.sandwich is None:
+            return np.full(len(self.used), np.nan)
+        return self.sandwich.errors(self.full_mapping)
+
+    @property
+    def errors(self) -> Array:
+        """The standard errors of the coefficients."""
+        return self._errors[: len(self.used)]
+
+    @property
+    def scale_error(self) -> float:
+        """The standard error of the scale; NaN if it is not estimated."""
+        return float(self._errors[-1]) if len(self._errors) > len(self.used) else np.nan
+
+    @property
+    def freedom(self) -> float:
+        """The degrees of freedom of tests and intervals; infinite where the normal is used."""
+        return np.inf if self.sandwich is None else self.sandwich.degrees_of_freedom
+
+    @property
+    def use_t(self) -> bool:
+        return bool(self.freedom < np.inf)
+
+    def table(self, alpha: float = 0.05) -> Array:
+        """Coefficient, standard error, statistic, p-value and bounds, one row each."""
+        coef, errors = self.coef, self.errors
+        with np.errstate(divide="ignore", invalid="ignore"):
+            statistic = coef / errors
+        bounds = interval(coef, errors, self.freedom, checks.level(alpha))
+        return np.array([coef, errors, statistic, pvalue(statistic, self.freedom), *bounds])
+
+    def conf_int(self, alpha: float) -> pd.DataFrame:
+        return pd.DataFrame(self.table(alpha)[4:].T, self.names)
+
+    @cached_property
+    def eta(self) -> Array:
+        """The linear predictor. The solver's own is cut off in rows with gross predictors."""
+        eta = self.fit.eta.copy()
+        gross = np.flatnonzero(np.abs(eta - self.rows.offset) > 1e30 * self.objective.spread)
+        if len(gross):
+            with np.errstate(over="ignore"):
+                eta[gross] = self.coef @ raw_block(self.design.exog[gross], self.used)
+        return eta
+
+    @cached_property
+    def observed(self) -> Array:
+        """The response, on the scale of its mean."""
+        return self.rows.y / trials_of(self.rows)
+
+    @cached_property
+    def row_scale(self) -> Any:
+        return self.loss.row_scale(self.fit.eta, self.fit.scale)
+
+    @cached_property
+    def standardized(self) -> Array:
+        """Each residual over its standard deviation under the fit."""
+        eta = self.fit.eta
+        mean = self.family.mean(eta if self.family.linear else eta.clip(-300, 300))
+        variance = self.family.variance(mean, self.row_scale) / trials_of(self.rows)
+        with np.errstate(over="ignore"):
+            return ((self.observed - mean) / np.sqrt(variance)).clip(-1e300, 1e300)
+
+    @cached_property
+    def weights(self) -> Array:
+        """The robustness weights, from 1 at the most probable response down to 0."""
+        peak = self.loss.peak(self.rows, self.fit.eta, self.fit.scale)
+        return np.minimum(self.fit.terms.kept / peak, 1.0)
+
+    @cached_property
+    def flags(self) -> Mask:
+        """The rows that the fit makes improbable."""
+        return self.family.outliers(self.rows, self.fit.eta, self.row_scale)
+
+    @cached_property
+    def distances(self) -> tuple[Array, float]:
+        """Each row's robust distance in the selected columns, and their cut-off."""
+        return robust_distances(self.columns.take(self.fit.groups)[self.design.intercept :])
+
+    @property
+    def classes(self) -> Index:
+        """Each row's position in ``CLASSES``."""
+        distance, cutoff = self.distances
+        return self.flags + 2 * (distance > cutoff)
+
+    @cached_property
+    def rsquared(self) -> float:
+        """The share of the variance that the fit explains, under the robustness weights."""
+        weights = self.weights * self.rows.freq
+        live = weights > 1e-12 * weights.max()
+        weights, mean = weights[live] / weights[live].sum(), self.family.mean(self.fit.eta[live])
+        if self.family.linear:
+            unexplained = weights @ (np.broadcast_to(self.row_scale, live.shape)[live] ** 2)
+        else:
+            mean = np.minimum(mean, 1e100)
+            unexplained = weights @ (np.minimum(self.observed[live], 1e100) - mean) ** 2
+        explained = weights @ (mean - self.design.intercept * (weights @ mean)) ** 2
+        return float(explained / (explained + unexplained + 1e-300))
+
+
+def reported_scale(fit: Fit) -> float:
+    """A fit's sigma or dispersion. The solver keeps that of an exact fit just above zero."""
+    return 0.0 if fit.status is Status.EXACT else fit.scale

@@ -1,0 +1,57 @@
+"""From what the selection returns to the record of the fit."""
+
+from functools import partial
+
+from robpen.arrays import Index
+from robpen.columns.groups import INTERCEPT
+from robpen.inference.alpha import AlphaTable
+from robpen.inputs import Design
+from robpen.report.choice import Choice
+from robpen.report.record import FitRecord
+from robpen.results.path import label_path
+from robpen.selection.procedure import Estimate, Options
+from robpen.solver.objective import Status
+from robpen.solver.specification import Specification
+
+
+def build_record(
+    design: Design,
+    spec: Specification,
+    options: Options,
+    estimate: Estimate,
+    cov_type: str,
+    clusters: Index | None,
+    alpha_search: AlphaTable | None,
+) -> FitRecord:
+    """The record of the fit that is reported."""
+    return FitRecord(
+        design=design,
+        objective=estimate.problem.objective,
+        columns=estimate.problem.columns,
+        fit=estimate.reported,
+        choice=_choice(design, spec, options, estimate),
+        cov_type=cov_type,
+        clusters=clusters,
+        alpha_search=alpha_search,
+        penalty_derivatives=partial(estimate.penalty_derivatives, estimate.reported),
+    )
+
+
+def _choice(design: Design, spec: Specification, options: Options, estimate: Estimate) -> Choice:
+    problem, penalty, separating = estimate.problem, estimate.penalty, estimate.separating
+    given = options.lams is not None and len(options.lams) == 1
+    refitted = estimate.reported is not estimate.solution
+    dense = estimate.curve is not None or (penalty is not None and penalty.ridge > 0)
+    forced = spec.groups.columns(spec.groups.forced)
+    return Choice(
+        penalty=penalty,
+        lam=estimate.lam,
+        criterion="given" if given else options.criterion,
+        solution=estimate.solution,
+        refitted=refitted,
+        unpenalized=forced[forced != INTERCEPT],
+        separating=None if separating is None else problem.columns.groups.columns(separating),
+        scale_held=dense and not refitted and problem.robust.status is Status.CONVERGED,
+        max_steps=spec.max_steps,
+        find_path=partial(label_path, design, estimate, options.criterion),
+    )

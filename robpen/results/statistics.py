@@ -1,0 +1,156 @@
+"""The numbers of a fit, under statsmodels' names and with the user's labels."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.base import model as statsmodels
+
+from robpen.arrays import Array
+from robpen.report.record import FitRecord, reported_scale
+from robpen.solver.objective import Fit
+
+
+class Statistics(statsmodels.Results):
+    """The part of :class:`robpen.Results` that holds numbers."""
+
+    def __init__(self, model: Any, record: FitRecord) -> None:
+        super().__init__(model, record.params_of(record.fit))
+        self._record = record
+        self.cov_type, self.nobs, self.converged = record.cov_type, record.rows.n, record.converged
+        self.penalty, self.lam = record.choice.penalty, record.choice.lam
+        self.alpha, self.c = record.alpha, record.c
+
+    def _by_row(self, values: Any) -> pd.Series:
+        return pd.Series(values, self._record.design.rows)
+
+    @cached_property
+    def support(self) -> pd.Index:
+        """The names of the selected columns, without the intercept."""
+        return self._record.names[self._record.design.intercept :]
+
+    @cached_property
+    def params_penalized(self) -> pd.Series:
+        """The penalized solution that selected the columns."""
+        return self._record.params_of(self._record.choice.solution)
+
+    def _scale(self, fit: Fit, name: str) -> float | None:
+        return reported_scale(fit) if self._record.family.scale_name == name else None
+
+    @property
+    def sigma(self) -> float | None:
+        """The standard deviation of the errors, in the linear model."""
+        return self._scale(self._record.fit, "sigma")
+
+    @property
+    def sigma_penalized(self) -> float | None:
+        """The sigma that goes with ``params_penalized``."""
+        return self._scale(self._record.choice.solution, "sigma")
+
+    @property
+    def dispersion(self) -> float | None:
+        """The dispersion of the gamma or negative binomial family."""
+        return self._scale(self._record.fit, "dispersion")
+
+    def _sum_over_rows(self, matrix: Array) -> pd.DataFrame:
+        inverse = np.linalg.inv(self._record.full_mapping)
+        return pd.DataFrame(
+            inverse.T @ matrix @ inverse, self._record.full_names, self._record.full_names
+        )
+
+    @cached_property
+    def psi_n(self) -> pd.DataFrame:
+        """The summed curvature of the loss, over the intercept, the support and the scale."""
+        return self._sum_over_rows(self._record.require("psi_n").psi)
+
+    @cached_property
+    def omega_n(self) -> pd.DataFrame:
+        """The summed outer products of the estimating functions, adjusted as ``cov_type`` says."""
+        return self._sum_over_rows(self._record.require("omega_n").omega)
+
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance of the intercept and the selected coefficients."""
+        return self._record.covariance()
+
+    @cached_property
+    def bse(self) -> pd.Series:
+        """The standard errors of the intercept and the selected coefficients."""
+        return pd.Series(self._record.errors, self._record.names)
+
+    @property
+    def scale_bse(self) -> float:
+        """The standard error of sigma or of the dispersion; NaN if neither is estimated."""
+        return self._record.scale_error
+
+    @property
+    def df_model(self) -> int:
+        """The number of selected columns."""
+        return len(self._record.slopes)
+
+    @property
+    def df_resid(self) -> float:
+        """The number of observations less the number of coefficients."""
+        return self._record.df_resid
+
+    @property
+    def use_t(self) -> bool:
+        """Whether tests and intervals use Student's t rather than the normal distribution."""
+        return self._record.use_t
+
+    @cached_property
+    def tvalues(self) -> pd.Series:
+        """Each coefficient divided by its standard error."""
+        return pd.Series(self._record.table()[2], self._record.names)
+
+    @cached_property
+    def pvalues(self) -> pd.Series:
+        """Two-sided p-values that take the selected set as given."""
+        return pd.Series(self._record.table()[3], self._record.names)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Intervals at the level ``1 - alpha`` that take the selected set as given."""
+        return self._record.conf_int(alpha)
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The coefficient table: coef, std_err, statistic, pvalue, lower and upper."""
+        columns = ["coef", "std_err", "statistic", "pvalue", "lower", "upper"]
+        return pd.DataFrame(self._record.table(alpha).T, self._record.names, columns)
+
+    def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Odds, rate or mean ratios: the exponentials of the coefficients and their bounds."""
+        if self._record.family.ratio_name is None:
+            raise ValueError(
+                f"Ratios need the log or logit link, not {self._record.family.link_name}."
+            )
+        with np.errstate(over="ignore"):
+            values = np.exp(self._record.table(alpha)[[0, 4, 5]].T)
+        return pd.DataFrame(values, self._record.names, ["ratio", "lower", "upper"])
+
+    @cached_property
+    def fittedvalues(self) -> pd.Series:
+        """The fitted means, by row label; for the binomial family, probabilities."""
+        return self._by_row(self._record.family.mean(self._record.eta))
+
+    @cached_property
+    def resid(self) -> pd.Series:
+        """The response less the fitted mean."""
+        return self._by_row(self._record.observed - self._record.family.mean(self._record.eta))
+
+    @cached_property
+    def robustness_weights(self) -> pd.Series:
+        """How much each row counts, from 1 at the most probable response down to 0."""
+        return self._by_row(self._record.weights)
+
+    @cached_property
+    def outliers(self) -> pd.Series:
+        """True where the two-sided tail probability under the fit is below 0.0027 (3 sigma).
+
+        For a binary response, where the label has a probability below 0.025.
+        """
+        return self._by_row(self._record.flags)
+
+    @cached_property
+    def rsquared(self) -> float:
+        """The share of the variance that the fit explains, under the robustness weights."""
+        return self._record.rsquared
