@@ -259,6 +259,56 @@ def test_a_plot_goes_into_the_given_axes(name):
     assert ax.lines and len(pyplot.get_fignums()) == 1
 
 
+def tick_labels(figure):
+    """The labels along each axis as drawn, having checked that no two overlap."""
+    figure.draw_without_rendering()
+    found = []
+    for ax in [*figure.axes, *(side for main in figure.axes for side in main.child_axes)]:
+        for along, axis in enumerate((ax.xaxis, ax.yaxis)):
+            low, high = sorted(axis.get_view_interval())
+            texts = axis.get_ticklabels(which="both")
+            texts = [t for t in texts if t.get_text() and low <= t.get_position()[along] <= high]
+            boxes = [text.get_window_extent() for text in texts]
+            assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2)), texts
+            found.append([text.get_text() for text in texts])
+    return found
+
+
+@cache
+def with_long_names():
+    data = sample("B-near", 300, 40).add_prefix("a rather long name for column ")
+    y = data.pop("a rather long name for column y") / 1e3
+    return robpen.DPD(y, data, alpha="auto", unpenalized=list(data)[10:]).fit()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["coefficients", "path", "criterion", "outlier_map", "diagnostics", "influence", "alpha"],
+)
+def test_tick_labels_never_overlap(name):
+    figure = getattr(with_long_names(), f"plot_{name}")()
+    full = tick_labels(figure)
+    assert len(full[0]) >= 3
+    figure.set_layout_engine("none")
+    figure.set_size_inches(figure.get_size_inches() / 3)
+    assert all(tick_labels(figure)[:2])
+
+
+def test_the_line_to_a_name_crosses_no_name():
+    ax = with_long_names().plot_path().axes[0]
+    left = min(box.x0 for box in labels(ax).values())
+    assert all(text.arrow_patch.get_window_extent().x1 <= left + 1 for text in ax.texts)
+
+
+def test_short_axes_get_only_as_many_coefficients_as_they_can_name():
+    figure, ax = pyplot.subplots(figsize=(6, 2.5), layout="constrained")
+    with_long_names().plot_coefficients(ax)
+    count = len(line(ax, "estimate").get_xdata())
+    assert 5 < count == len(tick_labels(figure)[1]) < 30
+    assert f"the {count} largest of" in ax.get_title()
+    assert len(tick_labels(with_long_names().plot_coefficients())[1]) == 30
+
+
 def test_a_plot_that_cannot_exist_says_why_and_opens_no_figure():
     unpenalized = robpen.dpd("y ~ .", sample(), penalty=None).fit()
     for plot, reason in [

@@ -22,7 +22,7 @@ class Plots:
         # The canvas goes first, because it explains a missing matplotlib.
         canvas = import_module("robpen.report.plots.canvas")
         draw = getattr(import_module(f"robpen.report.plots.{module}"), function)
-        return canvas.figure_of(draw(self._record, *arguments))
+        return canvas.finish(draw(self._record, *arguments))
 
     def plot_path(self, ax: Axes | None = None, *, standardize: bool = True) -> Figure:
         """The penalized coefficients along lambda, with the chosen value marked.
@@ -89,7 +89,8 @@ class Plots:
             Multiply each coefficient by its column's robust standard deviation, and print the
             coefficient itself in the right margin.
         max_rows : int
-            The most coefficients to show. Those largest per standard deviation are kept.
+            The most coefficients to show, and no more than ``ax`` has room to name. Those
+            largest per standard deviation are kept.
 
         Returns
         -------

@@ -8,6 +8,8 @@ from robpen.arrays import Array
 
 try:
     from matplotlib import pyplot
+
+    from robpen.report.plots.ticks import keep_clear
 except ImportError as error:
     raise ImportError(
         'Plots need matplotlib, the "plot" extra of robpen. Run pip install ".[plot]" in a clone '
@@ -36,9 +38,11 @@ def panels(rows: int, columns: int, size: tuple[float, float], **options: Any) -
     return list(grid.flat)
 
 
-def figure_of(ax: Any) -> Any:
-    """The whole figure, also when the axes lie in a subfigure."""
-    return ax.figure.figure
+def finish(axes: list[Any]) -> Any:
+    """Keep the panels' tick labels apart, and give the whole figure, also from a subfigure."""
+    for ax in axes:
+        keep_clear(ax)
+    return axes[0].figure.figure
 
 
 def legend_above(ax: Any, **options: Any) -> None:

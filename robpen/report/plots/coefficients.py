@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.font_manager import FontProperties
 from matplotlib.ticker import LogLocator
 
 from robpen.arrays import Array, Index, Mask
 from robpen.report.choice import PathResults
 from robpen.report.plots import canvas
 from robpen.report.plots.labels import PLAIN, LineLabels, shorten
+from robpen.report.plots.ticks import LINE_HEIGHT
 from robpen.report.record import FitRecord
 
 # As many lines are named as there are colors to tell them apart. Beyond a few hundred, the gray
@@ -36,9 +38,17 @@ def _largest(values: Any, count: int) -> Index:
     return np.argsort(-np.abs(np.asarray(values)), kind="stable")[:count]
 
 
-def intervals(record: FitRecord, ax: Any, alpha: float, standardize: bool, most: int) -> Any:
+def _room(ax: Any) -> int:
+    """How many names fit down the side of the user's axes."""
+    line = LINE_HEIGHT * FontProperties(size=PLAIN["fontsize"]).get_size_in_points()
+    # A layout engine may yet shrink the axes, to make room for the title and the labels.
+    return max(int(0.8 * ax.bbox.height * 72 / ax.figure.dpi / line), 1)
+
+
+def intervals(record: FitRecord, ax: Any, alpha: float, standardize: bool, most: int) -> list[Any]:
     """The largest slopes with their intervals; the intercept if there are none."""
     table = pd.DataFrame(record.table(alpha)[[0, 4, 5]], ["coef", "lower", "upper"], record.names)
+    most = most if ax is None else min(most, _room(ax))
     standardize = standardize and len(record.slopes) > 0
     if len(record.slopes):
         kept = np.sort(_largest(_slopes(record, table, True).loc["coef"], most))
@@ -64,7 +74,7 @@ def intervals(record: FitRecord, ax: Any, alpha: float, standardize: bool, most:
     elif len(coef) < len(record.slopes):
         title += f"; the {len(coef)} largest of {len(record.slopes):,} coefficients"
     ax.set_title(title, fontsize="medium")
-    return ax
+    return [ax]
 
 
 def _traces(ax: Any, table: pd.DataFrame, chosen: int, sound: Mask) -> None:
@@ -93,13 +103,17 @@ def _path_of(record: FitRecord) -> PathResults:
     return record.choice.path
 
 
+def _log_ticks(low: float, high: float) -> LogLocator:
+    """Enough major ticks for a short axis, whose minor ones would have labels that collide."""
+    return LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,))
+
+
 def _lambda_axis(ax: Any, record: FitRecord, path: PathResults) -> None:
     """Lambda falling to the right, the chosen value, and the model's size along the top."""
     lams = path.lams
     if lams[-1] > 0:
         ax.set_xscale("log")
-        # On a short axis matplotlib labels minor ticks, which run into each other.
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if lams[0] < 100 * lams[-1] else (1,)))
+        ax.xaxis.set_major_locator(_log_ticks(lams[-1], lams[0]))
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_formatter("")
     else:
@@ -118,7 +132,7 @@ def _lambda_axis(ax: Any, record: FitRecord, path: PathResults) -> None:
     top.set_xlabel("Columns selected", fontsize="small")
 
 
-def path(record: FitRecord, ax: Any, standardize: bool) -> Any:
+def path(record: FitRecord, ax: Any, standardize: bool) -> list[Any]:
     """The penalized slopes along lambda."""
     found = _path_of(record)
     ax, table = canvas.panel(ax), found.table
@@ -128,10 +142,10 @@ def path(record: FitRecord, ax: Any, standardize: bool) -> Any:
     _lambda_axis(ax, record, found)
     _traces(ax, slopes, int(table["chosen"].argmax()), table["eligible"].to_numpy())
     ax.set_ylabel(_units(standardize))
-    return ax
+    return [ax]
 
 
-def criterion(record: FitRecord, ax: Any) -> Any:
+def criterion(record: FitRecord, ax: Any) -> list[Any]:
     """The criterion along lambda."""
     found = _path_of(record)
     if len(found) == 1 and found.table["criterion"].isna().all():
@@ -164,7 +178,7 @@ def criterion(record: FitRecord, ax: Any) -> Any:
         ax.legend(handles=marks, fontsize="small")
     name = _CRITERIA.get(found.criterion, "Held-out divergence ± standard error")
     ax.set(ylim=(low, high), ylabel=name)
-    return ax
+    return [ax]
 
 
 def _ceiling(scores: Array) -> float:
@@ -172,7 +186,7 @@ def _ceiling(scores: Array) -> float:
     return canvas.window(scores)[1] if np.ptp(scores) and len(scores) > 5 else np.inf
 
 
-def across_alpha(record: FitRecord, standardize: bool) -> Any:
+def across_alpha(record: FitRecord, standardize: bool) -> list[Any]:
     """The slopes and their estimated error at each alpha that was tried."""
     table = record.alpha_table
     if table is None:
@@ -186,8 +200,12 @@ def across_alpha(record: FitRecord, standardize: bool) -> Any:
     right.plot(table.index, table["variance"], ":", color=canvas.GREEN, label="variance alone")
     # A fit that the outliers have captured is worse by orders of magnitude.
     right.set(yscale="log" if (errors > 0).any() else "linear", ylabel="Estimated error")
+    right.yaxis.set_minor_formatter("")
+    if right.get_yscale() == "log":
+        right.yaxis.set_major_locator(_log_ticks(*right.get_ylim()))
+        right.yaxis.set_major_formatter("{x:g}")
     canvas.legend_above(right)
     for ax in (left, right):
         ax.axvline(record.alpha, **canvas.GUIDE | {"color": "black"}, label="chosen")
         ax.set(xlabel=f"alpha (chosen: {record.alpha:g})", xlim=(0, 1.02 * table.index[-1]))
-    return left
+    return [left, right]

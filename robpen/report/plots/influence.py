@@ -75,7 +75,7 @@ def _losses(record: FitRecord) -> tuple[dict[str, Loss], str]:
     return losses, f"c = {loss.c:.3g}"
 
 
-def curves(record: FitRecord) -> Any:
+def curves(record: FitRecord) -> list[Any]:
     """A panel for each parameter, with a curve for each loss."""
     model, (losses, own) = _Model(record), _losses(record)
     count = len(model.parameters)
@@ -100,10 +100,10 @@ def curves(record: FitRecord) -> Any:
         ax.set(ylim=canvas.limits(lines.clip(-reach, reach)), xlabel=xlabel)
         ax.set_ylabel(f"Influence on {name}")
     axes[-1].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
-    return axes[0]
+    return axes
 
 
-def surfaces(record: FitRecord) -> Any:
+def surfaces(record: FitRecord) -> list[Any]:
     """A row of panels for each parameter: maximum likelihood, then the robust loss."""
     model, (losses, own) = _Model(record), _losses(record)
     first = next(iter(losses))
@@ -130,4 +130,4 @@ def surfaces(record: FitRecord) -> Any:
             ax.set_title(f"{what} on {name}, {label}", fontsize="medium")
             ax.locator_params(axis="z", nbins=5)
             ax.set_box_aspect(None, zoom=0.88)
-    return axes[0]
+    return axes

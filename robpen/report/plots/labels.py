@@ -32,7 +32,14 @@ def shorten(name: Any) -> str:
 class _Labels(Artist):
     """Draws nothing, but moves its annotations just before they are drawn."""
 
-    def __init__(self, ax: Any, names: Iterable[Any], points: Array, **options: Any) -> None:
+    def __init__(
+        self,
+        ax: Any,
+        names: Iterable[Any],
+        points: Array,
+        leader_from: tuple[float, float],
+        **options: Any,
+    ) -> None:
         super().__init__()
         self.ax = ax
         self.texts = [
@@ -43,7 +50,13 @@ class _Labels(Artist):
                 textcoords="offset points",
                 va="center",
                 annotation_clip=False,
-                arrowprops={"arrowstyle": "-", "lw": 0.5, "color": "0.5", "shrinkA": 0},
+                arrowprops={
+                    "arrowstyle": "-",
+                    "lw": 0.5,
+                    "color": "0.5",
+                    "shrinkA": 0,
+                    "relpos": leader_from,
+                },
                 **PLAIN,
                 **options,
             )
@@ -64,7 +77,7 @@ class PointLabels(_Labels):
     """Labels next to their points, most important first. One that finds no room is hidden."""
 
     def __init__(self, ax: Any, names: Iterable[Any], points: Array, markers: Array) -> None:
-        super().__init__(ax, names, points, ha="center", in_layout=False)
+        super().__init__(ax, names, points, (0.5, 0.5), ha="center", in_layout=False)
         self.markers = np.vstack([points, markers[:: 1 + len(markers) // _AVOIDED]])
 
     def draw(self, renderer: Any) -> None:
@@ -97,11 +110,10 @@ class LineLabels(_Labels):
 
     def __init__(self, ax: Any, names: Iterable[Any], ends: Array, colors: list[Any]) -> None:
         points = np.column_stack([np.ones(len(ends)), ends])
-        super().__init__(ax, names, points, xycoords=ax.get_yaxis_transform())
+        super().__init__(ax, names, points, (0, 0.5), xycoords=ax.get_yaxis_transform())
         for text, color in zip(self.texts, colors, strict=True):
             text.set_color(color)
             text.arrow_patch.set_color(color)
-            text.arrowprops["relpos"] = (0, 0.5)
 
     def draw(self, renderer: Any) -> None:
         if not self.texts:

@@ -92,7 +92,7 @@ def _cutoffs(record: FitRecord) -> Array:
     return (ends / trials - mean) / np.sqrt(family.variance(mean, scale) / trials)
 
 
-def outlier_map(record: FitRecord, ax: Any, most: int) -> Any:
+def outlier_map(record: FitRecord, ax: Any, most: int) -> list[Any]:
     """Standardized residuals against robust distances."""
     ax, residuals, cutoffs = canvas.panel(ax, 4.6), record.standardized, _cutoffs(record)
     (x, reach), kinds = record.distances, record.classes
@@ -111,7 +111,7 @@ def outlier_map(record: FitRecord, ax: Any, most: int) -> Any:
     _scatter(ax, record, (x, residuals), (shown, pinned), kinds, _CLASSES, named[:most])
     ax.set_ylabel("Standardized residual" if record.family.linear else "Pearson residual")
     canvas.legend_above(ax)
-    return ax
+    return [ax]
 
 
 def quantile_residuals(record: FitRecord, seed: int) -> Array:
@@ -126,7 +126,7 @@ def quantile_residuals(record: FitRecord, seed: int) -> Array:
     return np.sign(above - below) * special.ndtri(np.minimum(below, above).clip(1e-300, 0.5))
 
 
-def diagnostics(record: FitRecord, most: int, seed: int) -> Any:
+def diagnostics(record: FitRecord, most: int, seed: int) -> list[Any]:
     """Residuals against fitted values, their quantiles, and the robustness weights."""
     fitted, qq, weights = canvas.panels(1, 3, (11.5, 3.8))
     family, flags, freq = record.family, record.flags, record.rows.freq
@@ -157,4 +157,4 @@ def diagnostics(record: FitRecord, most: int, seed: int) -> Any:
     for ax in (fitted, weights):
         ax.locator_params(axis="x", nbins=5)
     canvas.legend_above(qq)
-    return fitted
+    return [fitted, qq, weights]
