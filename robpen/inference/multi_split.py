@@ -58,7 +58,7 @@ def _one_split(
     tested = estimate(small.on_rows(second), Options(seed=seed))
     columns, fit = tested.problem.columns, tested.reported
     Z = columns.take(fit.groups)
-    held = None if clusters is None else np.unique(clusters[second], return_inverse=True)[1]
+    held = None if clusters is None else clusters[second]
     # Small p-values from half a sample need the conservative form of the sandwich.
     equations = Equations(tested.problem.objective, Z, fit)
     sandwich = Sandwich(equations, columns.groups.take(fit.groups), "HC3", held)

@@ -8,10 +8,11 @@ import numpy as np
 from robpen.arrays import Array, Index, Mask
 from robpen.columns.groups import Groups
 from robpen.inference.equations import Equations
+from robpen.inference.likelihood import Likelihood
 from robpen.kernels.cholesky import aliased
 from robpen.solver.objective import Status
 
-COV_TYPES = ("HC0", "HC2", "HC3", "model", "cluster")
+COV_TYPES = ("HC0", "HC1", "HC2", "HC3", "model", "nonrobust", "cluster")
 # The residuals of a level with this few rows say too little about its variance.
 _RARE = 5
 # A row with more leverage than this is fitted exactly, and its residual says nothing at all.
@@ -25,7 +26,7 @@ class Sandwich:
     equations: Equations
     groups: Groups
     cov_type: str = "HC2"
-    #: Each row's cluster, numbered from 0.
+    #: Each row's clusters, numbered from 0, with a column for each of one or two ways.
     clusters: Index | None = None
 
     @cached_property
@@ -41,11 +42,23 @@ class Sandwich:
             return f"there are {k} coefficients for {equations.objective.rows.n:g} rows"
         if status is Status.COLLAPSED:
             return "the scale is held at its floor rather than estimated"
+        if min(self.cluster_counts, default=2) < 2:
+            return "the rows are all in one cluster"
         if aliased(self._information).any() and equations.penalty is None:
             return "the selected columns are collinear on the rows that the fit keeps"
         if not np.isfinite(self._inverse).all():
             return "the loss is flat in some direction at the fit"
         return None
+
+    @cached_property
+    def cluster_counts(self) -> list[int]:
+        """For each way of clustering, the number of clusters that have weight."""
+        freq = self.equations.objective.rows.freq
+        return [] if self.clusters is None else cluster_counts(self.clusters, freq)
+
+    @property
+    def _model_based(self) -> bool:
+        return self.cov_type in ("model", "nonrobust")
 
     @cached_property
     def _weights(self) -> Array:
@@ -90,7 +103,7 @@ class Sandwich:
     @cached_property
     def psi(self) -> Array:
         """Psi_n."""
-        return self.equations.jacobian(model_based=self.cov_type == "model")
+        return self.equations.jacobian(model_based=self._model_based)
 
     @cached_property
     def omega(self) -> Array:
@@ -98,26 +111,35 @@ class Sandwich:
         equations, rows = self.equations, self.equations.objective.rows
         if self.cov_type == "model":
             return equations.total(equations.expected[1])
-        scores, rare = equations.scores, self.rare
+        if self.cov_type == "nonrobust":
+            factor = Likelihood(equations.objective, equations.fit).inflation
+            return equations.total(equations.expected[1]) * factor
+        scores, rare, left = equations.scores, self.rare, rows.n - len(equations.Z)
         if self.clusters is None:
-            power = {"HC0": 0, "HC2": 1, "HC3": 2}[self.cov_type]
-            inflation = (1 - np.minimum(self.leverage, _FULL_LEVERAGE)) ** -power
+            inflation = self._inflation()
             omega = (scores * (rows.freq * inflation)) @ scores.T
         else:
-            sums = np.array([np.bincount(self.clusters, rows.freq * score) for score in scores])
-            count, inflation = sums.shape[1], 1.0
-            omega = (
-                sums @ sums.T * (count / (count - 1) * (rows.n - 1) / (rows.n - len(equations.Z)))
-            )
+            inflation = 1.0
+            omega = _clustered(scores, rows.freq, self.clusters) * ((rows.n - 1) / left)
         if rare.any():
             # Such a row moves the estimates at least as much as one from the model would.
             curvature, variance = (part[0, 0] for part in equations.expected)
-            shortfall = variance * (equations.curvature / np.maximum(curvature, 1e-300)) ** 2
-            shortfall *= rows.n / (rows.n - len(equations.Z))
+            known = rare & (curvature > 0)
+            ratio = np.divide(equations.curvature, curvature, np.zeros(len(rare)), where=known)
+            shortfall = variance * ratio**2
+            shortfall *= rows.n / left
             shortfall = np.maximum(shortfall - equations.fit.terms.score**2 * inflation, 0.0)
             k, Z = len(equations.Z), equations.Z[:, rare]
             omega[:k, :k] += (Z * (shortfall * rows.freq)[rare]) @ Z.T
         return omega
+
+    def _inflation(self) -> Array | float:
+        """What makes up for each squared residual being smaller than its error."""
+        if self.cov_type == "HC1":
+            n = self.equations.objective.rows.n
+            return n / (n - len(self.equations.Z))
+        power = {"HC0": 0, "HC2": 1, "HC3": 2}[self.cov_type]
+        return (1 - np.minimum(self.leverage, _FULL_LEVERAGE)) ** -power
 
     @cached_property
     def _inverse(self) -> Array:
@@ -143,7 +165,11 @@ class Sandwich:
         # Scaling each row first keeps its square from overflowing, whatever the user's units.
         sizes = np.abs(combinations).max(axis=1, initial=0.0) + 1e-300
         unit = combinations / sizes[:, None]
-        return sizes * np.sqrt(np.abs(np.sum((unit @ self.covariance[:k, :k]) * unit, axis=1)))
+        variances = np.sum((unit @ self.covariance[:k, :k]) * unit, axis=1)
+        if len(self.cluster_counts) > 1:
+            # Only two ways of clustering can give a variance that is negative beyond rounding.
+            variances[variances < 0] = np.nan
+        return sizes * np.sqrt(np.abs(variances))
 
     def influence_of(self, scores: Array) -> Array:
         """The influence function of rows with these estimating functions, one column for each."""
@@ -176,8 +202,32 @@ class Sandwich:
         """Of the t distribution for tests and intervals; infinite where the normal is used."""
         objective = self.equations.objective
         if self.clusters is not None:
-            return float(self.clusters.max())
+            return min(self.cluster_counts) - 1.0
         return objective.rows.n - len(self.equations.Z) if objective.loss.family.linear else np.inf
+
+
+def cluster_counts(clusters: Index, freq: Array) -> list[int]:
+    """For each way of clustering, the number of clusters that have weight."""
+    return [int(np.count_nonzero(np.bincount(way, freq))) for way in clusters.T]
+
+
+def _clustered(scores: Array, freq: Array, clusters: Index) -> Array:
+    """The summed outer products of the clusters' scores.
+
+    Two ways count twice the pairs of rows that share both clusters, so those are taken off once
+    (Cameron, Gelbach and Miller, 2011).
+    """
+
+    def one_way(labels: Index) -> Array:
+        sums = np.array([np.bincount(labels, freq * score) for score in scores])
+        count = int(np.count_nonzero(np.bincount(labels, freq)))
+        return sums @ sums.T * (count / max(count - 1, 1))
+
+    if clusters.shape[1] == 1:
+        return one_way(clusters[:, 0])
+    first, second = clusters.T
+    both = np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
+    return one_way(first) + one_way(second) - one_way(both)
 
 
 def _inverse(matrix: Array, pseudo: bool = False) -> Array:

@@ -3,13 +3,25 @@
 ``freedom`` is that of Student's t, and infinite where the normal distribution is used.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
+from robpen.arrays import Array
+
 # With this many degrees of freedom, t is normal to the last digit.
 _NORMAL = 1e15
+# A covariance is singular if it has a direction with this small a share of the largest variance.
+_SINGULAR = 1e-12
+
+
+class JointTest(NamedTuple):
+    """Wald's test: F, or chi-squared where the normal distribution is used."""
+
+    statistic: float
+    pvalue: float
+    df: int
 
 
 def interval(coef: Any, error: Any, freedom: float, alpha: float) -> tuple[Any, Any]:
@@ -21,3 +33,21 @@ def interval(coef: Any, error: Any, freedom: float, alpha: float) -> tuple[Any, 
 def pvalue(statistic: Any, freedom: float) -> Any:
     """The two-sided tail probability."""
     return 2 * special.stdtr(min(freedom, _NORMAL), -np.abs(statistic))
+
+
+def joint_test(combinations: Array, coef: Array, covariance: Array, freedom: float) -> JointTest:
+    """Test that linear combinations of ``coef``, one in each row, are all zero.
+
+    There is no test, and the answer is NaN, unless their covariance is positive definite. It is
+    not when clusters are too few for so many combinations, or are the levels that are tested.
+    """
+    df = len(combinations)
+    # An orthonormal basis states the same hypothesis, free of the columns' units.
+    basis = np.linalg.qr(combinations.T / np.abs(combinations).max(axis=1))[0]
+    variances, directions = np.linalg.eigh(basis.T @ covariance @ basis)
+    if variances[0] <= _SINGULAR * variances[-1]:
+        return JointTest(np.nan, np.nan, df)
+    squares = float(np.sum((coef @ basis @ directions) ** 2 / variances))
+    if freedom == np.inf:
+        return JointTest(squares, float(special.chdtrc(df, squares)), df)
+    return JointTest(squares / df, float(special.fdtrc(df, freedom, squares / df)), df)

@@ -11,8 +11,9 @@ from robpen.inference.alpha import choose_alpha
 from robpen.inference.sandwich import COV_TYPES
 from robpen.inputs import Design, from_arrays, from_formula
 from robpen.inputs.arguments import checks
+from robpen.inputs.arguments.clusters import read_clusters
 from robpen.inputs.arguments.columns import read_groups, read_penalty
-from robpen.inputs.arguments.fitting import read_clusters, read_lams, read_splits, read_start
+from robpen.inputs.arguments.fitting import read_lams, read_splits, read_start
 from robpen.inputs.arguments.response import read_family, read_rows
 from robpen.losses import Loss
 from robpen.parallel import Workers

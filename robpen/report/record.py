@@ -10,18 +10,20 @@ import pandas as pd
 
 from robpen.arrays import Array, Index, Mask
 from robpen.columns.groups import INTERCEPT
+from robpen.columns.passes import dense
 from robpen.columns.scaled import Columns, raw_block
 from robpen.families import Family, Rows
 from robpen.families.binomial import trials_of
-from robpen.inference.alpha import ALPHAS, AlphaTable
 from robpen.inference.distances import robust_distances
 from robpen.inference.equations import Equations
+from robpen.inference.likelihood import Likelihood
 from robpen.inference.sandwich import Sandwich
-from robpen.inference.wald import interval, pvalue
+from robpen.inference.wald import JointTest, interval, joint_test, pvalue
 from robpen.inputs import Design
 from robpen.inputs.arguments import checks
 from robpen.losses import Loss
 from robpen.report.choice import Choice
+from robpen.report.terms import Terms
 from robpen.solver.objective import Fit, Objective, Status
 
 #: By whether a row is flagged, plus two if it is far out in x.
@@ -29,7 +31,7 @@ CLASSES = ["regular", "vertical outlier", "good leverage", "bad leverage"]
 
 
 def coefficient_names(design: Design, columns: Index) -> pd.Index:
-    """The names of ascending columns of the design, of which the first may be the intercept."""
+    """The names of columns of the design, of which the first may be the intercept."""
     names = design.names[columns[columns != INTERCEPT]]
     return names.insert(0, "Intercept") if len(names) < len(columns) else names
 
@@ -48,8 +50,8 @@ class FitRecord:
     choice: Choice
     cov_type: str
     clusters: Index | None
-    #: With ``alpha="auto"``, what chose it.
-    alpha_search: AlphaTable | None
+    #: With ``alpha="auto"``, the estimated error, the scale and the coefficients by alpha.
+    alpha_table: pd.DataFrame | None
     #: Gives the gradient and the Hessian of the fit's penalty, if it has one.
     penalty_derivatives: Callable[[], tuple[Array, Array] | None]
 
@@ -107,6 +109,14 @@ class FitRecord:
         names = self.design.names
         return names.insert(0, "Intercept") if self.design.intercept else names
 
+    @cached_property
+    def terms(self) -> Terms:
+        return Terms(self.design)
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return Likelihood(self.objective, self.fit)
+
     def params_of(self, fit: Fit) -> pd.Series:
         """A fit's coefficient for every column."""
         values, used = np.zeros(len(self.all_names)), self.columns.groups.columns(fit.groups)
@@ -116,19 +126,6 @@ class FitRecord:
     @cached_property
     def coef(self) -> Array:
         return self.columns.to_user(self.fit.groups, self.fit.coef)[np.argsort(self.fit_columns)]
-
-    @cached_property
-    def alpha_table(self) -> pd.DataFrame | None:
-        """The estimated error, the scale and the coefficients at each alpha that was tried."""
-        table = self.alpha_search
-        if table is None:
-            return None
-        errors = {"squared_bias": table.squared_bias, "variance": table.variance}
-        errors |= {"mse": table.squared_bias + table.variance, "scale": table.scales}
-        index = pd.Index(ALPHAS, name="alpha")
-        names = self.all_names[table.columns + self.design.intercept]
-        coefs = pd.DataFrame(table.coefs, index, names).add_prefix("coef_")
-        return pd.concat([pd.DataFrame(errors, index), coefs], axis=1)
 
     @cached_property
     def sandwich(self) -> Sandwich | None:
@@ -216,6 +213,14 @@ class FitRecord:
         bounds = interval(coef, errors, self.freedom, checks.level(alpha))
         return np.array([coef, errors, statistic, pvalue(statistic, self.freedom), *bounds])
 
+    def joint_test(self, positions: Index) -> JointTest:
+        """Test that the coefficients at these positions are all zero."""
+        if not len(positions) or self.obstacle:
+            return JointTest(np.nan, np.nan, len(positions))
+        k = len(self.used)
+        covariance = self.require("test").covariance[:k, :k]
+        return joint_test(self.mapping[positions], self.fit.coef, covariance, self.freedom)
+
     def conf_int(self, alpha: float) -> pd.DataFrame:
         return pd.DataFrame(self.table(alpha)[4:].T, self.names)
 
@@ -261,7 +266,8 @@ class FitRecord:
     @cached_property
     def distances(self) -> tuple[Array, float]:
         """Each row's robust distance in the selected columns, and their cut-off."""
-        return robust_distances(self.columns.take(self.fit.groups)[self.design.intercept :])
+        measured = self.slopes[~self.terms.coded[self.slopes]]
+        return robust_distances(dense(self.design.exog, measured), self.rows.freq)
 
     @property
     def classes(self) -> Index:

@@ -2,12 +2,14 @@
 
 from functools import partial
 
+import pandas as pd
+
 from robpen.arrays import Index
 from robpen.columns.groups import INTERCEPT
-from robpen.inference.alpha import AlphaTable
+from robpen.inference.alpha import ALPHAS, AlphaTable
 from robpen.inputs import Design
 from robpen.report.choice import Choice
-from robpen.report.record import FitRecord
+from robpen.report.record import FitRecord, coefficient_names
 from robpen.results.path import label_path
 from robpen.selection.procedure import Estimate, Options
 from robpen.solver.objective import Status
@@ -21,7 +23,7 @@ def build_record(
     estimate: Estimate,
     cov_type: str,
     clusters: Index | None,
-    alpha_search: AlphaTable | None,
+    alpha_table: AlphaTable | None,
 ) -> FitRecord:
     """The record of the fit that is reported."""
     return FitRecord(
@@ -32,7 +34,7 @@ def build_record(
         choice=_choice(design, spec, options, estimate),
         cov_type=cov_type,
         clusters=clusters,
-        alpha_search=alpha_search,
+        alpha_table=None if alpha_table is None else _label_alphas(design, alpha_table),
         penalty_derivatives=partial(estimate.penalty_derivatives, estimate.reported),
     )
 
@@ -55,3 +57,11 @@ def _choice(design: Design, spec: Specification, options: Options, estimate: Est
         max_steps=spec.max_steps,
         find_path=partial(label_path, design, estimate, options.criterion),
     )
+
+
+def _label_alphas(design: Design, table: AlphaTable) -> pd.DataFrame:
+    errors = {"squared_bias": table.squared_bias, "variance": table.variance}
+    errors |= {"mse": table.squared_bias + table.variance, "scale": table.scales}
+    index = pd.Index(ALPHAS, name="alpha")
+    coefs = pd.DataFrame(table.coefs, index, coefficient_names(design, table.columns))
+    return pd.concat([pd.DataFrame(errors, index), coefs.add_prefix("coef_")], axis=1)

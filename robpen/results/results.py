@@ -3,10 +3,11 @@
 import warnings
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from statsmodels.iolib.smpickle import load_pickle, save_pickle
 
 from robpen.arrays import Index
 from robpen.inference import optimality
@@ -24,14 +25,16 @@ from robpen.report.summary import Summary, summarize, troubles
 from robpen.results.build import build_record
 from robpen.results.influence import Influence
 from robpen.results.prediction import Prediction
-from robpen.results.selected import Selected, run_test
+from robpen.results.selected import Selected
 from robpen.results.statistics import Statistics
+from robpen.results.terms import term_table
+from robpen.results.wald_tests import WaldTests
 from robpen.selection.procedure import Estimate, Options
 from robpen.solver.objective import Status
 from robpen.solver.specification import Specification
 
 
-class Results(Statistics, Plots):
+class Results(WaldTests, Statistics, Plots):
     """A fitted model. A pickle of it opens only in the version of robpen that wrote it.
 
     Attributes
@@ -79,8 +82,9 @@ class Results(Statistics, Plots):
         alpha : float
             The intervals have the level ``1 - alpha``.
         max_rows : int or None
-            The most coefficients to show, or None for all. By default 30, or as many as fit in
-            a summary of under 60 lines.
+            The most lines of coefficients, or None for all. By default 30, or as many as fit in
+            a summary of under 60 lines. A table that is longer starts with the unpenalized terms,
+            and gives its widest terms one line each, with their joint tests.
         """
         if max_rows is not ... and max_rows is not None:
             checks.count("max_rows", max_rows)
@@ -139,13 +143,36 @@ class Results(Statistics, Plots):
         """A statsmodels result over the intercept and the selected columns, for ``summary_col``."""
         return Selected(self._record)
 
-    def t_test(self, r_matrix: Any, use_t: bool | None = None) -> Any:
-        """Test linear hypotheses one by one, as in statsmodels: ``t_test("x1 = x2")``."""
-        return run_test(self._record, "t_test", r_matrix, use_t=use_t)
+    def terms(self) -> pd.DataFrame:
+        """One row for each term: the intercept, a factor, an interaction or a plain column.
 
-    def wald_test(self, r_matrix: Any, use_f: bool | None = None, scalar: bool = True) -> Any:
-        """Test linear hypotheses jointly, as in statsmodels: ``wald_test("x1 = 0, x2 = 0")``."""
-        return run_test(self._record, "wald_test", r_matrix, use_f=use_f, scalar=scalar)
+        Returns
+        -------
+        DataFrame
+            ``selected``; ``columns``, the list of its columns' names; and Wald's test that its
+            selected coefficients are all zero: ``statistic`` (F if ``use_t``, otherwise
+            chi-squared), ``pvalue`` and ``df``, the number of those coefficients. The test takes
+            the selection as given. It is NaN for a term that is not selected, and for one whose
+            covariance is singular.
+        """
+        return term_table(self._record)
+
+    def save(self, fname: Any, remove_data: bool = False) -> None:
+        """Pickle the results, with their data, to a path or an open binary file."""
+        if remove_data:
+            raise ValueError(
+                "remove_data=True is not supported: standard errors and the path are computed "
+                "from the data on first use. To keep only the numbers, save summary_frame()."
+            )
+        save_pickle(self, fname)
+
+    @classmethod
+    def load(cls, fname: Any) -> Self:
+        """Read what ``save`` wrote. A pickle can run any code: load only one that you trust."""
+        found = load_pickle(fname)
+        if not isinstance(found, cls):
+            raise TypeError(f"{fname!r} holds a {type(found).__name__}, not robpen's results.")
+        return found
 
     def check_optimality(self) -> optimality.Optimality:
         """The four conditions for ``params_penalized`` to be a strict local minimum.
@@ -246,8 +273,17 @@ class Results(Statistics, Plots):
             replace(self._spec, loss=replace(self._spec.loss, normalize=True)),
         )
         record, count = self._record, checks.count("n_splits", n_splits)
-        halves = random_splits(
-            2, count, record.rows, record.family, record.clusters, seed, "multi_split"
+        if record.clusters is not None and record.clusters.shape[1] > 1:
+            raise ValueError(
+                "multi_split keeps clusters whole, which it cannot do for two ways at once. "
+                "Fit with one way of clustering."
+            )
+        # Rows and clusters without weight take no place in either half.
+        live = np.flatnonzero(record.rows.freq)
+        whole = None if record.clusters is None else pd.factorize(record.clusters[live, 0])[0]
+        splits = random_splits(
+            2, count, record.rows.take(live), record.family, whole, seed, "multi_split"
         )
+        halves = [(live[first], live[second]) for first, second in splits]
         found = multi_split(spec, halves[::2], record.clusters, seed, Workers(n_jobs, progress))
         return pd.DataFrame(np.transpose(found), record.design.names, ["pvalue", "frequency"])

@@ -138,6 +138,38 @@ class Statistics(statsmodels.Results):
         return self._by_row(self._record.observed - self._record.family.mean(self._record.eta))
 
     @cached_property
+    def resid_pearson(self) -> pd.Series:
+        """The residuals over the root of ``scale`` in the linear model, as in ``OLS``.
+
+        In other families they are over the root of the variance function, as in ``GLM``.
+        """
+        return self._by_row(self._record.likelihood.pearson(self._record.standardized))
+
+    @property
+    def scale(self) -> float:
+        """statsmodels' scale, on ``df_resid`` degrees of freedom and as robust as the fit.
+
+        It is the variance of the errors in the linear model, Pearson's estimate of the dispersion
+        in the gamma family, and 1 for binary responses and counts.
+        """
+        return self._record.likelihood.scale
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood at the estimates, over all the rows: outliers count in full."""
+        return self._record.likelihood.llf
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion from ``llf``. It makes no charge for the search among columns."""
+        return self._record.likelihood.aic
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion from ``llf``. It is not the criterion that chose the model."""
+        return self._record.likelihood.bic
+
+    @cached_property
     def robustness_weights(self) -> pd.Series:
         """How much each row counts, from 1 at the most probable response down to 0."""
         return self._by_row(self._record.weights)

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from robpen.families import LocationScale
+from robpen.inference.sandwich import cluster_counts
 from robpen.inference.sensitivity import efficiency, standardized_sensitivity
 from robpen.report.record import FitRecord, reported_scale
+from robpen.report.summary.coefficients import coefficients
 from robpen.report.summary.notes import alerts, notes
 from robpen.report.summary.render import Cells, Summary, printable
 
@@ -24,16 +26,29 @@ def summarize(record: FitRecord, alpha: float, max_rows: Any) -> Summary:
         f"{record.loss.name} Regression Results",
         [printable(f"WARNING: {text}") for text in alerts(record)],
         _model(record),
-        _coefficients(record, alpha, _MOST_ROWS if max_rows is ... else max_rows),
+        [],
         _influence(record),
-        [printable(f"[{number}] {text}") for number, text in enumerate(notes(record), 1)],
+        [],
     )
-    shown = len(summary.coefficients) - 1
-    if max_rows is ... and shown > _FEWEST_ROWS + 1:
+    remarks = list(notes(record))
+
+    def with_rows(most: int | None) -> Summary:
+        table, note = coefficients(record, alpha, most)
+        texts = remarks if note is None else [note, *remarks]
+        numbered = [printable(f"[{number}] {text}") for number, text in enumerate(texts, 1)]
+        return replace(summary, coefficients=table, notes=numbered)
+
+    if max_rows is not ...:
+        return with_rows(max_rows)
+    most = min(_MOST_ROWS, len(record.used))
+    summary = with_rows(most)
+    # Shortening a table adds a note, and a line for what is left out.
+    while len(summary.coefficients) > _FEWEST_ROWS + 3 and most > _FEWEST_ROWS:
         excess = summary.as_text().count("\n") + 1 - _MOST_LINES
-        if excess > 0:
-            rows = max(shown - excess - 1, _FEWEST_ROWS)
-            return replace(summary, coefficients=_coefficients(record, alpha, rows))
+        if excess <= 0:
+            break
+        most = max(most - excess, _FEWEST_ROWS)
+        summary = with_rows(most)
     return summary
 
 
@@ -42,18 +57,10 @@ def _short(value: Any) -> str:
     return text if len(text) <= _LONGEST else text[: _LONGEST - 3] + "..."
 
 
-def _number(value: float, digits: int) -> str:
-    return (
-        f"{value:.{digits}f}"
-        if value == 0 or 0.1 ** (digits - 1) <= abs(value) < 1e5
-        else f"{value:.{digits - 1}e}"
-    )
-
-
 def _model(record: FitRecord) -> Cells:
     design, loss, family, choice = record.design, record.loss, record.family, record.choice
     if record.alpha is not None:
-        constant = ("alpha:", f"{record.alpha:g}" + " (auto)" * (record.alpha_search is not None))
+        constant = ("alpha:", f"{record.alpha:g}" + " (auto)" * (record.alpha_table is not None))
     elif record.c is not None:
         constant = ("c:", f"{record.c:.4g}")
     else:
@@ -78,7 +85,8 @@ def _model(record: FitRecord) -> Cells:
     right.append(("Selected:", f"{len(record.slopes)} of {len(design.names)}"))
     right.append(("Df Residuals:", f"{max(record.df_resid, 0):.10g}"))
     if record.clusters is not None:
-        right.append(("No. Clusters:", str(record.clusters.max() + 1)))
+        counts = cluster_counts(record.clusters, record.rows.freq)
+        right.append(("No. Clusters:", " and ".join(map(str, counts))))
     if family.scale_name is not None:
         right.append((f"{family.scale_name}:", f"{reported_scale(record.fit):.4g}"))
         error = f"{record.scale_error:.3g}" if family.free_scale else "fixed"
@@ -90,43 +98,6 @@ def _model(record: FitRecord) -> Cells:
     return [[*one, *other] for one, other in zip_longest(left, right, fillvalue=("", ""))]
 
 
-def _coefficients(record: FitRecord, alpha: float, most: int | None) -> Cells:
-    table, lead = record.table(alpha), int(record.design.intercept)
-    letter, total = "t" if record.use_t else "z", table.shape[1]
-    shown, names = np.arange(total), record.names.tolist()
-    if most is not None and total > most:
-        # Those that move the fit most: the standardized coefficients rank them without errors.
-        strength = np.abs(record.fit.coef[np.argsort(record.fit_columns)])
-        strength[:lead] = np.inf
-        shown = np.sort(np.argsort(-strength, kind="stable")[:most])
-    header = [
-        "",
-        "coef",
-        "std err",
-        letter,
-        f"P>|{letter}|",
-        f"[{alpha / 2:g}",
-        f"{1 - alpha / 2:g}]",
-    ]
-    rows = [
-        [
-            printable(name),
-            _number(coef, 4),
-            _number(error, 3),
-            f"{statistic:.3f}" if abs(statistic) < 1e5 else f"{statistic:.2e}",
-            f"{p:.3f}",
-            _number(low, 3),
-            _number(high, 3),
-        ]
-        for name, (coef, error, statistic, p, low, high) in zip(
-            (names[j] for j in shown), table.T[shown].tolist(), strict=True
-        )
-    ]
-    if len(shown) < total:
-        rows.append([f"({total - len(shown)} more)", *[""] * 6])
-    return [header, *rows]
-
-
 def _influence(record: FitRecord) -> Cells:
     loss, rows, fit = record.loss, record.rows, record.fit
     flagged = rows.freq @ record.flags
@@ -134,9 +105,12 @@ def _influence(record: FitRecord) -> Cells:
     sensitivity = standardized_sensitivity(loss, rows, fit)[0]
     leaders = "not available"
     if not record.obstacle and len(record.used):
-        cooks = record.require("influence function").cooks
+        counted = np.flatnonzero(rows.freq)
+        cooks = record.require("influence function").cooks[counted]
         top = np.argpartition(-cooks, min(_INFLUENTIAL, len(cooks)) - 1)[:_INFLUENTIAL]
-        leaders = ", ".join(map(_short, record.design.rows[top[np.argsort(-cooks[top])]].tolist()))
+        leaders = ", ".join(
+            map(_short, record.design.rows[counted[top[np.argsort(-cooks[top])]]].tolist())
+        )
     return [
         [
             "Outliers flagged:",

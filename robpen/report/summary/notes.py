@@ -14,8 +14,10 @@ from robpen.solver.objective import Status
 
 # Beyond this share of flagged rows, the fit describes a part of the data rather than the whole.
 _MANY_FLAGS = 0.25
-# With this few columns, each was probably put there on purpose.
-_FEW_COLUMNS = 20
+# With this few terms, each was probably put there on purpose.
+_FEW_TERMS = 20
+# Of a term that is selected in part, this many dropped columns are named rather than counted.
+_FEW_COLUMNS = 3
 
 
 def _named(record: FitRecord, columns: Index) -> str:
@@ -82,7 +84,7 @@ def alerts(record: FitRecord) -> Iterator[str]:
 
 def notes(record: FitRecord) -> Iterator[str]:
     """What goes under the tables."""
-    design, fit, penalty = record.design, record.fit, record.choice.penalty
+    fit, penalty = record.fit, record.choice.penalty
     if record.obstacle:
         yield f"There are no standard errors: {record.obstacle}."
     elif penalty is not None and penalty.ridge < 1:
@@ -91,18 +93,33 @@ def notes(record: FitRecord) -> Iterator[str]:
         fit.restraint is not None or (penalty is not None and not record.choice.refitted)
     ):
         yield "The estimates are shrunken, and the intervals are centered on them."
+    if not record.obstacle and np.isnan(record.errors).any():
+        yield (
+            "A standard error is NaN where two-way clustering gives a negative variance. The "
+            "clusters may be too few: cluster in one way."
+        )
     if not record.loss.robustness:
         yield "This loss does not resist outliers: one wrong row can ruin the fit."
-    if penalty is not None and len(record.slopes) < len(design.names) <= _FEW_COLUMNS:
-        terms = design.names.to_numpy(dtype=object, copy=True)
-        for term, columns in design.terms.items():
-            if not np.isin(columns, record.slopes).any():
-                terms[columns] = term
-        dropped = ", ".join(dict.fromkeys(np.delete(terms, record.slopes)))
+    few = len(record.terms.all) <= _FEW_TERMS
+    if penalty is not None and few and (dropped := ", ".join(_dropped(record))):
         yield f"Dropped: {dropped}. Keep a term with unpenalized=[...], or all with penalty=None."
-    elif penalty is not None and not len(record.slopes) and len(design.names) > _FEW_COLUMNS:
+    elif penalty is not None and not few and not len(record.slopes):
         yield (
             "No column was selected. If many matter, each a little, predict with "
             "penalty='elastic_net' and fit(criterion='cv', refit=False)."
         )
     yield from patterns.findings(record)
+
+
+def _dropped(record: FitRecord) -> Iterator[str]:
+    """The terms that the penalty dropped, in whole or in part."""
+    terms, kept = record.terms, np.union1d(record.slopes, record.choice.unpenalized)
+    for term in terms.all.tolist():
+        columns = terms.columns(term)
+        lost = np.setdiff1d(columns, kept)
+        if len(lost) == len(columns):
+            yield terms.name(term)
+        elif len(lost) > _FEW_COLUMNS:
+            yield f"{len(lost)} of the {len(columns)} columns of {terms.name(term)}"
+        else:
+            yield from record.design.names[lost]

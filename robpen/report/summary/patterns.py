@@ -66,7 +66,9 @@ def _carriers(record: FitRecord) -> Iterator[str]:
     columns = record.fit_columns
     (entries, variances), leverage, Z = sandwich.carried, sandwich.leverage, sandwich.equations.Z
     single = (sandwich.groups.sizes == 1)[sandwich.groups.owner]
-    for i in np.flatnonzero((leverage > 1 - _CARRIES**-2) & ~record.flags):
+    single[lead:] &= ~record.terms.coded[columns[lead:]]
+    fitted = ~record.flags & (record.rows.freq > 0)
+    for i in np.flatnonzero((leverage > 1 - _CARRIES**-2) & fitted):
         growth = 1 + entries[:, i] ** 2 / (variances * max(1 - leverage[i], 1e-12))
         growth[:lead] = 0.0
         j = int(growth.argmax())
@@ -78,14 +80,15 @@ def _carriers(record: FitRecord) -> Iterator[str]:
 
 
 def _clustered_flags(record: FitRecord) -> Iterator[str]:
-    flags, eta = record.flags, record.fit.eta
+    counted = record.rows.freq > 0
+    flags, eta = record.flags[counted], record.fit.eta[counted]
     if flags.sum() < 3 or flags.all() or record.fit.status is Status.EXACT:
         return
     factors = record.design.factors
     levels = sum(len(factor.categories) for factor in factors.values())
     for name, factor in factors.items():
-        rows = np.bincount(factor.codes)
-        flagged = np.bincount(factor.codes, flags)
+        rows = np.bincount(factor.codes[counted])
+        flagged = np.bincount(factor.codes[counted], flags)
         chance = _at_least(flagged, flags.sum(), rows / len(flags))
         at = int(chance.argmin())
         if chance[at] * levels < _SURPRISE and flagged[at] >= 3:

@@ -76,7 +76,7 @@ class Summary(statsmodels.Summary):
         width = max(WIDTH, sum(sizes), 2 * max(halves) + 4)
         sizes[0] += width - sum(sizes)
         header, *body = (
-            row[0].ljust(sizes[0]) + "".join(map(str.rjust, row[1:], sizes[1:]))
+            (row[0].ljust(sizes[0]) + "".join(map(str.rjust, row[1:], sizes[1:]))).rstrip()
             for row in self.coefficients
         )
 

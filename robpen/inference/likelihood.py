@@ -1,0 +1,88 @@
+"""The scale, the log-likelihood and Pearson's residuals, by statsmodels' conventions.
+
+Those differ by family. A count's variance follows from its mean, so its scale is 1, and a
+dispersion in it is one more parameter. A continuous response has a variance that is proportional
+to the scale, which is estimated on the residual degrees of freedom and not counted as a parameter.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from robpen.arrays import Array
+from robpen.solver.objective import Fit, Objective, Status
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The plain likelihood of a fit's family, at that fit."""
+
+    objective: Objective
+    fit: Fit
+
+    @property
+    def _by_pearson(self) -> bool:
+        """Whether statsmodels takes the family's own parameter from Pearson's statistic."""
+        family = self.objective.loss.family
+        return family.scale_name == "dispersion" and not family.discrete
+
+    @cached_property
+    def inflation(self) -> float:
+        """The variance by statsmodels' estimate, over that by the fit's own scale."""
+        loss, rows, fit = self.objective.loss, self.objective.rows, self.fit
+        if loss.family.discrete or not loss.family.free_scale:
+            return 1.0
+        left = rows.n - len(fit.coef)
+        if left <= 0:
+            return math.nan
+        if not self._by_pearson:
+            return rows.n / left
+        # The squared scores over their expectation: at alpha = 0, the mean squared standardized
+        # residual. A discarded row adds to neither sum.
+        expected = loss.expected(rows, fit.eta, fit.scale)[1][0, 0] * fit.terms.kept
+        return float(rows.freq @ fit.terms.score**2 / (rows.freq @ expected)) * rows.n / left
+
+    @property
+    def _factor(self) -> float:
+        """The factor in the variance that is due to the fit's own scale."""
+        family, one = self.objective.loss.family, np.ones(1)
+        if family.discrete:
+            return 1.0
+        return (family.variance(one, self.fit.scale) / family.variance(one, 1.0)).item()
+
+    @property
+    def scale(self) -> float:
+        """The variance of an observation, over the family's variance function."""
+        return 0.0 if self.fit.status is Status.EXACT else self._factor * self.inflation
+
+    def pearson(self, standardized: Array) -> Array:
+        """Standardized residuals in the units of ``resid_pearson``.
+
+        ``GLM`` divides a residual by the root of the variance function, and ``OLS`` by that of
+        the scale.
+        """
+        return standardized * math.sqrt(self._factor if self._by_pearson else 1 / self.inflation)
+
+    @cached_property
+    def llf(self) -> float:
+        """The log-likelihood of all the rows."""
+        rows, scale = self.objective.rows, self.fit.scale
+        if self._by_pearson and self.scale > 0:
+            scale = self.scale
+        counted = rows.freq > 0
+        return float(rows.freq[counted] @ self.objective.log_density(self.fit.eta, scale)[counted])
+
+    @property
+    def _parameters(self) -> int:
+        family = self.objective.loss.family
+        return len(self.fit.coef) + (family.discrete and family.free_scale)
+
+    @property
+    def aic(self) -> float:
+        return -2 * self.llf + 2 * self._parameters
+
+    @property
+    def bic(self) -> float:
+        return -2 * self.llf + math.log(self.objective.rows.n) * self._parameters

@@ -1,0 +1,87 @@
+"""The summary's table of coefficients, shortened by terms where it is too long."""
+
+import numpy as np
+
+from robpen.arrays import Index
+from robpen.report.record import FitRecord
+from robpen.report.summary.render import Cells, printable
+
+
+def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cells, str | None]:
+    """The table in at most ``most`` rows, and a note if that leaves something out."""
+    table, total = record.table(alpha), len(record.used)
+    letter, test = ("t", "F") if record.use_t else ("z", "chi2")
+    bounds = [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    rows = [["", "coef", "std err", letter, f"P>|{letter}|", *bounds]]
+    short = most is not None and total > most
+    lines, hidden = _shortened(record, most) if most and short else (_each(np.arange(total)), 0)
+    for at in lines:
+        if len(at) > 1:
+            name = record.terms.name(record.terms.of_column[record.used[at[0]]])
+            statistic, p, _ = record.joint_test(at)
+            tested = (
+                ["", "no test", "", ""] if np.isnan(p) else ["", f"{test}:", *_test(statistic, p)]
+            )
+            rows.append([printable(f"{name} ({len(at)} columns)"), *tested, "", ""])
+        else:
+            coef, error, statistic, p, low, high = table[:, at[0]].tolist()
+            cells = [_number(coef, 4), _number(error, 3), *_test(statistic, p)]
+            rows.append([printable(record.names[at[0]]), *cells, _number(low, 3), _number(high, 3)])
+    if hidden:
+        plain = hidden == total - sum(map(len, lines))
+        rows.append([f"({hidden} more{'' if plain else ' term' + 's' * (hidden > 1)})", *[""] * 6])
+    note = "Shortened: see terms(), or summary(max_rows=None) for every coefficient."
+    return rows, note if short else None
+
+
+def _each(positions: Index) -> list[Index]:
+    return list(positions[:, None])
+
+
+def _shortened(record: FitRecord, most: int) -> tuple[list[Index], int]:
+    """The positions of the coefficients on each line, and the number of terms that get none.
+
+    The intercept and the unpenalized terms come first, since the user asked for them. They may
+    take half of the lines, and any that the other terms do not need.
+    """
+    lead = int(record.design.intercept)
+    asked = np.isin(record.slopes, record.choice.unpenalized)
+    first, second = (_by_term(record, lead + np.flatnonzero(at)) for at in (asked, ~asked))
+    room = most - lead
+    lines, hidden = _fit(record, first, max(room - len(second), room // 2, min(len(first), room)))
+    others, more = _fit(record, second, room - len(lines))
+    return _each(np.arange(lead)) + lines + others, hidden + more
+
+
+def _by_term(record: FitRecord, positions: Index) -> list[Index]:
+    terms = record.terms.of_column[record.used[positions]]
+    return np.split(positions, np.flatnonzero(np.diff(terms)) + 1) if len(positions) else []
+
+
+def _fit(record: FitRecord, terms: list[Index], room: int) -> tuple[list[Index], int]:
+    """Fold the widest terms into one line each until all fit, or else leave out the weakest."""
+    hidden = max(len(terms) - room, 0)
+    if hidden:
+        # Those that move the fit most: the standardized coefficients rank them without errors.
+        squares = record.fit.coef[np.argsort(record.fit_columns)] ** 2
+        ranks = np.argsort([-squares[at].sum() for at in terms], kind="stable")
+        terms = [terms[i] for i in np.sort(ranks[:room])]
+    excess, folded = sum(map(len, terms)) - room, set()
+    for i in sorted(range(len(terms)), key=lambda i: -len(terms[i])):
+        if excess > 0:
+            folded.add(i)
+            excess -= len(terms[i]) - 1
+    whole = [line for i, at in enumerate(terms) if i not in folded for line in _each(at)]
+    return whole + [terms[i] for i in sorted(folded)], hidden
+
+
+def _test(statistic: float, p: float) -> list[str]:
+    return [f"{statistic:.3f}" if abs(statistic) < 1e5 else f"{statistic:.2e}", f"{p:.3f}"]
+
+
+def _number(value: float, digits: int) -> str:
+    return (
+        f"{value:.{digits}f}"
+        if value == 0 or 0.1 ** (digits - 1) <= abs(value) < 1e5
+        else f"{value:.{digits - 1}e}"
+    )
