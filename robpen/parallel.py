@@ -20,10 +20,19 @@ class Workers:
 
     def map(self, function: Callable[..., Any], tasks: Sequence[tuple], label: str) -> list[Any]:
         """``function(*task)`` for every task, in order."""
-        results = Parallel(self.n_jobs, return_as="generator")(
-            delayed(function)(*task) for task in tasks
-        )
-        bar = tqdm(
-            results, label, len(tasks), leave=False, delay=_PATIENCE, disable=not self.progress
-        )
-        return list(bar)
+        with tqdm(
+            desc=label, total=len(tasks), leave=False, delay=_PATIENCE, disable=not self.progress
+        ) as bar:
+            return _Reporting(self.n_jobs, bar)(delayed(function)(*task) for task in tasks)
+
+
+class _Reporting(Parallel):
+    """Moves a bar as tasks finish. Not every backend can yield its results one by one."""
+
+    def __init__(self, n_jobs: int | None, bar: tqdm) -> None:
+        super().__init__(n_jobs)
+        self._bar = bar
+
+    def print_progress(self) -> None:
+        self._bar.update(self.n_completed_tasks - self._bar.n)
+        super().print_progress()

@@ -41,6 +41,12 @@ def dense(X: Any, columns: Index) -> Array:
     return np.ascontiguousarray(X.T[columns], dtype=float)
 
 
+def has_plain_lines(lines: np.ndarray) -> bool:
+    """Whether a pass can read the rows in place: each contiguous, and whole cells apart."""
+    pitch, step = lines.strides
+    return step == lines.itemsize and pitch >= 0 and pitch % step == 0 and lines.flags.aligned
+
+
 def _read_only(array: np.ndarray) -> np.ndarray:
     """Writable and read-only arrays would each cost a compilation."""
     view = np.asarray(array).view()
@@ -51,8 +57,8 @@ def _read_only(array: np.ndarray) -> np.ndarray:
 def _flat(lines: np.ndarray) -> tuple[np.ndarray, int]:
     """The memory of a matrix whose lines are contiguous, and the distance between its lines."""
     count, length = lines.shape
-    if lines.strides[1] != lines.itemsize or lines.strides[0] < 0:
-        lines = np.ascontiguousarray(lines)
+    if not has_plain_lines(lines):
+        lines = lines.copy("C")
     pitch = lines.strides[0] // lines.itemsize
     size = max((count - 1) * pitch + length, 0)
     return _read_only(np.lib.stride_tricks.as_strided(lines, (size,), (lines.itemsize,))), pitch

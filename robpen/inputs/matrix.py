@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from robpen.columns.passes import has_plain_lines
 from robpen.inputs.rows import CHUNK_CELLS
 
 
@@ -21,6 +22,8 @@ def as_matrix(values: Any, what: str) -> Any:
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
+        parts = matrix.data, matrix.indices, matrix.indptr
+        matrix.data, matrix.indices, matrix.indptr = map(_as_plain_memory, parts)
     else:
         if np.ma.isMaskedArray(values):
             values = np.ma.filled(values.astype(np.float64), np.nan)
@@ -35,7 +38,18 @@ def as_matrix(values: Any, what: str) -> Any:
         if matrix.dtype.kind not in "OUS":
             raise TypeError(f"{what} must hold real numbers, not {matrix.dtype}. Convert it.")
         return np.asarray(values, dtype=object)
-    return matrix if matrix.dtype in (np.float32, np.float64) else matrix.astype(np.float64)
+    if matrix.dtype not in (np.float32, np.float64):
+        return matrix.astype(np.float64)
+    return matrix if sparse.issparse(matrix) else _as_plain_memory(matrix)
+
+
+def _as_plain_memory(array: np.ndarray) -> np.ndarray:
+    """The same memory, with no trace of a file behind it.
+
+    joblib has its workers open a mapped file again, and they find neither the edits to a
+    copy-on-write map nor the order of a transposed one.
+    """
+    return np.asarray(memoryview(array))
 
 
 def find_ones(matrix: Any) -> int | None:
@@ -63,6 +77,6 @@ def without_column(matrix: Any, position: int | None) -> Any:
         matrix = matrix[:, :-1]
     elif position is not None:
         matrix = matrix[:, np.arange(matrix.shape[1]) != position]
-    if sparse.issparse(matrix) or matrix.itemsize in matrix.strides:
+    if sparse.issparse(matrix) or has_plain_lines(matrix) or has_plain_lines(matrix.T):
         return matrix
-    return np.asfortranarray(matrix)
+    return matrix.copy("K")

@@ -87,7 +87,7 @@ def check_frame(frame, formula, binomial):
         design = from_formula(formula, frame, eval_env=ENV, binomial=binomial)
     except (ValueError, TypeError) as error:
         origin = traceback.extract_tb(error.__traceback__)[-1]
-        assert Path(origin.filename).parent.name == "design" and origin.line.startswith("raise")
+        assert Path(origin.filename).parent.name == "inputs" and origin.line.startswith("raise")
         return
     assert frame.equals(before)
     assert np.isfinite(design.exog).all() and np.isfinite(design.endog).all()
