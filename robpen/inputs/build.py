@@ -6,15 +6,18 @@ import numpy as np
 import pandas as pd
 import patsy
 from numpy.typing import NDArray
+from scipy import sparse
 
 from robpen.inputs.expand import Expanded, Predictors
 from robpen.inputs.formula import Formula, parse
+from robpen.inputs.frames import as_frame, is_frame, shared_index
 from robpen.inputs.layout import Layout
 from robpen.inputs.matrix import as_matrix, find_ones, numbered_names, without_column
-from robpen.inputs.record import Design, Source
+from robpen.inputs.record import Design
 from robpen.inputs.response import read_response
 from robpen.inputs.rows import as_series, complete_rows, refuse_rows, row_numbers, total_offset
-from robpen.inputs.table import Column, Table, as_frame, is_frame, normalize, shared_index
+from robpen.inputs.source import Source
+from robpen.inputs.table import Column, Table, normalize
 from robpen.inputs.variable import evaluate
 
 # So few rows rule out nearly every column of a frame as the column of ones, at no cost.
@@ -26,6 +29,7 @@ def from_formula(
     data: Any,
     *,
     eval_env: patsy.EvalEnvironment,
+    subset: Any = None,
     missing: str = "drop",
     binomial: bool = False,
     freq_weights: Any = None,
@@ -40,16 +44,16 @@ def from_formula(
     >>> from_formula("y ~ .", data, eval_env=patsy.EvalEnvironment([])).names.tolist()
     ['g[T.b]', 'dose mg']
     """
-    table = Table(data, "data")
+    table = Table({} if data is None else data, "data", subset)
     given = _given(freq_weights=freq_weights, offset=offset, exposure=exposure)
     by_name = {what: table.require(name) for what, name in given.items() if isinstance(name, str)}
     offsets = {w: given[w] if w in by_name else None for w in given if w != "freq_weights"}
-    labelled = isinstance(data, pd.DataFrame) or not isinstance(table.index, pd.RangeIndex)
-    shared_index({"data": table.frame if labelled else None} | given)
+    parsed = parse(formula, table, eval_env, list(by_name.values()))
+    given = {what: table.on_subset(values) for what, values in given.items()}
+    shared_index({"data": table.frame if table.labelled else None} | given)
     given |= {what: table.series(position) for what, position in by_name.items()}
     extras = {what: row_numbers(v, what, len(table.index)) for what, v in given.items()}
 
-    parsed = parse(formula, table, eval_env, list(by_name.values()))
     predictors = Predictors(table, parsed)
     keep = complete_rows(predictors.cells() + _cells(extras), table.index, missing)
     response: list[Column] = []
@@ -62,8 +66,9 @@ def from_formula(
             name, column = expression.name, evaluate(expression, table, keep)[0]
         response += [column] if column.ndim == 1 else list(column.T)
         names += [name] * (len(response) - len(names))
-    source = Source(table.index if labelled else None, keep, offsets, _spare(predictors, keep))
-    expanded = predictors.expand(keep)
+    labels = table.index if table.labelled else None
+    source = Source(labels, keep, offsets, _spare(predictors, keep), subset=table.subset)
+    expanded = predictors.expand(keep, extras.get("freq_weights"))
     return _finish(response, names, binomial, expanded, parsed.intercept, extras, source)
 
 
@@ -91,6 +96,7 @@ def from_arrays(
     response, names = _endog_columns(endog)
     n_rows = len(response[0])
     index = pd.RangeIndex(n_rows) if labels is None else labels
+    named = is_frame(exog) or (isinstance(exog, pd.Series) and exog.name is not None)
     exog = _frame_or_matrix(np.empty((n_rows, 0)) if exog is None else exog)
     if exog.shape[0] != n_rows:
         raise ValueError(f"endog has {n_rows} rows, but exog has {exog.shape[0]}.")
@@ -103,7 +109,8 @@ def from_arrays(
         terms: list[Any] = [j for j in range(exog.shape[1]) if j != ones]
         predictors = Predictors(table, Formula([], terms, intercept or ones is not None, [], set()))
         keep = complete_rows(cells + predictors.cells(), index, missing)
-        expanded, spare = predictors.expand(keep), _spare(predictors, keep)
+        expanded = predictors.expand(keep, extras.get("freq_weights"))
+        spare = _spare(predictors, keep)
         inputs = table.names if ones is None else table.names.delete(ones)
     else:
         ones = find_ones(exog)
@@ -112,7 +119,7 @@ def from_arrays(
         keep = complete_rows([*cells, (exog, inputs)], index, missing)
         expanded = Expanded(exog if keep.all() else exog[keep], Layout(inputs), {}, {})
     offsets = dict.fromkeys(given.keys() - {"freq_weights"})
-    source = Source(labels, keep, offsets, spare, inputs, ones)
+    source = Source(labels, keep, offsets, spare, inputs, ones, named)
     response = [column[keep] for column in response]
     intercept = bool(intercept) or ones is not None
     return _finish(response, names, binomial, expanded, intercept, extras, source)
@@ -136,6 +143,7 @@ def _spare(predictors: Predictors, keep: NDArray[np.bool_]) -> pd.DataFrame:
 
 
 def _endog_columns(endog: Any) -> tuple[list[Column], list[str]]:
+    endog = endog.toarray() if sparse.issparse(endog) else endog
     if is_frame(endog) or np.ndim(endog) == 2:
         frame = as_frame(endog, "endog") if is_frame(endog) else pd.DataFrame(endog)
         if not frame.shape[1]:
@@ -181,7 +189,7 @@ def _finish(
     source: Source,
 ) -> Design:
     keep = source.keep
-    index = pd.RangeIndex(len(keep)) if source.index is None else source.index
+    index = source.labels
     rows, dropped = (index, index[:0]) if keep.all() else (index[keep], index[~keep])
     response = read_response(columns, names, rows, binomial)
     extras = {what: values[keep] for what, values in extras.items()}

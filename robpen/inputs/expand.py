@@ -18,7 +18,7 @@ from robpen.inputs.limit import check_size
 from robpen.inputs.rows import finite_rows, refuse_rows
 from robpen.inputs.table import Table
 from robpen.inputs.text import check_factors
-from robpen.inputs.variable import Variable, learn
+from robpen.inputs.variable import Variable, known_rows, learn
 
 # patsy examines every subset of an interaction's factors, which takes minutes beyond this.
 MAX_CROSSED_FACTORS = 10
@@ -61,10 +61,18 @@ class Predictors:
         """The values that a row needs, with their names."""
         table, expressions = self.table, self.formula.expressions
         variables = self.formula.response + self.used
-        behind = {j: None for v in variables for j in columns_behind(v, expressions, table)}
-        return [(self.numbers, self.names), *((table.column(j), [table.names[j]]) for j in behind)]
+        behind: dict[int, None] = {}
+        filled = []
+        for v in variables:
+            if v < 0 and (expression := expressions[-1 - v]).filled:
+                gaps = np.where(known_rows(expression, table), 0.0, np.nan)
+                filled.append((gaps, [expression.name]))
+            else:
+                behind |= dict.fromkeys(columns_behind(v, expressions, table))
+        others = [(table.column(j), [table.names[j]]) for j in behind]
+        return [(self.numbers, self.names), *others, *filled]
 
-    def expand(self, keep: NDArray[np.bool_]) -> Expanded:
+    def expand(self, keep: NDArray[np.bool_], weights: NDArray[np.float64] | None) -> Expanded:
         """The design on the kept rows."""
         numbers = self.numbers if keep.all() else self.numbers[keep]
         if not self.built:
@@ -72,7 +80,7 @@ class Predictors:
         variables, values, contrasts, factors = {}, {}, {}, {}
         for v in self.used:
             source = v if v >= 0 else self.formula.expressions[-1 - v]
-            variable, column, contrasts[v] = learn(source, self.table, keep)
+            variable, column, contrasts[v] = learn(source, self.table, keep, weights)
             if isinstance(column, pd.Categorical):
                 factors[variable.name] = column
             variables[v], values[variable] = variable, getattr(column, "codes", column)
@@ -187,6 +195,11 @@ def _part(variable: Variable, full: bool, contrast: Any) -> Part:
         coded = code_contrast_matrix(full, levels, contrast)
     except (patsy.PatsyError, ValueError) as error:
         raise ValueError(f"Cannot code {name!r}, whose levels are {levels}: {error}") from error
+    except (AttributeError, IndexError, TypeError) as error:
+        raise ValueError(
+            f"In {name!r}, {contrast!r} is not a contrast. Give Sum, Poly or a matrix, or choose "
+            f"the reference level with Treatment({levels[-1]!r})."
+        ) from error
     if len(coded.matrix) != len(levels):
         raise ValueError(f"The contrast of {name!r} needs a row for each of its levels, {levels}.")
     return Part(variable, [name + end for end in coded.column_suffixes], 0, coded.matrix * 1.0)

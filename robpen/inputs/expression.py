@@ -1,9 +1,8 @@
 """Python code in a formula, such as ``np.log(x)`` or ``bs(x, df=4)``, evaluated by patsy."""
 
 import ast
-import builtins
+from collections.abc import Iterator
 from functools import cached_property
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,75 +12,22 @@ import patsy.builtins
 from joblib import wrap_non_picklable_objects
 from numpy.typing import NDArray
 
+from robpen.inputs.frames import is_labelled
 from robpen.inputs.table import Table
 from robpen.inputs.text import numbers_as_text
 
+# What NumPy and pandas call their tests and fillers of missing values. That code gives a value for
+# a missing cell does not show that it means to: `a > 0` is False there, and np.digitize has a bin.
+_ABOUT_MISSING = {
+    *("isna", "isnull", "notna", "notnull", "isnan", "isfinite"),
+    *("fillna", "ffill", "bfill", "interpolate", "combine_first", "nan_to_num", "fmin", "fmax"),
+    *("nansum", "nanmean", "nanmedian", "nanmin", "nanmax", "nan", "NA"),
+}
 
-class _Resolver(ast.NodeTransformer):
-    """Puts a placeholder where code refers to a column, so that no name is ever evaluated."""
 
-    def __init__(self, code: str, table: Table, eval_env: patsy.EvalEnvironment) -> None:
-        self.code, self.table, self.namespace = code, table, eval_env.namespace
-        self.columns: dict[str, str] = {}
-        self.objects: dict[str, Any] = {}
-
-    def _placeholder(self, position: int) -> ast.Name:
-        key = f"_column_{position}"
-        self.columns[key] = self.table.names[position]
-        return ast.Name(key, ast.Load())
-
-    def _spelling(self, node: ast.expr) -> str:
-        # The parser folds some characters, such as the micro sign, that column names keep.
-        return ast.get_source_segment(self.code, node) or ""
-
-    def _is_defined(self, name: str) -> bool:
-        if name in self.namespace:
-            self.objects[name] = self.namespace[name]
-        return name in self.objects or name in patsy.builtins.__all__ or hasattr(builtins, name)
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        function = node.func
-        if not isinstance(function, ast.Name):
-            return self.generic_visit(node)
-        if function.id == "Q":
-            if len(node.args) != 1 or not isinstance(node.args[0], ast.Constant):
-                raise ValueError(f"In {self.code!r}, Q takes one quoted name, as in Q('a b').")
-            return self._placeholder(self.table.require(str(node.args[0].value)))
-        # A name that is called is a function, even when the data has a column named C or center.
-        if not self._is_defined(function.id):
-            raise ValueError(f"The formula calls {function.id!r}, which is not defined. Import it.")
-        node.args = [self.visit(argument) for argument in node.args]
-        node.keywords = [self.visit(keyword) for keyword in node.keywords]
-        return node
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        position = self.table.find(self._spelling(node))
-        if position is not None:
-            return self._placeholder(position)
-        if isinstance(node.value, ast.Name):
-            base = node.value.id
-            if self._is_defined(base) and isinstance(self.objects.get(base), ModuleType):
-                return node
-            if base not in self.namespace and self.table.find(self._spelling(node.value)) is None:
-                try:
-                    self.table.require(self._spelling(node))
-                except ValueError as error:
-                    raise ValueError(f"{error} If {base} is a module, import it.") from None
-        return self.generic_visit(node)
-
-    def visit_Name(self, node: ast.Name) -> ast.AST:
-        name = self._spelling(node)
-        position = self.table.find(name)
-        if position is not None:
-            return self._placeholder(position)
-        value = self.namespace.get(node.id)
-        if isinstance(value, np.ndarray | pd.Series) and value.shape == self.table.index.shape:
-            # The caller's own vectors join the data, so that they lose the same rows.
-            return self._placeholder(self.table.append(name, value))
-        return node if self._is_defined(node.id) else self._placeholder(self.table.require(name))
-
-    def visit_BitXor(self, node: ast.BitXor) -> ast.AST:
-        raise ValueError(f"In {self.code!r}, ^ is not a power. Write I(x**2), or (a + b)**2.")
+def is_stateful(function: Any) -> bool:
+    """Whether `function` learns from the fitted rows, as ``center`` and ``bs`` do."""
+    return hasattr(function, "__patsy_stateful_transform__")
 
 
 class Expression:
@@ -109,52 +55,87 @@ class Expression:
             factor.memorize_finish(state, step)
         return factor, state
 
+    @cached_property
+    def filled(self) -> set[str]:
+        """The columns that the code hands to a test or a filler of missing values."""
+        calls = [node for node in ast.walk(ast.parse(self.code)) if isinstance(node, ast.Call)]
+        return {name for call in calls if self._minds_gaps(call) for name in self._reaching(call)}
+
+    def _minds_gaps(self, call: ast.Call) -> bool:
+        """Whether a call is to such a function, or to one of the caller's own that uses one."""
+        words: set[str] = set()
+        for part in (call.func, *call.args):
+            if isinstance(part, ast.Attribute):
+                words.add(part.attr)
+            elif isinstance(part, ast.Name):
+                code = getattr(self.objects.get(part.id), "__code__", None)
+                words.update([part.id, *(code.co_names if code else ())])
+        return not words.isdisjoint(_ABOUT_MISSING)
+
+    def _reaching(self, node: ast.AST) -> Iterator[str]:
+        """The columns below `node`, but for those under a transform that one NaN would spoil."""
+        match node:
+            case ast.Name(name) if name in self.columns:
+                yield self.columns[name]
+            case ast.Call(ast.Name(name)) if is_stateful(
+                self.objects.get(name, getattr(patsy.builtins, name, None))
+            ):
+                return
+        for child in ast.iter_child_nodes(node):
+            yield from self._reaching(child)
+
+    def for_trial(self) -> "Expression":
+        """The same code, in a form that can be evaluated without teaching this one."""
+        if self._training:
+            return self
+        return Expression(self.name, self.code, self.columns, self.objects)
+
     def evaluate(self, table: Table, rows: NDArray[np.bool_]) -> Any:
-        """The value on these complete rows. The first call teaches ``center`` and its kin."""
+        """The value on these rows. The first call teaches ``center`` and its kin."""
         inputs = {key: _input(table, name, rows) for key, name in self.columns.items()}
         self._training = self._training or {key: value.copy() for key, value in inputs.items()}
         try:
             # The caller reports a value that is not finite, with its row.
             with np.errstate(all="ignore"):
                 factor, state = self._learnt
-                return factor.eval(state, inputs)
-        except (patsy.PatsyError, ValueError) as error:
-            reason = f"{error.__cause__ or error.args[0]}."
+                value = factor.eval(state, inputs)
+        except Exception as error:
+            reason = f"{error.__cause__ or getattr(error, 'message', error)}."
             for name in self.columns.values():
                 column = table.column(table.require(name))
                 if isinstance(column, pd.Categorical) and (fault := numbers_as_text(column)):
                     reason = f"{name!r} {fault}."
             raise ValueError(f"Cannot evaluate {self.name!r}: {reason}") from error
+        self._check_order(value.data if is_wrapper(value) else value, table.index[rows])
+        return value
+
+    def _check_order(self, value: Any, index: pd.Index) -> None:
+        if not is_labelled(value) or len(value) != len(index) or value.index.equals(index):
+            return
+        if index.isin(value.index).all():
+            raise ValueError(
+                f"{self.name!r} gives the data's row labels in another order, so its rows may not "
+                "correspond. Keep the index of its input, or return .to_numpy() to match rows by "
+                "position."
+            )
+
+
+def is_wrapper(value: Any) -> bool:
+    """Whether `value` is what patsy's ``C(...)`` returns."""
+    return not is_labelled(value) and hasattr(value, "contrast") and hasattr(value, "levels")
 
 
 def _input(table: Table, name: str, rows: NDArray[np.bool_]) -> pd.Series:
-    """A copy of a column's complete rows, in the NumPy dtype that code expects."""
+    """A copy of these rows of a column, with their labels, in the NumPy dtype that code expects."""
     position = table.require(name)
-    values = table.series(position)[rows].reset_index(drop=True).infer_objects()
-    if values.dtype.kind in "iub":
+    values = table.series(position)[rows].copy().infer_objects()
+    if values.dtype.kind in "iub" and not values.hasnans:
         # Narrow integers would wrap around in I(x**2).
         return values.astype(bool if values.dtype.kind == "b" else np.int64)
     column = table.column(position)
-    return pd.Series(column[rows]) if isinstance(column, np.ndarray) else values
-
-
-def resolve(code: str, table: Table, eval_env: patsy.EvalEnvironment) -> int | Expression:
-    """The position of the column that `code` names, or else the expression that it spells."""
-    position = table.find(code)
-    if position is not None:
-        return position
-    try:
-        tree = ast.parse(code, mode="eval")
-    except SyntaxError:
-        raise ValueError(
-            f"{code!r} in the formula is neither a column of {table.what} nor Python code. Join "
-            "terms with +, quote odd names as Q('a-b'), and wrap arithmetic in I(...)."
-        ) from None
-    resolver = _Resolver(code, table, eval_env)
-    body = resolver.visit(tree).body
-    if not resolver.columns:
-        return table.require(code)
-    if isinstance(body, ast.Name):
-        return table.require(resolver.columns[body.id])
-    name = patsy.EvalFactor(code).name()
-    return Expression(name, ast.unparse(body), resolver.columns, resolver.objects)
+    if not isinstance(column, np.ndarray):
+        return values
+    # In double precision, the float32 nearest to 0.1 is greater than 0.1.
+    own = getattr(values.dtype, "numpy_dtype", values.dtype)
+    narrow = isinstance(own, np.dtype) and own.kind == "f" and own.itemsize < 8
+    return pd.Series(column[rows], values.index, own if narrow else np.float64)

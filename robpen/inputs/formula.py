@@ -14,8 +14,9 @@ from typing import TypeAlias
 import numpy as np
 import patsy
 
-from robpen.inputs.expression import Expression, resolve
+from robpen.inputs.expression import Expression
 from robpen.inputs.limit import check_size
+from robpen.inputs.resolve import resolve
 from robpen.inputs.table import Table
 
 _PIECE = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\*\*|//|\w+|.""", re.DOTALL)
@@ -53,6 +54,8 @@ class _Sum:
 
     terms: dict[Term, None]
     intercept: bool | None = None
+    #: Whether it is just 0 or 1.
+    constant: bool = False
 
 
 @dataclass(frozen=True)
@@ -99,28 +102,32 @@ class _Parser:
         return ValueError(f"The formula has {found} where {wanted} belongs, as in 'y ~ a + b'.")
 
     def sum(self) -> _Sum:
-        total = _Sum({})
-        sign = self.take("+", "-") or "+"
-        first = True
-        while True:
-            # Two signs in a row, as in `x + -1`, count as one.
-            while extra := self.take("+", "-"):
-                sign = "+" if extra == sign else "-"
+        total = self.signed()
+        while sign := self.take("+", "-"):
             if sign == "+":
-                part = self.product()
+                part = self.signed()
                 total.terms |= part.terms
             else:
                 named, self.named = self.named, set()
-                part, self.named = self.product(), named
-                if first and part.terms:
-                    raise ValueError("The formula subtracts from nothing. Write 'y ~ . - x'.")
+                part, self.named = self.signed(), named
                 for term in part.terms:
                     total.terms.pop(term, None)
-            if part.intercept or (part.intercept is False and (first or not part.terms)):
+            # As in patsy, adding (a - 1) or -1 adds a sum that has no intercept, and removes none.
+            if part.intercept or part.constant:
                 total.intercept = part.intercept == (sign == "+")
-            sign, first = self.take("+", "-") or "", False
-            if not sign:
-                return total
+            total.constant = False
+        return total
+
+    def signed(self) -> _Sum:
+        sign = self.take("+", "-")
+        if not sign:
+            return self.product()
+        part = self.signed()
+        if sign == "+":
+            return _Sum(part.terms, part.intercept)
+        if not part.constant:
+            raise ValueError("The formula subtracts from nothing. Write 'y ~ . - x'.")
+        return _Sum({}, not part.intercept)
 
     def product(self) -> _Sum:
         left = self.interaction()
@@ -167,7 +174,7 @@ class _Parser:
                 raise self.unexpected("a closing bracket")
             return inner
         if constant := self.take("0", "1"):
-            return _Sum({}, constant == "1")
+            return _Sum({}, constant == "1", constant=True)
         if self.dot is not None and self.take("."):
             return _Sum(dict.fromkeys(self.dot))
         if self.pending[-1] in _OPERATORS or self.pending[-1] in ("", "."):
@@ -178,8 +185,8 @@ class _Parser:
                 self.expressions.append(found)
                 self.variables[found.name] = -len(self.expressions)
             return _Sum({self.variables[found.name]: None})
-        self.named.add(found)
-        return _Sum({found: None})
+        self.named.update(found)
+        return _Sum(dict.fromkeys(found))
 
 
 def columns_behind(variable: int, expressions: list[Expression], table: Table) -> list[int]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from robpen.inputs.rows import find_gaps, require_numbers
 from robpen.inputs.table import Table
-from robpen.inputs.variable import Variable
+from robpen.inputs.variable import AVERAGE, MISSING, Variable
 
 
 class Part(NamedTuple):
@@ -22,13 +22,17 @@ class Part(NamedTuple):
     contrast: NDArray[np.float64] | None = None
 
     def columns(self, values: NDArray[Any]) -> NDArray[np.float64]:
-        if self.variable.levels is None:
+        counts = self.variable.counts
+        if counts is None:
             return values
         if self.contrast is None:
             coded = (values[:, None] == np.arange(self.first, self.variable.width)).astype(float)
         else:
-            coded = self.contrast[values]
-        coded[values < 0] = np.nan
+            coded = self.contrast[np.maximum(values, 0)]
+        coded[values == MISSING] = np.nan
+        if (values == AVERAGE).any():
+            totals = counts[self.first :] if self.contrast is None else counts @ self.contrast
+            coded[values == AVERAGE] = totals / counts.sum()
         return coded
 
 
@@ -72,7 +76,7 @@ class Layout:
                 names += part.variable.inputs
         return pd.Index(names, dtype=str).unique()
 
-    def build(self, table: Table, columns: NDArray[np.intp]) -> NDArray[np.float64]:
+    def build(self, table: Table, columns: NDArray[np.intp], unseen: str) -> NDArray[np.float64]:
         """These columns on new rows, with NaN where a cell that they need is missing."""
         owners = self._owners(columns)
         exog = np.empty((len(table.index), len(columns)))
@@ -88,7 +92,7 @@ class Layout:
             block, wanted = self.blocks[owner], np.flatnonzero(owners == owner)
             for part in block.parts:
                 if part.variable not in values:
-                    values[part.variable] = part.variable.read(table)
+                    values[part.variable] = part.variable.read(table, unseen)
             with np.errstate(over="ignore", invalid="ignore"):
                 exog[:, wanted] = block.columns(values)[:, columns[wanted] - block.start]
         find_gaps(exog, self.names[columns], table.index)

@@ -49,7 +49,7 @@ def _as_plain_memory(array: np.ndarray) -> np.ndarray:
     joblib has its workers open a mapped file again, and they find neither the edits to a
     copy-on-write map nor the order of a transposed one.
     """
-    return np.asarray(memoryview(array))
+    return np.asarray(array.data)
 
 
 def find_ones(matrix: Any) -> int | None:

@@ -28,6 +28,11 @@ def row_name(index: pd.Index, position: Any) -> str:
     return f"row {index[[position]].tolist()[0]!r}"
 
 
+def in_full(number: Any) -> str:
+    """A number with every digit that it has, so that 1000000.5 does not pass for a whole one."""
+    return repr(float(number)).removesuffix(".0")
+
+
 def as_written(name: str) -> str:
     """How a formula refers to the column `name`."""
     return name if name.isidentifier() else f"Q({name!r})"

@@ -1,19 +1,22 @@
 """The finished design, and the look-ups that a fitted model makes in it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
+from robpen.inputs.arguments.checks import choice
+from robpen.inputs.frames import shared_index
 from robpen.inputs.layout import Layout
-from robpen.inputs.matrix import as_matrix
 from robpen.inputs.messages import near_matches, row_name
+from robpen.inputs.new_data import new_table
 from robpen.inputs.rows import as_series, find_gaps, row_numbers, total_offset
-from robpen.inputs.table import Table, is_frame, shared_index
+from robpen.inputs.source import Source
+from robpen.inputs.table import Table
+from robpen.inputs.variable import UNSEEN
 
 
 class NewRows(NamedTuple):
@@ -22,18 +25,6 @@ class NewRows(NamedTuple):
     exog: NDArray[np.float64]
     offset: NDArray[np.float64]
     index: pd.Index
-
-
-@dataclass(frozen=True)
-class Source:
-    """How the data was given."""
-
-    index: pd.Index | None  # labels of all rows, if the input had any
-    keep: NDArray[np.bool_]
-    offsets: dict[str, str | None]  # "offset" and "exposure", if given, with their column names
-    spare: pd.DataFrame | None = None  # the kept rows of the columns that exog does not hold
-    inputs: pd.Index | None = None  # without a formula: the columns passed, less the ones
-    ones: int | None = None  # where the column of ones was
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,62 +72,53 @@ class Design:
         """Where the column of ones was, if the intercept was passed as one."""
         return self._source.ones
 
+    @property
+    def passed(self) -> tuple[NDArray[np.intp], int]:
+        """Where the kept rows stand in the data as it was passed, and how many rows that had."""
+        keep, subset = self._source.keep, self._source.subset
+        if subset is None:
+            return np.flatnonzero(keep), len(keep)
+        return subset.positions[keep], len(subset.whole)
+
     def new_rows(
-        self, data: Any, columns: NDArray[np.intp], offset: Any = None, exposure: Any = None
+        self,
+        data: Any,
+        columns: NDArray[np.intp],
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "raise",
     ) -> NewRows:
-        """These columns of `exog` for new data, with NaN where a cell they need is missing."""
+        """These columns of `exog` for new data, with NaN where a cell they need is missing.
+
+        A level that the fit never saw is an error. With ``unseen="nan"`` it is a missing cell, and
+        with ``"average"`` its factor's columns take their averages over the fitted rows.
+        """
+        choice("unseen", unseen, UNSEEN)
         columns = np.asarray(columns, dtype=np.intp)
-        table = Table(self._new_frame(data, columns), "the new data")
-        given = {}
-        for what, values in (("offset", offset), ("exposure", exposure)):
-            if values is None and what in self._source.offsets:
-                values = self._source.offsets[what]
-                if values is None:
-                    raise ValueError(f"The model has an {what}, so pass {what}= for the new rows.")
+        table = new_table(data, self._source, self._layout.inputs(columns))
+        given = {"offset": offset, "exposure": exposure}
+        for what, values in given.items():
+            values = self._source.offsets.get(what) if values is None else values
             if isinstance(values, str):
-                values = table.series(table.require(values))
+                given[what] = table.series(table.require(values))
             elif isinstance(data, pd.DataFrame):
                 shared_index({table.what: data, what: values})
-            if values is not None:
-                given[what] = row_numbers(values, what, len(table.index))
-                find_gaps(given[what], [what], table.index)
-        total = total_offset(given, table.index)
-        total = np.zeros(len(table.index)) if total is None else np.array(total)
-        return NewRows(self._layout.build(table, columns), total, table.index)
+        total = self.new_offset(table.index, **given)
+        return NewRows(self._layout.build(table, columns, unseen), total, table.index)
 
-    def _new_frame(self, data: Any, columns: NDArray[np.intp]) -> Any:
-        inputs = self._source.inputs
-        if isinstance(data, pd.Series) and (
-            inputs is None
-            or (data.index.inferred_type == "string" and inputs.isin(data.index).any())
-        ):
-            return data.to_frame(0 if data.name is None else data.name).T
-        if isinstance(data, Mapping) and not any(np.ndim(value) for value in data.values()):
-            return pd.DataFrame([dict(data)])
-        if inputs is None:
-            return data
-        index = data.index if isinstance(data, pd.Series) and len(inputs) == 1 else None
-        if is_frame(data):
-            table = Table(data, "the new data")
-            if self._source.spare is not None or table.names.isin(inputs).any():
-                return table.frame
-            # The model never saw names, so a frame's own mean nothing to it.
-            data, index = table.frame, table.index
-        matrix, ones = as_matrix(data, "the new data"), self._source.ones
-        if matrix.ndim == 1:
-            matrix = matrix[:, None] if len(inputs) <= 1 else matrix[None, :]
-        names = self._layout.inputs(columns)
-        positions = inputs.get_indexer(names)
-        if ones is not None and matrix.shape[1] == len(inputs) + 1:
-            positions += positions >= ones
-        elif len(inputs) and matrix.shape[1] != len(inputs):
-            raise ValueError(
-                f"The new data has {matrix.shape[1]} columns, but the model was given "
-                f"{len(inputs)}, not counting the intercept. Pass them all, in the same order."
-            )
-        needed = matrix[:, positions]
-        needed = needed.toarray() if sparse.issparse(needed) else needed
-        return pd.DataFrame(needed, index=index, columns=names, copy=False)
+    def new_offset(
+        self, index: pd.Index, offset: Any = None, exposure: Any = None
+    ) -> NDArray[np.float64]:
+        """offset + log(exposure) for new rows, which need each of the two that the fit had."""
+        given = {}
+        for what, values in (("offset", offset), ("exposure", exposure)):
+            if values is not None:
+                given[what] = row_numbers(values, what, len(index))
+                find_gaps(given[what], [what], index)
+            elif what in self._source.offsets:
+                raise ValueError(f"The model has an {what}, so pass {what}= for the new rows.")
+        total = total_offset(given, index)
+        return np.zeros(len(index)) if total is None else np.array(total)
 
     def per_row(self, values: Any, what: str) -> NDArray[Any]:
         """`values` on the kept rows, from all rows, the kept ones, or the name of a column."""
@@ -149,6 +131,7 @@ class Design:
                 return self.exog[:, self.names.get_loc(values)].copy()
             series = table.series(table.require(values))
         else:
+            values = source.subset.take(values) if source.subset else values
             series = as_series(values, what)
             if len(series) not in (len(source.keep), len(self.rows)):
                 kept = f" ({len(self.rows)} of them complete)" if len(self.dropped) else ""

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from robpen.inputs.messages import listing
+from robpen.inputs.messages import in_full, listing
 from robpen.inputs.rows import refuse_rows, require_numbers
 from robpen.inputs.table import Column, used_levels
 
@@ -45,7 +45,7 @@ def _binary(column: Column, what: str, rows: pd.Index) -> Response:
         if len(np.unique(column)) != 2 or (column % 1).any():
             rule = f"{what} must be 0 or 1 (give counts as two columns, successes + failures)"
             refuse_rows(~np.isin(column, (0, 1)), column, rows, rule)
-        return Response((column == column.max()).astype(np.float64), None, f"{column.max():g}")
+        return Response((column == column.max()).astype(np.float64), None, in_full(column.max()))
     labels = column.categories.tolist()
     if len(labels) == 1 and isinstance(labels[0], bool):
         return Response(require_numbers(column, what), None, "True")

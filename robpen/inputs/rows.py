@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from robpen.exceptions import MissingDataWarning
-from robpen.inputs.messages import listing, row_name
-from robpen.inputs.table import Column, normalize, to_pandas
+from robpen.inputs.frames import is_foreign, to_pandas
+from robpen.inputs.messages import in_full, listing, row_name
+from robpen.inputs.table import Column, normalize
 from robpen.inputs.text import numbers_as_text
 
 # Smaller losses are routine, and the summary counts them.
@@ -108,7 +109,8 @@ def _levels_to_user() -> int:
 
 def as_series(values: Any, what: str) -> pd.Series:
     """One value for each row, from a Series, a list, an array or a single column."""
-    values = to_pandas(values) if hasattr(values, "to_pandas") else values
+    values = to_pandas(values) if is_foreign(values) else values
+    values = values.toarray() if sparse.issparse(values) else values
     if isinstance(values, pd.Series):
         return values
     shape = np.shape(values)
@@ -148,7 +150,7 @@ def refuse_rows(bad: NDArray[np.bool_], values: NDArray[Any], index: pd.Index, r
     """Raise `rule` with the first value that breaks it, if any does."""
     if bad.any():
         first = bad.argmax()
-        raise ValueError(f"{rule}, but is {values[first]:g} in {row_name(index, first)}.")
+        raise ValueError(f"{rule}, but is {in_full(values[first])} in {row_name(index, first)}.")
 
 
 def total_offset(given: dict[str, NDArray[np.float64]], index: pd.Index) -> NDArray[Any] | None:

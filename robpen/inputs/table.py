@@ -8,7 +8,19 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
+from robpen.inputs.frames import (
+    as_frame,
+    decoded,
+    is_foreign,
+    is_labelled,
+    is_matrix,
+    matrix_columns,
+    matrix_names,
+    shared_index,
+    to_pandas,
+)
 from robpen.inputs.messages import listing, near_matches
+from robpen.inputs.subset import Subset
 
 Column: TypeAlias = NDArray[np.float64] | pd.Categorical
 
@@ -16,62 +28,9 @@ NUMBER_KINDS = "fiu"
 _NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
 
-def is_frame(data: Any) -> bool:
-    """Whether `data` holds named columns: a mapping, or a pandas, polars or Arrow table."""
-    if isinstance(data, np.ndarray):
-        return data.dtype.names is not None
-    return isinstance(data, Mapping) or hasattr(type(data), "columns")
-
-
-def shared_index(parts: Mapping[str, Any]) -> pd.Index | None:
-    """The index of the pandas objects among `parts`, which must all have the same one."""
-    labelled = [(k, v.index) for k, v in parts.items() if isinstance(v, pd.Series | pd.DataFrame)]
-    for name, index in labelled[1:]:
-        if not index.equals(labelled[0][1]):
-            raise ValueError(
-                f"{labelled[0][0]} and {name} have different indexes ({len(labelled[0][1])} and "
-                f"{len(index)} rows), so their rows may not correspond. Align them with .loc, "
-                "or pass .to_numpy() to match rows by position."
-            )
-    return labelled[0][1] if labelled else None
-
-
-def to_pandas(data: Any) -> pd.DataFrame:
-    """A polars or Arrow table or column as a pandas frame."""
-    frame = pd.DataFrame(data.to_pandas())
-    # Their unordered levels come in order of appearance, which would let the first row choose the
-    # reference level and the success.
-    for position, dtype in enumerate(frame.dtypes):
-        if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
-            levels = dtype.categories.sort_values()
-            frame.isetitem(position, frame.iloc[:, position].cat.reorder_categories(levels))
-    return frame
-
-
-def as_frame(data: Any, what: str) -> pd.DataFrame:
-    """`data` as a pandas frame, which may share its memory."""
-    if isinstance(data, pd.DataFrame):
-        return data
-    if not is_frame(data):
-        raise TypeError(
-            f"{what} must be a DataFrame or a mapping of columns, not {type(data).__name__}."
-        )
-    if hasattr(data, "to_pandas"):
-        return to_pandas(data)
-    if isinstance(data, Mapping):
-        shared_index({f"{what}[{key!r}]": values for key, values in data.items()})
-        data = dict(data)
-    try:
-        return pd.DataFrame(data)
-    except ValueError as error:
-        shapes = listing([f"{key!r} {np.shape(values)}" for key, values in data.items()])
-        raise ValueError(
-            f"{what} must hold one-dimensional columns of one length, but has {shapes}."
-        ) from error
-
-
 def normalize(values: pd.Series, name: str) -> Column:
     """Numbers of any dtype as float64, and everything else as a Categorical of the used levels."""
+    values = decoded(values)
     if isinstance(values.dtype, pd.CategoricalDtype):
         return used_levels(values.array)
     if values.dtype.kind in NUMBER_KINDS:
@@ -102,10 +61,26 @@ def level_counts(labels: pd.Categorical) -> NDArray[np.intp]:
 class Table:
     """A frame whose columns are found by name, as text, and converted only when needed."""
 
-    def __init__(self, data: Any, what: str) -> None:
+    def __init__(self, data: Any, what: str, subset: Any = None) -> None:
         self.what = what
         self._columns: dict[int, Column] = {}
-        self._hold(as_frame(data, what))
+        frame = as_frame(data, what)
+        parts = data if isinstance(data, Mapping) else {}
+        #: Whether the rows' labels are the user's own, which other pandas objects must share.
+        self.labelled = any(map(is_labelled, [data, *parts.values()])) or not isinstance(
+            frame.index, pd.RangeIndex
+        )
+        #: The names of the columns of each matrix that was split up.
+        self.matrices = {
+            str(name): matrix_names(str(name), part.shape[1])
+            for name, part in parts.items()
+            if is_matrix(part)
+        }
+        #: The caller's arrays that have joined the columns, by name.
+        self.joined: dict[str, Any] = {}
+        subset = subset(frame) if callable(subset) else subset
+        self.subset = None if subset is None else Subset.of(frame.index, subset)
+        self._hold(frame if self.subset is None else frame.iloc[self.subset.positions])
 
     def _hold(self, frame: pd.DataFrame) -> None:
         self.frame, self.index, self.dtypes = frame, frame.index, frame.dtypes.to_numpy()
@@ -117,9 +92,10 @@ class Table:
 
     def find(self, name: str) -> int | None:
         """The position of the column `name`, if there is one."""
-        if name not in self.names:
+        try:
+            position = self.names.get_loc(name)
+        except KeyError:
             return None
-        position = self.names.get_loc(name)
         if not isinstance(position, int | np.integer):
             raise ValueError(f"{self.what} has several columns named {name!r}. Rename them.")
         return int(position)
@@ -147,17 +123,39 @@ class Table:
             )
         if name in self.index.names:
             return " It is in the index: call reset_index() first."
-        return near_matches(name, self.names) or f" It has {listing(list(map(repr, self.names)))}."
+        known = listing(list(map(repr, self.names))) or "no columns"
+        return near_matches(name, self.names) or f" It has {known}."
 
-    def append(self, name: str, values: Any) -> int:
-        """Add a column, leaving the user's frame as it is, and return its position."""
-        shared_index({self.what: self.frame, name: values})
-        self._hold(self.frame.assign(**{name: values}))
-        return len(self.names) - 1
+    def on_subset(self, values: Any) -> Any:
+        """`values` on the table's rows, if it has one for each row of the data that was passed."""
+        return values if self.subset is None else self.subset.take(values)
+
+    def join(self, name: str, values: Any) -> bool:
+        """Add a vector or a matrix if it has the table's rows. The user's frame stays as it is."""
+        if name in self.matrices or name in self.names:
+            return True
+        values = self.on_subset(values)
+        frame = self.frame if self.frame.shape != (0, 0) else pd.DataFrame(index=range(len(values)))
+        if len(values) != len(frame):
+            return False
+        if is_labelled(values) and not self.labelled:
+            frame, self.labelled = frame.set_axis(values.index), True
+        shared_index({self.what: frame, name: values})
+        if is_foreign(values) and not is_matrix(values):
+            values = to_pandas(values).iloc[:, 0]
+        if is_matrix(values) or (isinstance(values, list) and values and np.ndim(values[0])):
+            columns = matrix_columns(name, values)
+            self.matrices[name] = list(columns)
+        else:
+            columns = {name: values}
+        self.joined[name] = values
+        added = pd.DataFrame({key: pd.Series(part).array for key, part in columns.items()})
+        self._hold(pd.concat([frame, added.set_axis(frame.index)], axis=1))
+        return True
 
     def series(self, position: int) -> pd.Series:
         """One column, as the user holds it."""
-        return self.frame.iloc[:, position]
+        return decoded(self.frame.iloc[:, position])
 
     def column(self, position: int) -> Column:
         """One column, as numbers or labels."""

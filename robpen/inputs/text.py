@@ -88,7 +88,7 @@ def check_factors(table: Table, positions: Iterable[int], named: Container[int])
     """Raise one error for all of these non-numeric columns that should not become dummies."""
     faults = {}
     for position in positions:
-        declared = isinstance(table.dtypes[position], pd.CategoricalDtype)
+        declared = isinstance(table.series(position).dtype, pd.CategoricalDtype)
         if fault := _fault(table.column(position), declared, position in named):
             faults[table.names[position]] = fault
     if faults:

@@ -1,5 +1,6 @@
 """One variable of a formula: what it learns from the data, and its values on any rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,10 +8,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from robpen.inputs.expression import Expression
+from robpen.inputs.expression import Expression, is_wrapper
 from robpen.inputs.messages import listing, row_name
 from robpen.inputs.rows import find_gaps, refuse_rows, require_numbers
 from robpen.inputs.table import Column, Table, normalize, used_levels
+
+#: The codes of a factor's missing cell, and of a level that stands for the average one.
+MISSING, AVERAGE = -1, -2
+#: What new rows may do about a level that the fit never saw.
+UNSEEN = ("raise", "nan", "average")
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,71 +27,118 @@ class Variable:
     expression: Expression | None
     width: int
     levels: list[Any] | None = None
+    #: How many of the fitted rows each level has, with their frequency weights.
+    counts: NDArray[Any] | None = None
 
     @property
     def inputs(self) -> list[str]:
         """The names of the columns that it is computed from."""
         return list(self.expression.columns.values()) if self.expression else [self.name]
 
-    def read(self, table: Table) -> NDArray[Any]:
-        """Level codes or a matrix on new rows, with -1 or NaN where a cell is missing."""
-        columns = [table.column(table.require(name)) for name in self.inputs]
-        rows = np.ones(len(table.index), dtype=bool)
-        for name, column in zip(self.inputs, columns, strict=True):
-            rows &= ~find_gaps(column, [name], table.index)[0]
-        is_factor = self.levels is not None
-        values = np.full(len(rows), -1) if is_factor else np.full((len(rows), self.width), np.nan)
+    def read(self, table: Table, unseen: str) -> NDArray[Any]:
+        """Level codes or a matrix on new rows, with MISSING or NaN where a cell is missing."""
+        expression = self.expression
+        rows = known_rows(expression, table) if expression else _complete(table, [self.name])
+        values: NDArray[Any]
+        if self.levels is None:
+            values = np.full((len(rows), self.width), np.nan)
+        else:
+            values = np.full(len(rows), MISSING)
         if not rows.any():
             return values
-        known = evaluate(self.expression, table, rows)[0] if self.expression else columns[0][rows]
+        if expression:
+            known = evaluate(expression, table, rows)[0]
+        else:
+            known = table.column(table.require(self.name))[rows]
         if self.levels is None:
             values[rows] = require_numbers(known, repr(self.name)).reshape(rows.sum(), -1)
-        else:
-            values[rows] = _codes(known, self.levels, self.name, table.index[rows])
+            return values
+        codes = _codes(known, self.levels)
+        if unseen == "raise":
+            remedy = "Recode it, or predict with unseen='nan' or unseen='average'."
+            _refuse_others(known, codes, self.levels, self.name, table.index[rows], remedy)
+        values[rows] = np.where(codes < 0, AVERAGE if unseen == "average" else MISSING, codes)
         return values
 
 
-def _codes(column: Column, levels: list[Any], name: str, index: pd.Index) -> NDArray[np.intp]:
+def _codes(column: Column, levels: list[Any]) -> NDArray[np.intp]:
+    """Each row's position among `levels`, or -1."""
     code_of = {level: code for code, level in enumerate(levels)}
     own_codes, own_levels = pd.factorize(column)
-    codes = np.array([code_of.get(level, -1) for level in own_levels.tolist()])[own_codes]
+    return np.array([code_of.get(level, -1) for level in own_levels.tolist()])[own_codes]
+
+
+def _refuse_others(
+    column: Column, codes: NDArray[Any], levels: list[Any], name: str, index: pd.Index, remedy: str
+) -> None:
     if (codes < 0).any():
         first = codes.argmin()
         raise ValueError(
-            f"{name!r} has the level {own_levels.tolist()[own_codes[first]]!r} in "
-            f"{row_name(index, first)}, which is not among the model's levels: "
-            f"{listing([repr(level) for level in levels])}. Recode it, or leave that row out."
+            f"{name!r} has the level {column[[first]].tolist()[0]!r} in {row_name(index, first)}, "
+            "which is not among the model's levels: "
+            f"{listing([repr(level) for level in levels])}. {remedy}"
         )
-    return codes
+
+
+def _complete(table: Table, names: Iterable[str]) -> NDArray[np.bool_]:
+    rows = np.ones(len(table.index), dtype=bool)
+    for name in names:
+        rows &= ~find_gaps(table.column(table.require(name)), [name], table.index)[0]
+    return rows
+
+
+def known_rows(expression: Expression, table: Table) -> NDArray[np.bool_]:
+    """The rows that have all the expression's cells, or whose gaps its code fills."""
+    names = expression.columns.values()
+    rows = _complete(table, names)
+    tried = _complete(table, set(names) - expression.filled) if expression.filled else rows
+    if (tried != rows).any():
+        missing = pd.isna(_compute(expression.for_trial(), table, tried)[0])
+        rows[tried] |= ~missing.reshape(tried.sum(), -1).any(axis=1)
+    return rows
+
+
+def _compute(expression: Expression, table: Table, rows: NDArray[np.bool_]) -> tuple[Column, Any]:
+    value, name, count = expression.evaluate(table, rows), expression.name, int(rows.sum())
+    wrapper = value if is_wrapper(value) else None
+    value = wrapper.data if wrapper else value
+    try:
+        shape = np.shape(value)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name!r} must give one value for each of {count} rows, but gives a "
+            f"{type(value).__name__} that is no array. Join terms with +, not with commas."
+        ) from error
+    if shape[:1] != (count,) or len(shape) > (1 if wrapper else 2):
+        raise ValueError(
+            f"{name!r} must give one value for each of {count} rows, but has shape {shape}."
+        )
+    if len(shape) == 2:
+        matrix = np.asarray(value)
+        if matrix.dtype.kind in "fiub":
+            return matrix.astype(np.float64), None
+        parts = [require_numbers(normalize(pd.Series(c), name), repr(name)) for c in matrix.T]
+        return np.column_stack(parts), None
+    series = pd.Series(value)
+    column = normalize(series, name)
+    return pd.Categorical(series) if wrapper and isinstance(column, np.ndarray) else column, wrapper
 
 
 def evaluate(expression: Expression, table: Table, rows: NDArray[np.bool_]) -> tuple[Column, Any]:
     """The checked value on these rows, and patsy's ``C(...)`` wrapper if the code returns one."""
-    value, name, index = expression.evaluate(table, rows), expression.name, table.index[rows]
-    wrapper = value if hasattr(value, "contrast") and hasattr(value, "levels") else None
-    value = wrapper.data if wrapper else value
-    shape = np.shape(value)
-    if shape[:1] != index.shape or len(shape) > (1 if wrapper else 2):
-        raise ValueError(
-            f"{name!r} must give one value for each of {len(index)} rows, but has shape {shape}."
-        )
-    column: Column
-    if len(shape) == 2:
-        column = np.asarray(value, dtype=np.float64)
-    else:
-        series = pd.Series(value)
-        column = normalize(series, name)
-        if wrapper and isinstance(column, np.ndarray):
-            column = pd.Categorical(series)
+    # A cell is filled from all the rows of its column, also from those that another column loses.
+    seen = known_rows(expression, table) if expression.filled else rows
+    column, wrapper = _compute(expression, table, seen)
+    column, index = column[rows[seen]], table.index[rows]
     cells = column if isinstance(column, np.ndarray) else np.where(column.isna(), np.nan, 0)
-    rule = f"{name!r} must be finite (change the transform, or leave out the row)"
+    rule = f"{expression.name!r} must be finite (change the transform, or leave out the row)"
     for part in cells.reshape(len(index), -1).T:
         refuse_rows(~np.isfinite(part), part, index, rule)
     return column, wrapper
 
 
 def learn(
-    source: int | Expression, table: Table, rows: NDArray[np.bool_]
+    source: int | Expression, table: Table, rows: NDArray[np.bool_], weights: NDArray[Any] | None
 ) -> tuple[Variable, Column, Any]:
     """A variable, its values on the kept rows, and the contrast that the formula gives it."""
     if isinstance(source, Expression):
@@ -98,9 +151,24 @@ def learn(
         column = column.reshape(len(column), -1)
         return Variable(name, expression, column.shape[1]), column, None
     if wrapper and wrapper.levels is not None:
-        levels = list(wrapper.levels)
-        column = pd.Categorical.from_codes(_codes(column, levels, name, table.index[rows]), levels)
+        levels = _declared_levels(wrapper.levels, name)
+        codes, remedy = _codes(column, levels), "Add it to levels=, or leave that row out."
+        _refuse_others(column, codes, levels, name, table.index[rows], remedy)
+        column = pd.Categorical.from_codes(codes, levels)
     else:
         column = used_levels(column)
         levels = column.categories.tolist()
-    return Variable(name, expression, len(levels), levels), column, wrapper and wrapper.contrast
+    counts = np.bincount(column.codes, None if weights is None else weights[rows], len(levels))
+    variable = Variable(name, expression, len(levels), levels, counts)
+    return variable, column, wrapper and wrapper.contrast
+
+
+def _declared_levels(levels: Any, name: str) -> list[Any]:
+    try:
+        listed = list(levels)
+        pd.CategoricalDtype(listed)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"In {name!r}, levels must be a list of different labels, not {levels!r}."
+        ) from error
+    return listed

@@ -134,13 +134,20 @@ class PenalizedModel(Model):
             raise ValueError("The model has neither an intercept nor a predictor.")
         if n <= max(width, 1):
             raise ValueError(
-                f"There are {width} {kind} coefficients but only {n:g} rows. Use a penalty, with "
-                "fewer unpenalized columns, or bring more rows."
+                f"There are {width} {kind} coefficients but only {n:.15g} rows. Use a penalty, "
+                "with fewer unpenalized columns, or bring more rows."
             )
 
     @classmethod
     def from_formula(  # type: ignore[override]
-        cls, formula: str, data: Any, *, missing: str = "drop", eval_env: Any = 0, **arguments: Any
+        cls,
+        formula: str,
+        data: Any = None,
+        subset: Any = None,
+        *,
+        missing: str = "drop",
+        eval_env: Any = 0,
+        **arguments: Any,
     ) -> Self:
         """The model for a patsy formula, in which ``.`` stands for all other columns.
 
@@ -148,12 +155,15 @@ class PenalizedModel(Model):
         ----------
         formula : str
             Python code, as in patsy: do not pass text that you do not trust.
-        data : DataFrame or mapping of columns
-            The variables. Their names are never evaluated.
+        data : DataFrame or mapping of columns, optional
+            The variables. Their names are never evaluated. A name that is not among them is
+            looked up in ``eval_env``.
+        subset : array_like, optional
+            The rows to use, as in ``data.loc[subset]``: a mask, or labels from the index.
         missing : {"drop", "raise"}
             What to do about rows with missing cells. Dropped rows are counted in the summary.
         eval_env : int or patsy.EvalEnvironment
-            Where the formula's functions are looked up: by default, where you call this.
+            Where the formula's functions and arrays are looked up: by default, where you call this.
         **arguments
             Those of the class.
         """
@@ -164,6 +174,7 @@ class PenalizedModel(Model):
             formula,
             data,
             eval_env=patsy.EvalEnvironment.capture(eval_env, reference=1),
+            subset=subset,
             missing=missing,
             binomial=isinstance(family, Binomial),
             **{name: arguments.pop(name, None) for name in _ROW_ARGUMENTS},
@@ -221,10 +232,12 @@ class PenalizedModel(Model):
             False minimizes the source papers' literal objective, in which lambda has odd units.
         cv : int, splitter or iterable of (train, test) positions
             The folds for cross-validation: by default ten, stratified for a binomial response.
+            Positions count the rows as you passed them, before any were left out.
         cv_repeats : int
             How often the folds are drawn.
         cv_groups : array_like or str, optional
-            Labels of rows that must stay in one fold.
+            Labels of rows that must stay in one fold. They go with a number of folds, or with a
+            splitter that takes groups.
         maxiter : int
             The most reweighting steps for one solution.
         n_jobs : int, optional

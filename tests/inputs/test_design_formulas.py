@@ -58,8 +58,13 @@ def test_equals_patsy_on_the_spelled_out_formula(data, formula):
     assert_allclose(design.new_rows(data[5:8], backwards).exog, x.iloc[5:8, ::-1], atol=1e-12)
 
 
-def test_adding_minus_one_removes_the_intercept(data):
-    assert not build("y ~ a + -1", data).intercept
+@pytest.mark.parametrize("start", ["", "0 + "])
+@pytest.mark.parametrize("end", ["-1", "(-1)", "-0", "+0", "(0)", "+1", "(1)", "(b - 1)", "+b"])
+@pytest.mark.parametrize("sign", "+-")
+def test_signed_constants_mean_what_they_do_in_patsy(data, start, sign, end):
+    formula = f"y ~ {start}g {sign} {end}"
+    design, names = build(formula, data), patsy.dmatrices(formula, data)[1].design_info.column_names
+    assert ["Intercept"] * design.intercept + design.names.tolist() == names
 
 
 def test_terms_and_factors_leave_out_plain_columns(data):
@@ -87,6 +92,17 @@ def test_terms_and_factors_leave_out_plain_columns(data):
         ("y ~ (a + b", "closing bracket"),
         ("y ~ a + b)", r"'\)'"),
         ("y ~ -a", "subtracts from nothing"),
+        ("y ~ a + -b", "subtracts from nothing"),
+        ("y ~ None,y", "not with commas"),
+        ("y ~ bs(a, df='3')", r"Cannot evaluate .bs\(a"),
+        ("y ~ C(k, 3)", r"3 is not a contrast.*Treatment\(2\)"),
+        ("y ~ C(g, 'u')", "'u' is not a contrast"),
+        ("y ~ C(k, levels=3)", "levels must be a list"),
+        ("y ~ C(k, levels=[1, 1, 2])", "different labels"),
+        ("y ~ C(k, levels=[1, 3])", "level 2 in row 1.*Add it to levels="),
+        ("y ~ np.c_[a, g]", "must be numeric.*'u'"),
+        ("y ~ a + np.ones(29)", r"shape \(29,\), but data has 30 rows"),
+        ("y ~ I(a * np.nothing(2))", "Cannot evaluate.*nothing"),
         ("a + b", "~"),
         (". ~ a", "'.'"),
         ("y + a ~ b", "2 columns"),

@@ -11,7 +11,7 @@ from robpen.families import Binomial, Family, Gamma, LocationScale, NegativeBino
 from robpen.families.binomial import trials_of
 from robpen.inputs import Design
 from robpen.inputs.arguments.checks import choice, number
-from robpen.inputs.messages import row_name
+from robpen.inputs.messages import in_full, row_name
 
 _FAMILIES = {
     "gaussian": (sm.Gaussian, ["identity"]),
@@ -70,7 +70,7 @@ def read_rows(design: Design, family: Family, robust: bool) -> Rows:
         if wrong.any():
             at = int(wrong.argmax())
             raise ValueError(
-                f"The response {design.endog_name!r} is {rows.y[at]:g} in "
+                f"The response {design.endog_name!r} is {in_full(rows.y[at])} in "
                 f"{row_name(design.rows, at)}, {problem}."
             )
 
