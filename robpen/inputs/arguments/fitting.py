@@ -11,6 +11,7 @@ from robpen.families import Binomial, Family, Rows
 from robpen.inputs import Design
 from robpen.inputs.arguments.checks import choice, count, number
 from robpen.inputs.arguments.columns import as_numbers, per_column
+from robpen.inputs.arguments.splits import from_pairs, from_splitter
 from robpen.selection.cross_validation import Split, folds
 from robpen.selection.prepare import StartChoice
 
@@ -107,27 +108,10 @@ def read_splits(
             "cv must be a number of folds; or, without cv_repeats, splits or a splitter."
         )
     if hasattr(cv, "split"):
-        pairs, position = cv.split(np.zeros((n, 1)), rows.y, clusters), np.arange(n)
-    else:
-        # The positions count the rows as they were passed, with any that were dropped since.
-        position = np.full(n + len(design.dropped), -1)
-        position[design.per_row(np.arange(len(position)), "cv")] = np.arange(n)
-        pairs = cv
-    splits: list[Split] = []
-    for pair in pairs:
-        try:
-            train, test = (
-                part[part >= 0] for part in (position[np.asarray(side)] for side in pair)
-            )
-        except (IndexError, TypeError, ValueError):
-            raise ValueError(
-                f"cv must yield (train, test) pairs of row positions below {len(position)}."
-            ) from None
-        if len(train) < 2 or not len(test):
-            raise ValueError(
-                f"cv: split {len(splits)} has no test rows, or under two training rows."
-            )
-        splits.append((train, test))
-    if not splits:
-        raise ValueError("cv holds no splits.")
-    return splits
+        return from_splitter(cv, clusters, design, rows.y)
+    if clusters is not None:
+        raise ValueError(
+            "cv_groups has no effect on a list of splits. Leave it out, or give cv as a number of "
+            "folds or as a splitter that takes groups, such as GroupKFold."
+        )
+    return from_pairs(cv, *design.passed)
