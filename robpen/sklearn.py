@@ -4,13 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import optimize, sparse
 
 from robpen.arrays import Array
 from robpen.models import DPD
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.metrics import accuracy_score, r2_score
     from sklearn.utils.multiclass import check_classification_targets, type_of_target
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
@@ -20,6 +21,15 @@ except ImportError as error:
     ) from error
 
 _MATRIX: dict[str, Any] = {"accept_sparse": ["csc", "csr"], "dtype": [np.float64, np.float32]}
+
+
+def _by_position(**arguments: Any) -> dict[str, Any]:
+    """The arguments that are given, less any index: scikit-learn matches rows by position."""
+    return {
+        name: values if np.isscalar(values) else np.asarray(values)
+        for name, values in arguments.items()
+        if values is not None
+    }
 
 
 class _Estimator(BaseEstimator):
@@ -55,10 +65,13 @@ class _Estimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, **family: Any) -> tuple[Array, float]:
+    def _fit(self, X: Any, y: Any, groups: Any, **given: Any) -> tuple[Array, float]:
         """Fit, and return a coefficient for each column of X and the intercept."""
         if hasattr(self, "feature_names_in_") and not sparse.issparse(X):
             X = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
+        given, settings = _by_position(**given), self.model_params or {}
+        for name in given.keys() & settings.keys() - {"family"}:
+            raise ValueError(f"{name} is given both to fit and in model_params. Give it once.")
         model = DPD(
             y,
             X,
@@ -66,11 +79,12 @@ class _Estimator(BaseEstimator):
             penalty=self.penalty,
             intercept=self.fit_intercept,
             standardize=self.standardize,
-            freq_weights=None if sample_weight is None else np.asarray(sample_weight),
-            **(family | (self.model_params or {})),
+            **(given | settings),
         )
-        criterion = "cv" if self.criterion is None and self.cv is not None else self.criterion
+        folds = self.cv is not None or groups is not None
+        criterion = "cv" if self.criterion is None and folds else self.criterion
         tuning = {name: getattr(self, name) for name in ("refit", "cv", "n_jobs", "random_state")}
+        tuning |= _by_position(cv_groups=groups)
         self.results_ = model.fit(self.lam, criterion=criterion, progress=False, **tuning)
         params, ones = self.results_.params.to_numpy(), model.design.ones
         intercept, coef = float(params[: model.k_constant].sum()), params[model.k_constant :].copy()
@@ -81,11 +95,16 @@ class _Estimator(BaseEstimator):
             coef, ones, intercept * (not self.fit_intercept)
         ), intercept * self.fit_intercept
 
-    def _linear(self, X: Any) -> Array:
+    def _linear(self, X: Any, offset: Any, exposure: Any) -> Array:
         check_is_fitted(self)
         X, coef = validate_data(self, X, reset=False, **_MATRIX), np.ravel(self.coef_)
+        settings = self.model_params or {}
+        # One number in model_params holds for every row, old or new.
+        given = {k: settings[k] for k in ("offset", "exposure") if np.isscalar(settings.get(k))}
+        given |= _by_position(offset=offset, exposure=exposure)
+        shift = self.results_.model.design.new_offset(pd.RangeIndex(X.shape[0]), **given)
         used = np.flatnonzero(coef)
-        return X[:, used] @ coef[used] + self.intercept_
+        return X[:, used] @ coef[used] + self.intercept_ + shift
 
 
 class DPDRegressor(RegressorMixin, _Estimator):
@@ -98,7 +117,8 @@ class DPDRegressor(RegressorMixin, _Estimator):
     penalty, standardize
         As in :class:`robpen.PenalizedModel`.
     lam, criterion, refit, cv, n_jobs, random_state
-        As in :meth:`robpen.PenalizedModel.fit`. Giving ``cv`` makes ``"cv"`` the default criterion.
+        As in :meth:`robpen.PenalizedModel.fit`. Giving ``cv``, or ``groups`` to ``fit``, makes
+        ``"cv"`` the default criterion.
     fit_intercept : bool
         Whether to fit an intercept.
     model_params : dict, optional
@@ -119,16 +139,46 @@ class DPDRegressor(RegressorMixin, _Estimator):
     [0, 1, 3, 6, 10]
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model. ``sample_weight`` holds frequencies: 2 counts as the row twice."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X, y : array_like
+            The predictors and the response.
+        sample_weight : array_like, optional
+            Frequencies: 2 counts as the row twice.
+        offset, exposure : array_like, optional
+            As in :class:`robpen.PenalizedModel`. Predictions and scores then need their own.
+        groups : array_like, optional
+            Labels of rows that must stay in one fold of ``cv``.
+        """
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **_MATRIX)
-        self.coef_, self.intercept_ = self._fit(X, y, sample_weight)
+        self.coef_, self.intercept_ = self._fit(
+            X, y, groups, freq_weights=sample_weight, offset=offset, exposure=exposure
+        )
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Array:
         """The mean of the response."""
-        linear = self._linear(X)
+        linear = self._linear(X, offset, exposure)
         return self.results_.model.family.mean(linear)
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, exposure: Any = None
+    ) -> float:
+        """The R-squared of the predictions."""
+        predicted = self.predict(X, offset=offset, exposure=exposure)
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
 
 
 class DPDClassifier(ClassifierMixin, _Estimator):
@@ -149,8 +199,17 @@ class DPDClassifier(ClassifierMixin, _Estimator):
         tags.classifier_tags.multi_class = False
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model. ``sample_weight`` holds frequencies: 2 counts as the row twice."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Fit the model. The arguments are those of :meth:`DPDRegressor.fit`."""
         X, y = validate_data(self, X, y, ensure_min_samples=2, **_MATRIX)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
@@ -159,21 +218,34 @@ class DPDClassifier(ClassifierMixin, _Estimator):
                 f"Only binary classification is supported. The type of the target is "
                 f"{type_of_target(y)}, with {len(self.classes_)} class(es)."
             )
-        coef, intercept = self._fit(X, codes, sample_weight, family="binomial")
+        rows = {"freq_weights": sample_weight, "offset": offset, "exposure": exposure}
+        coef, intercept = self._fit(X, codes, groups, family="binomial", **rows)
         self.coef_, self.intercept_ = coef[None], np.array([intercept])
         return self
 
-    def decision_function(self, X: Any) -> Array:
-        """The linear predictor for the second class."""
-        return self._linear(X)
+    def decision_function(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Array:
+        """The linear predictor, less its value at even odds: positive for the second class.
 
-    def predict_proba(self, X: Any) -> Array:
+        That value is 0 for the logit and the probit, and log(log(2)) for the cloglog link.
+        """
+        linear = self._linear(X, offset, exposure)
+        mean = self.results_.model.family.mean
+        return linear - optimize.brentq(lambda eta: mean(np.array([eta]))[0] - 0.5, -2, 2)
+
+    def predict_proba(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Array:
         """The probability of each class."""
-        linear = self._linear(X)
+        linear = self._linear(X, offset, exposure)
         second = self.results_.model.family.mean(linear)
         return np.column_stack([1 - second, second])
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, offset: Any = None, exposure: Any = None) -> np.ndarray:
         """The more probable class."""
-        likelier = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[likelier]
+        second = self.decision_function(X, offset=offset, exposure=exposure) > 0
+        return self.classes_[second.astype(np.intp)]
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, exposure: Any = None
+    ) -> float:
+        """The share of the rows whose class is predicted right."""
+        predicted = self.predict(X, offset=offset, exposure=exposure)
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))

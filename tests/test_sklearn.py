@@ -3,11 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
+import statsmodels.api as sm
 from cases import draw
 from numpy.testing import assert_allclose
 from sklearn.feature_selection import SelectFromModel
-from sklearn.linear_model import Lasso, LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.linear_model import Lasso, LassoCV, LogisticRegression
+from sklearn.metrics import r2_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -69,3 +72,56 @@ def test_select_from_model_keeps_the_support():
     data = simulate("B-y", random_state=0).data
     selector = SelectFromModel(DPDRegressor()).fit(data.drop(columns="y"), data.y)
     assert selector.get_feature_names_out().tolist() == ["x1", "x2", "x4", "x7", "x11"]
+
+
+@pytest.mark.parametrize("what", ["offset", "exposure"])
+def test_predictions_take_the_offset_that_the_fit_had(what):
+    y, X = draw("poisson")
+    values = np.random.default_rng(0).uniform(0.5, 2, len(y))
+    given = {what: values}
+    expected = sm.GLM(y, sm.add_constant(X), sm.families.Poisson(), **given).fit().fittedvalues
+    poisson, frame = {"family": "poisson"}, pd.DataFrame(X).add_prefix("c")
+    labelled = {what: pd.Series(values, np.arange(len(y))[::-1])}
+    for ours in (
+        DPDRegressor(0, penalty=None, model_params=poisson).fit(frame, y, **labelled),
+        DPDRegressor(0, penalty=None, model_params=poisson | given).fit(frame, y),
+    ):
+        assert_allclose(ours.predict(frame, **given), expected, rtol=1e-6)
+        assert ours.score(frame, y, **given) == pytest.approx(r2_score(y, expected))
+        with pytest.raises(ValueError, match=f"pass {what}="):
+            ours.predict(frame)
+    with pytest.raises(ValueError, match="both to fit and in model_params"):
+        ours.fit(frame, y, **given)
+    one_for_all = DPDRegressor(0, penalty=None, model_params=poisson | {what: 2.0}).fit(X, y)
+    assert one_for_all.predict(X).sum() == pytest.approx(y.sum())
+
+
+@pytest.mark.parametrize("link", ["Logit", "Probit", "CLogLog"])
+def test_the_classifiers_three_answers_agree_under_any_link(link):
+    y, X = draw("binomial")
+    family, offset = sm.families.Binomial(getattr(sm.families.links, link)()), X[:, 0] / 2
+    expected = sm.GLM(y, sm.add_constant(X[:, 1:]), family, offset).fit().fittedvalues
+    ours = DPDClassifier(0, penalty=None, model_params={"family": family})
+    ours.fit(X[:, 1:], y, offset=offset)
+    assert_allclose(ours.predict_proba(X[:, 1:], offset=offset)[:, 1], expected, atol=1e-5)
+    margin = family.link(expected) - family.link(np.array(0.5))
+    assert_allclose(ours.decision_function(X[:, 1:], offset=offset), margin, atol=1e-4)
+    assert ours.predict(X[:, 1:], offset=offset).tolist() == (expected > 0.5).tolist()
+    assert ours.score(X[:, 1:], y, offset=offset) == np.mean((expected > 0.5) == y)
+
+
+def test_a_group_splitter_gets_its_groups():
+    y, X = draw(n=60, p=12)
+    groups, lams = np.arange(60) % 6, [0.3, 0.05, 0.001]
+    options = {"penalty": "lasso", "lam": lams, "refit": False, "standardize": False}
+    ours = DPDRegressor(0, cv=GroupKFold(3), **options)
+    theirs = LassoCV(alphas=lams, cv=list(GroupKFold(3).split(X, y, groups)), tol=1e-12).fit(X, y)
+    assert_allclose(ours.fit(X, y, groups=groups).coef_, theirs.coef_, atol=1e-6)
+    with pytest.raises(ValueError, match=r"in robpen\.sklearn as groups"):
+        ours.fit(X, y)
+    with sklearn.config_context(enable_metadata_routing=True):
+        ours.set_fit_request(groups=True)
+        scores = cross_val_score(
+            ours, X, y, cv=GroupKFold(2), params={"groups": groups}, error_score="raise"
+        )
+    assert scores.min() > 0.5
