@@ -37,7 +37,7 @@ class _Estimator(BaseEstimator):
         self,
         alpha: Any = None,
         *,
-        penalty: Any = "scad",
+        penalty: Any = "auto",
         lam: Any = None,
         criterion: str | None = None,
         refit: bool | None = None,

@@ -294,7 +294,7 @@ def test_the_order_of_the_grid_does_not_matter():
         ({}, {"lam": []}, "lam is empty"),
         ({"penalty": None}, {"lam": 0.1}, "lam needs a penalty"),
         ({}, {"criterion": "aic"}, "criterion='aic' is not one of"),
-        ({}, {"cov_type": "HC1"}, "cov_type='HC1' is not one of"),
+        ({}, {"cov_type": "HC4"}, "cov_type='HC4' is not one of"),
         ({}, {"cov_type": "cluster"}, "needs cov_kwds"),
         ({}, {"lamda": 1}, "no argument 'lamda'. Did you mean 'lam'"),
         ({}, {"start": [1, 2]}, "start needs one value"),

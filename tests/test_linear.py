@@ -303,7 +303,7 @@ def test_a_collapse_of_the_literal_objective_is_an_error():
 
 
 def test_robust_lars_takes_the_order_of_plain_lars_on_tame_data():
-    from robpen.selection.starts.rlars import sequence
+    from robpen.selection.rlars import sequence
 
     sample = simulate("A-clean", n=2000, p=15, random_state=0)
     y = sample.y / sample.y.std()

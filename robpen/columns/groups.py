@@ -66,6 +66,15 @@ class Groups:
         """Which groups the penalty decides on."""
         return (self.factor > 0) & (self.factor < np.inf) & (self.sizes > 0)
 
+    @cached_property
+    def open(self) -> Index:
+        """The groups that may be in a model."""
+        return np.union1d(self.forced, np.flatnonzero(self.free))
+
+    def present(self, chosen: Index) -> Index:
+        """The chosen groups that have columns, and the forced ones."""
+        return np.union1d(chosen[self.sizes[chosen] > 0], self.forced)
+
     def positions(self, chosen: Index) -> Index:
         """Where the columns of the chosen groups stand in ``order``."""
         if self.single:

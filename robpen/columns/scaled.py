@@ -1,17 +1,21 @@
 """The columns as the solver sees them: centered and scaled, without a copy of the matrix."""
 
+import copy
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from robpen.arrays import HUGE, Array, Index, Mask, clip
+from robpen.arrays import HUGE, Array, Index, clip
 from robpen.columns import passes
+from robpen.columns.bulk import FAR, Bulk
 from robpen.columns.groups import INTERCEPT, Groups
-from robpen.kernels.cholesky import aliased, least_squares
+from robpen.kernels.cholesky import aliased
 
 # A column whose spread is this small a part of its mean is constant but for rounding.
 _CONSTANT = 1e-13
+# A search may hold copies of this many cells, twice 40 MB. Of more columns it uses too few.
+_COPIED_CELLS, _COPIED_COLUMNS = 5_000_000, 1500
 
 
 def standardize(block: Array, center: Array, scale: Array) -> Array:
@@ -22,38 +26,56 @@ def standardize(block: Array, center: Array, scale: Array) -> Array:
     return block.clip(-HUGE, HUGE, out=block)
 
 
-def raw_block(X: Any, columns: Index) -> Array:
-    """The given columns, one in each row, with ones for the intercept."""
-    if not len(columns) or columns[0] != INTERCEPT:
-        return passes.dense(X, columns)
-    block = passes.dense(X, columns) if X.shape[1] else np.empty((1, X.shape[0]))
-    block[0] = 1.0
+def raw_block(X: Any, columns: Index, rows: Index | None = None) -> Array:
+    """The given columns, one in each row, with ones for the intercept; on all or some ``rows``."""
+    if not X.shape[1]:
+        return np.ones((len(columns), X.shape[0] if rows is None else len(rows)))
+    if rows is not None:
+        X = X[:, columns][rows] if sparse.issparse(X) else X[np.ix_(rows, columns)]
+    block = passes.dense(X, columns if rows is None else np.arange(len(columns)))
+    block[columns == INTERCEPT] = 1.0
     return block
 
 
 class Columns:
     """A design whose columns have mean 0 and variance 1 under the given row weights.
 
-    The weights are the robust start's, so a wrong row does not set the scale, and a gross value
-    in a row that fits cannot buy its column a way in. The columns of a group are made orthonormal,
-    which makes the penalty blind to how a factor is coded. Constant columns, and those that repeat
-    others in their group or among the unpenalized ones, are left out of ``groups``.
+    Under a robust fit's weights, a wrong row does not set the scale. Before there is such a fit,
+    a ``bulk`` keeps the far cells out of it. The columns of a group are made orthonormal, which
+    makes a penalty or a prior blind to how a factor is coded. Constant columns, and those that
+    repeat others in their group or among the groups that go ``together``, are left out of
+    ``groups``.
     """
 
-    def __init__(self, X: Any, groups: Groups, weights: Array, standardized: bool = True) -> None:
+    def __init__(
+        self,
+        X: Any,
+        groups: Groups,
+        weights: Array,
+        standardized: bool = True,
+        *,
+        bulk: Bulk | None = None,
+        together: Index | None = None,
+    ) -> None:
         self.X = X
         self.weights = weights = weights / weights.sum()
-        self.center, self.scale, constant = _moments(X, weights, groups.intercept)
+        self.center, self.scale, self._reach = _moments(X, weights, groups.intercept, bulk)
+        constant = self.scale == 0
+        self.scale[constant] = 1.0
         self._deviation = self.scale.copy()
         self.groups = groups.without(constant[groups.order])
         self._rotations: dict[int, Array] = {}
-        self._drop_aliased(self.groups.forced)
-        joint = np.flatnonzero(self.groups.sizes > 1)
-        self._drop_aliased(*joint[:, None])
+        self._copies: tuple[Array, Array] | None = None
+        forced = self.groups.forced
+        self._drop_aliased(
+            forced if together is None else np.r_[forced, np.setdiff1d(together, forced)]
+        )
+        self._drop_aliased(*np.flatnonzero(self.groups.sizes > 1)[:, None])
         #: The penalty sees ``unit`` times the norm of a group's coefficients.
         self.unit = np.ones(len(groups))
         if standardized:
-            self._rotations = {g: self._orthonormalizer(g) for g in joint.tolist()}
+            joint = np.flatnonzero(self.groups.sizes > 1).tolist()
+            self._rotations = {g: self._orthonormalizer(g) for g in joint}
         else:
             sizes = self.groups.sizes
             common = np.exp(self.groups.sums(np.log(self.scale[self.groups.order])) / sizes.clip(1))
@@ -62,13 +84,13 @@ class Columns:
         self._rotation = self._all_rotations() if self._rotations else None
 
     def _gram(self, chosen: Index) -> Array:
-        block = self.take(chosen)
-        return (block * self.weights) @ block.T
+        block = self.take(chosen, trimmed=True) * np.sqrt(self.weights)
+        return block @ block.T
 
     def _drop_aliased(self, *sets: Index) -> None:
         dead = np.zeros(len(self.groups.order), dtype=bool)
         for chosen in sets:
-            if self.groups.sizes[chosen].sum() > 1:
+            if self.groups.sizes[chosen].sum() > 1 + self.groups.intercept * (0 in chosen):
                 dead[self.groups.positions(chosen)] = aliased(self._gram(chosen))
         self.groups = self.groups.without(dead)
 
@@ -93,20 +115,54 @@ class Columns:
                     block[last - size : last] = self._rotations[group] @ block[last - size : last]
         return block
 
-    def take(self, chosen: Index) -> Array:
-        """The standardized columns of the chosen groups, one in each row."""
-        return self.standardized(chosen, raw_block(self.X, self.groups.columns(chosen)))
+    def take(self, chosen: Index, trimmed: bool = False, rows: Index | None = None) -> Array:
+        """The standardized columns of the chosen groups, one in each row, on all or some ``rows``.
 
-    def standardized(self, chosen: Index, block: Array) -> Array:
+        If ``trimmed``, the far cells are set to the mean, so that no row has great leverage.
+        """
+        if self._copies is not None:
+            block = self._copies[trimmed][self.groups.positions(chosen)]
+            return block if rows is None else block.take(rows, axis=1)
+        block = raw_block(self.X, self.groups.columns(chosen), rows)
+        return self.standardized(chosen, block, trimmed)
+
+    def at_hand(self) -> "Columns":
+        """The same columns, with standardized copies to take them from if those are small."""
+        width = len(self.groups.order)
+        if width > _COPIED_COLUMNS or width * self.X.shape[0] > _COPIED_CELLS:
+            return self
+        found, everything = copy.copy(self), np.arange(len(self.groups))
+        columns = self.groups.order
+        block = standardize(raw_block(self.X, columns), self.center[columns], self.scale[columns])
+        far = np.abs(block) > self._reach[columns, None]
+        trimmed = self._rotate(everything, np.where(far, 0.0, block))
+        found._copies = self._rotate(everything, block), trimmed
+        return found
+
+    def standardized(self, chosen: Index, block: Array, trimmed: bool = False) -> Array:
         """Turn a block of those columns in the user's units into standardized ones, in place."""
         columns = self.groups.columns(chosen)
-        return self._rotate(chosen, standardize(block, self.center[columns], self.scale[columns]))
+        standardize(block, self.center[columns], self.scale[columns])
+        if trimmed:
+            block[np.abs(block) > self._reach[columns, None]] = 0.0
+        return self._rotate(chosen, block)
 
     def products(self, vector: Array) -> Array:
-        """The inner product of every standardized column with ``vector``, by position."""
-        found = passes.products(self.X, vector[None], self.center[:-1], self.scale[:-1])[0]
+        """The inner product of every standardized, trimmed column with ``vector``, by position."""
+        center, scale, reach = self.center[:-1], self.scale[:-1], self._reach[:-1]
+        found = passes.products(self.X, vector[None], center, scale, limit=reach)[0]
         found = np.append(found, vector.sum())[self.groups.order]
         return found if self._rotation is None else self._rotation @ found
+
+    def redundant(self, chosen: Index) -> Index:
+        """The penalized groups among the chosen that add no direction to those before them."""
+        if len(chosen) <= 1 + self.groups.intercept:
+            return chosen[:0]
+        local = self.groups.take(chosen)
+        order = np.argsort(local.free, kind="stable")
+        ordered = local.take(order)
+        repeats = ordered.sums(1.0 * aliased(self._gram(chosen[order]))) == ordered.sizes
+        return np.sort(chosen[order][ordered.free & repeats])
 
     def correlated(self, block: Array, least: float) -> list[tuple[Index, Array]]:
         """For each row of ``block``, the columns whose correlation with it exceeds ``least``."""
@@ -126,24 +182,30 @@ class Columns:
             coef[0] -= self.center[columns] @ coef
         return coef
 
-    def project(self, Z: Array, values: Array) -> Array:
-        """The coefficients on the columns in the rows of ``Z`` that come closest to ``values``."""
-        return least_squares(Z, self.weights, values)
 
+def _moments(X: Any, weights: Array, centered: bool, bulk: Bulk | None) -> tuple[Array, ...]:
+    """The columns' means, standard deviations, and the standardized size from which a cell is far.
 
-def _moments(X: Any, weights: Array, centered: bool) -> tuple[Array, Array, Mask]:
-    """Weighted means and standard deviations, then the intercept's 0 and 1."""
+    The intercept's come last. A constant has the standard deviation 0.
+    """
     p, weights = X.shape[1], weights[None]
-    wide, center = np.full(p, 1e260), np.zeros(p)
-    # Each pass divides by a number large enough that no cell is cut off and no square overflows.
-    if centered:
-        center = passes.products(X, weights * 1e260, center, wide)[0]
-    rough = passes.products(X, weights * 1e260, center, wide, passes.ABSOLUTE)[0]
-    constant = rough <= _CONSTANT * np.abs(center)
-    rough = np.where(constant, 1.0, clip(rough, 1e-300, 1e300))
-    scale = rough * np.sqrt(passes.products(X, weights, center, rough, passes.SQUARED)[0])
+    if bulk is None:
+        wide, center, limit = np.full(p, 1e260), np.zeros(p), np.full(p, np.inf)
+        # Each pass divides by a number so large that no cell is cut off and no square overflows.
+        if centered:
+            center = passes.products(X, weights * 1e260, center, wide)[0]
+        rough = passes.products(X, weights * 1e260, center, wide, passes.ABSOLUTE)[0]
+    else:
+        center, limit = bulk.center, np.where(bulk.spread > 0, FAR, np.inf)
+        rough = np.where(bulk.spread > 0, bulk.spread, 1.0)
+    rough, shift = clip(rough, 1e-300, 1e300), np.zeros(p)
+    if centered and bulk is not None:
+        shift = passes.products(X, weights, center, rough, passes.SIGNED, limit)[0]
+    squares = passes.products(X, weights, center, rough, passes.SQUARED, limit)[0]
+    deviation, center = np.sqrt(np.maximum(squares - shift**2, 0.0)), center + shift * rough
+    varies = rough * deviation > np.maximum(_CONSTANT * np.abs(center), 1e-300)
     return (
         np.append(center, 0.0),
-        np.append(np.where(constant, 1.0, scale), 1.0),
-        np.append(constant, False),
+        np.append(rough * deviation * varies, 1.0),
+        np.append(limit / np.where(varies, deviation, 1.0), np.inf),
     )

@@ -35,6 +35,16 @@ class Moments(NamedTuple):
     tt: Any = 0.0
 
 
+class Kink(NamedTuple):
+    """How a density's kink is rounded at one of the solver's steps, which hands it to the next."""
+
+    #: The solver's tolerance, and whether the rounding has narrowed to it.
+    tolerance: float
+    settled: bool = True
+    #: The width of the rounding, and each row's residual, sign and curvature under it.
+    last: tuple[float, Array, Array, Array] | None = None
+
+
 def integrate(weights: Array, log_f: Array, power: float, e: Array, t: Any = None) -> Moments:
     """Moments from a quadrature rule whose nodes run along the last axis."""
     mass = weights * np.exp(power * log_f)
@@ -78,13 +88,19 @@ class Density(ABC):
             slope = (self.log_pdf(z - step) - self.log_pdf(z + step)) / (2 * step)
         return np.where(np.isfinite(slope), slope, 0.0)
 
-    def working(self, z: Array, power: float, memory: dict | None) -> tuple[Array, Array, Any]:
-        """The log density, the score, and each row's curvature relative to the average one.
+    def working(self, z: Array, power: float, kink: Kink | None) -> tuple[Array, Any, Kink | None]:
+        """For the solver: the score, and each row's curvature relative to the average one."""
+        score = self.score(z)
+        return score, _secant(self, z, score) * _stiffness_factor(self, power), kink
 
-        ``memory`` holds the solver's tolerance and lasts for one run, so it can carry state.
-        """
-        log_f, score = _log_pdf(self, z), self.score(z)
-        return log_f, score, _secant(self, z, score) * _stiffness_factor(self, power)
+    def smoothed(self) -> "Density":
+        """A density like this one that has no kink."""
+        return self
+
+    def finite_log_pdf(self, z: Array) -> Array:
+        """``log_pdf``. A user's formula may overflow in the tails, where the density is nil."""
+        with np.errstate(all="ignore"):
+            return np.fmax(self.log_pdf(z), -1e300)
 
     def moments(self, power: float) -> Moments:
         """The integrals of the density raised to ``power``, at unit scale."""
@@ -104,19 +120,13 @@ class Density(ABC):
 
     def check(self) -> None:
         """Refuse a density that is not standardized."""
-        mass = WEIGHTS * np.exp(_log_pdf(self, NODES))
+        mass = WEIGHTS * np.exp(self.finite_log_pdf(NODES))
         found = [float(mass @ NODES**order) for order in range(3)]
         if not np.allclose(found, [1, 0, 1], atol=1e-3):
             raise ValueError(
                 f"errors: the density {self.name} must have integral 1, mean 0 and variance 1; "
                 "it has {:.4g}, {:.4g} and {:.4g}".format(*found)
             )
-
-
-def _log_pdf(density: Density, z: Array) -> Array:
-    # A user's formula may overflow far out in the tails, where the density is nil anyway.
-    with np.errstate(all="ignore"):
-        return np.fmax(density.log_pdf(z), -1e300)
 
 
 def _secant(density: Density, z: Array, score: Array) -> Array:
@@ -129,19 +139,19 @@ def _secant(density: Density, z: Array, score: Array) -> Array:
 @lru_cache(maxsize=256)
 def _moments(density: Density, power: float) -> Moments:
     score = density.score(NODES)
-    found = integrate(WEIGHTS, _log_pdf(density, NODES), power, score, NODES * score - 1)
+    found = integrate(WEIGHTS, density.finite_log_pdf(NODES), power, score, NODES * score - 1)
     return Moments(*map(float, found))._replace(e=0.0)
 
 
 @lru_cache(maxsize=256)
 def _stiffness_factor(density: Density, power: float) -> float:
     secant = _secant(density, NODES, density.score(NODES))
-    mean = integrate(WEIGHTS, _log_pdf(density, NODES), power, secant).e
+    mean = integrate(WEIGHTS, density.finite_log_pdf(NODES), power, secant).e
     # Steps up to twice the majorizer's still descend; 0.6 stays inside that.
     return max(1 / mean, 0.6 / density.moments(power).ee)
 
 
 @lru_cache(maxsize=32)
 def _cumulative(density: Density) -> Array:
-    mass = WEIGHTS * np.exp(_log_pdf(density, NODES))
+    mass = WEIGHTS * np.exp(density.finite_log_pdf(NODES))
     return (np.cumsum(mass) - mass / 2) / mass.sum()

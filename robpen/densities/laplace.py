@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from robpen.arrays import Array, clip
-from robpen.densities.base import Density
+from robpen.densities.base import Density, Kink
+from robpen.densities.logistic import Logistic
 
 _RATE = math.sqrt(2)
 # The kink is rounded over a width that narrows at every step, down to where it moves the fit by
@@ -27,27 +28,28 @@ class Laplace(Density):
     def score(self, z: Array) -> Array:
         return _RATE * np.sign(z)
 
-    def working(self, z: Array, power: float, memory: dict | None) -> tuple[Array, Array, Any]:
+    def smoothed(self) -> Density:
+        return Logistic()
+
+    def working(self, z: Array, power: float, kink: Kink | None) -> tuple[Array, Any, Kink | None]:
         """A primal-dual Newton step on sqrt(z^2 + width^2).
 
         Plain reweighting by ``1/|z|`` needs hundreds of steps. Tracking each row's sign as a
         variable of its own, the dual, tells the rows that rest on the kink from those that pass.
         """
-        if memory is None:
-            return self.log_pdf(z), self.score(z), 1.0
-        width, dual = _FIRST_WIDTH, np.zeros_like(z)
-        last = max(_LAST_WIDTH, memory["tolerance"])
-        if "laplace" in memory:
-            width, before, sign, curvature = memory["laplace"]
+        if kink is None:
+            return self.score(z), 1.0, None
+        width, dual, least = _FIRST_WIDTH, np.zeros_like(z), max(_LAST_WIDTH, kink.tolerance)
+        if kink.last is not None:
+            width, before, sign, curvature = kink.last
             moved = np.minimum(np.abs(z - before), 1.0).mean()
-            width = max(min(width, max(_NARROWING * width, moved)), last)
+            width = max(min(width, max(_NARROWING * width, moved)), least)
             dual = clip(sign + curvature * (z - before), -1, 1)
         size = np.hypot(z, width)
         sign = z / size
         curvature = (1 - dual * sign + width) / size
-        memory["laplace"] = width, z, sign, curvature
-        memory["settled"] = width == last
-        return self.log_pdf(z), _RATE * sign, curvature / _RATE
+        kink = Kink(kink.tolerance, width == least, (width, z, sign, curvature))
+        return _RATE * sign, curvature / _RATE, kink
 
     def curvature_left(self, power: float, fitted: float) -> float:
         """The error of the fit blunts the kink, by far more than it would a smooth peak.

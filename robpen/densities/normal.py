@@ -7,7 +7,7 @@ from typing import Any
 from scipy import special
 
 from robpen.arrays import Array
-from robpen.densities.base import Density
+from robpen.densities.base import Density, Kink
 
 _LOG_PEAK = -math.log(2 * math.pi) / 2
 
@@ -22,8 +22,10 @@ class Normal(Density):
     def score(self, z: Array) -> Array:
         return z
 
-    def working(self, z: Array, power: float, memory: dict | None) -> tuple[Array, Array, Any]:
-        return self.log_pdf(z), z, max(1.0, 0.6 * power)
+    finite_log_pdf = log_pdf
+
+    def working(self, z: Array, power: float, kink: Kink | None) -> tuple[Array, Any, Kink | None]:
+        return z, max(1.0, 0.6 * power), kink
 
     def cdf(self, z: Array) -> Array:
         return special.ndtr(z)

@@ -1,10 +1,22 @@
 """Distributions of the response given the linear predictor."""
 
-from robpen.families.base import Family, Rows
+from robpen.densities.base import Moments
+from robpen.families.base import Family, Likelihood
 from robpen.families.binomial import Binomial
 from robpen.families.gamma import Gamma
 from robpen.families.location import LocationScale
 from robpen.families.negative_binomial import NegativeBinomial
 from robpen.families.poisson import Poisson
+from robpen.families.rows import Rows
 
-__all__ = ["Binomial", "Family", "Gamma", "LocationScale", "NegativeBinomial", "Poisson", "Rows"]
+__all__ = [
+    "Binomial",
+    "Family",
+    "Gamma",
+    "Likelihood",
+    "LocationScale",
+    "Moments",
+    "NegativeBinomial",
+    "Poisson",
+    "Rows",
+]

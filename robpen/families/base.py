@@ -1,112 +1,80 @@
 """The interface of a response distribution."""
 
+import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import cached_property
 from statistics import NormalDist
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from robpen.arrays import HUGE, Array, Index, Mask, clip, median, quantile, spread
-from robpen.densities.base import Moments
+from robpen.arrays import HUGE, Array, Mask, clip, median, quantile, spread
+from robpen.densities.base import Kink, Moments
+from robpen.families.rows import Rows
 
 # Flag a row whose two-sided tail probability is below that of three sigma.
 FLAG_PROBABILITY = 0.0027
 # A linear predictor beyond this gives a mean that no data support.
 ETA_LIMIT = 100.0
-
-
-@dataclass(frozen=True)
-class Rows:
-    """The response and whatever else belongs to each row."""
-
-    y: Array
-    offset: Array
-    freq: Array
-    trials: Array | None = None
-    #: The rows with a gross value in an unpenalized column, if any are known.
-    gross: Mask | None = None
-
-    @classmethod
-    def of(
-        cls,
-        y: Array,
-        offset: Array | None = None,
-        freq: Array | None = None,
-        trials: Array | None = None,
-    ) -> "Rows":
-        """Rows with no offset and frequency 1, unless those are given."""
-        offset = np.zeros(len(y)) if offset is None else offset
-        return cls(y, offset, np.ones(len(y)) if freq is None else freq, trials)
-
-    @cached_property
-    def n(self) -> float:
-        """The number of observations."""
-        return float(self.freq.sum())
-
-    @cached_property
-    def share(self) -> Array:
-        """Weights whose product with an array gives its mean over the observations."""
-        return self.freq / self.n
-
-    @cached_property
-    def location(self) -> tuple[float, float]:
-        """The median of y less the offset, and a positive, robust scale around it."""
-        center = median(self.y - self.offset, self.freq)
-        found = min(spread(self.y - self.offset - center, self.freq), HUGE**2)
-        # In a constant response, a lone gross value must not set the scale.
-        fallback = abs(center) or 1.0
-        tied = self.share @ (self.y - self.offset == center) > 0.5
-        return center, fallback if not found or (tied and found > 1e6 * fallback) else found
-
-    def take(self, index: Index | Mask | slice) -> "Rows":
-        """The chosen rows."""
-        trials = None if self.trials is None else self.trials[index]
-        gross = None if self.gross is None else self.gross[index]
-        return Rows(self.y[index], self.offset[index], self.freq[index], trials, gross)
+# The body of the contaminant reaches the first number of robust scales, which holds 99% of normal
+# data. Its tail is level from the second, so that no one row can buy a column its way in.
+_BODY, _LEVEL = 2.5, 20.0
+#: Columns that fit noise can lower sigma by some tens of percent before the fit starts to shed
+#: good rows. This share of an honest sigma is beyond what a sound larger model achieves.
+FLOOR = 0.5
 
 
 class Likelihood(NamedTuple):
-    """Each row's log density and scores, and its curvature relative to the expected one."""
+    """Each row's log density, and its scores for eta (e) and for the log of a free scale (t)."""
 
     log_f: Array
     e: Array
     t: Any = None
+    #: For the solver: each row's curvature relative to the expected one, and the kink's state.
     stiffness: Any = 1.0
+    kink: Kink | None = None
 
 
 class Family(ABC):
-    """A distribution of y given a linear predictor ``eta`` and a scale (sigma or dispersion)."""
+    """A distribution of y given a linear predictor ``eta`` and a scale (sigma or dispersion).
 
-    #: True when y is eta plus an error, so that eta has the units of y.
+    A subclass defines the abstract methods. The others suit counts with the log link.
+    """
+
+    #: True when y is eta plus an error, so that least squares on y is the search's own model.
     linear: ClassVar[bool] = False
     discrete: ClassVar[bool] = True
+    #: Whether y counts successes in trials, so that it has a largest value and may be a label.
+    bounded: ClassVar[bool] = False
+    #: The number of linear predictors for the mean. With several, eta has a row for each.
+    predictors: int = 1
+    #: At 0.3 the linear model is 92% efficient and resists a third of the rows being wrong.
+    default_alpha: ClassVar[float] = 0.3
+    #: The precision of a weak prior on a standardized coefficient, which keeps it finite under
+    #: separation. Its standard deviation is the scale of Gelman et al. (2008).
+    weak_precision: ClassVar[float] = 2.5**-2
+    #: Far out in the tails of a link, eta can move a long way without moving the mean. A step
+    #: counts for ``1 / (1 + fade |eta|)`` of its length.
+    fade: ClassVar[float] = 1 / 4
     #: What the scale parameter is called, if there is one.
     scale_name: ClassVar[str | None] = None
+    residual_name: ClassVar[str] = "Pearson residual"
+    #: The family to turn to if the response varies more than this one allows.
+    wider: ClassVar[str | None] = None
     #: What the exponential of a coefficient is called, if it means anything.
     ratio_name: str | None = None
     link_name: str = "log"
     name: str
 
-    @property
-    def free_scale(self) -> bool:
-        """Whether the scale is estimated."""
-        return False
-
-    @property
-    def smooth(self) -> bool:
-        """Whether the observed curvature is valid."""
-        return True
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.name = vars(cls).get("name", cls.__name__)
 
     @abstractmethod
-    def likelihood(
-        self, rows: Rows, eta: Array, scale: Any, power: float = 1.0, memory: dict | None = None
-    ) -> Likelihood:
+    def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
         """The log density, with its derivatives in eta and in the log of a free scale."""
 
     @abstractmethod
-    def moments(self, rows: Rows, eta: Array, scale: float, power: float) -> Moments:
+    def moments(self, rows: Rows, eta: Array, scale: Any, power: float) -> Moments:
         """The integrals of the density raised to ``power``."""
 
     @abstractmethod
@@ -125,25 +93,49 @@ class Family(ABC):
     def invalid(self, rows: Rows) -> tuple[Mask, str]:
         """The responses outside the family's range, and that range in words."""
 
+    def check(self, alpha: float) -> None:  # noqa: B027
+        """Refuse a robustness that the family cannot bear."""
+
+    # The link.
+
     def mean(self, eta: Array) -> Array:
         """The inverse link."""
         return np.exp(clip(eta, -7 * ETA_LIMIT, 7 * ETA_LIMIT))
+
+    def moderate_mean(self, eta: Array) -> Array:
+        """The mean, kept where its powers are finite."""
+        return self.mean(clip(eta, -ETA_LIMIT, ETA_LIMIT))
 
     def mean_slope(self, eta: Array) -> Array:
         """The derivative of the inverse link."""
         return bounded_mean(eta)
 
-    def mode(self, rows: Rows, eta: Array, scale: float) -> Array:
-        """The most probable response."""
-        return np.floor(bounded_mean(eta))
+    def room(self, mean: Array, scale: float) -> Array:
+        """How far a mean may move before its range ends."""
+        return mean
 
     def linearized(self, rows: Rows) -> Array:
         """The response on the scale of eta."""
         return np.log(rows.y + 0.5)
 
-    def information(self, rows: Rows, eta: Array, scale: float) -> Any:
-        """The curvature of glmnet's objective in eta, which fixes what lambda means."""
-        return bounded_mean(eta)
+    def center(self, rows: Rows) -> float:
+        """A rough, robust intercept."""
+        return median(self.linearized(rows) - rows.offset, rows.mass)
+
+    def unit(self, scale: Any) -> Any:
+        """The length by which a change in eta is judged."""
+        return 1.0
+
+    def spread(self, rows: Rows) -> float:
+        """The same before there is a fit."""
+        return 1.0
+
+    # The scale.
+
+    @property
+    def free_scale(self) -> bool:
+        """Whether the scale is estimated."""
+        return False
 
     def first_scale(self, rows: Rows, eta: Array) -> float:
         """A rough, robust scale at ``eta``."""
@@ -157,23 +149,86 @@ class Family(ABC):
         """``scale``, raised if a fit of so many coefficients would describe under half the rows."""
         return scale
 
-    def center(self, rows: Rows) -> float:
-        """A rough, robust intercept."""
-        return median(self.linearized(rows) - rows.offset, rows.freq)
+    def scale_floor(self, scale: float) -> float:
+        """Below this, a larger model than the one with this scale has collapsed."""
+        return 0.0
+
+    def scale_ceiling(self, rows: Rows, centered: bool) -> float:
+        """Above this, a fit has taken in the outliers instead of describing the other rows."""
+        return np.inf
+
+    def unseen_scale(self, rows: Rows, eta: Array, weights: Array, left: float) -> float:
+        """The scale of new rows under a dense fit, which has only this share of freedom left."""
+        return 0.0
+
+    def variance_factor(self, scale: float) -> float:
+        """The factor that separates the variance from the variance function."""
+        return 1.0
+
+    # The solver's steps.
+
+    @property
+    def smooth(self) -> bool:
+        """Whether the observed curvature is valid."""
+        return True
+
+    @property
+    def trust(self) -> float:
+        """A row that moves more units than this outruns the quadratic approximation."""
+        return 3.0
+
+    def smoothed(self) -> "Family":
+        """A family like this one that is smooth."""
+        return self
+
+    def plain(self) -> "Family":
+        """The family whose fit the solver sets out from."""
+        return self
+
+    def working(
+        self, rows: Rows, eta: Array, scale: Any, power: float, kink: Kink | None
+    ) -> Likelihood:
+        """The likelihood, with whatever the solver needs to take good steps."""
+        return self.likelihood(rows, eta, scale)
+
+    def fisher(self, rows: Rows, eta: Array, scale: float) -> tuple[Any, Any]:
+        """Each row's information about eta, and about the log of a free scale."""
+        moments = self.moments(rows, eta, scale, 1.0)
+        return moments.ee, moments.tt
+
+    def information(self, rows: Rows, eta: Array, scale: float) -> Any:
+        """The curvature of glmnet's objective in eta, which fixes what lambda means."""
+        return self.fisher(rows, eta, scale)[0] * self.variance_factor(scale)
+
+    def curvature_left(self, power: float, fitted: float) -> float:
+        """The share of the expected curvature that holds with ``fitted`` coefficients per row."""
+        return 1.0
+
+    # The rows that do not fit.
+
+    def labelled(self, rows: Rows) -> bool:
+        """Whether each response is one of two labels, and so has no tails to speak of."""
+        return self.bounded and rows.trials is None
+
+    def mode(self, rows: Rows, eta: Array, scale: float) -> Array:
+        """The most probable response."""
+        return np.floor(bounded_mean(eta))
 
     def contaminant(self, rows: Rows) -> tuple[Array, Mask]:
         """The log of a broad density for rows that the model does not describe, and its tail.
 
-        It is level in the tail, so that the price of discarding a row has a cap.
+        It is level on the scale of eta, around the bulk of the responses.
         """
-        # An exponential density whose median is about that of y.
-        mean = 1.5 * bounded_mean(self.center(rows) + rows.offset) + self.discrete
-        return -np.minimum(rows.y, 3 * mean) / mean - np.log(mean), rows.y > 3 * mean
+        values = self.linearized(rows) - rows.offset
+        deviations = values - median(values, rows.mass)
+        scale = max(spread(deviations, rows.mass), 1.0 if self.discrete else 1e-8)
+        log_g, tail = broad_density(deviations / scale)
+        return log_g - math.log(scale) - np.log(rows.y + self.discrete), tail
 
     def unreachable(self, rows: Rows, eta: Array) -> Mask | None:
         """The rows whose predictors put them so far out that a robust loss must ignore them."""
-        far = np.abs(eta) > ETA_LIMIT
-        return far if far.any() else None
+        far = np.atleast_2d(np.abs(eta) > ETA_LIMIT)
+        return far.any(axis=0) if far.any() else None
 
     def outliers(self, rows: Rows, eta: Array, scale: Any) -> Mask:
         """The rows that the fitted distribution makes improbable."""
@@ -182,6 +237,54 @@ class Family(ABC):
     def chance_of_flag(self, rows: Rows, eta: Array, scale: Any) -> Any:
         """The probability that a row from the model is flagged."""
         return FLAG_PROBABILITY
+
+    def cutoffs(self, row: Rows, eta: Array, scale: float) -> Array:
+        """The standardized residuals at which one row's flag begins, below and above."""
+        tails = (FLAG_PROBABILITY / 2, 1 - FLAG_PROBABILITY / 2)
+        ends = np.concatenate([self.quantile(tail, row, eta, scale) for tail in tails])
+        # A count at the quantile is not flagged, and the next one is.
+        ends += self.discrete * np.array([-0.5, 0.5])
+        mean, trials = self.mean(eta), trials_of(row)
+        return (ends / trials - mean) / np.sqrt(self.variance(mean, scale) / trials)
+
+    def probes(self, row: Rows, eta: float, scale: float, z: Array) -> Array:
+        """Responses for one row that lie about ``z`` standard deviations from its mean."""
+        mean, trials = self.mean(np.array([eta])).clip(1 / HUGE, HUGE), trials_of(row)
+        variation = np.minimum(np.sqrt(self.variance(mean, scale) / trials) / mean, 1.0)
+        y = trials * mean * np.exp(np.clip(variation * z, -40, 40))
+        top = trials if self.bounded else 1e15
+        return np.unique(np.minimum(y.round(), top)) if self.discrete else y
+
+    # Inference and its report.
+
+    @property
+    def heading(self) -> tuple[str, str]:
+        """The summary's label and value for this family."""
+        return "Family:", f"{self.name} ({self.link_name})"
+
+    def test_freedom(self, left: float) -> float:
+        """The degrees of freedom of a test, with ``left`` in the residuals; infinite for z."""
+        return np.inf
+
+    def precision(self, row: Rows, eta: Array, scale: float) -> float:
+        """One over the standard deviation of one observation's estimate of eta."""
+        return np.sqrt(self.fisher(row, eta, scale)[0]).item()
+
+    def unexplained(self, observed: Array, mean: Array, scale: Any) -> Array:
+        """Each row's part in the variance that a fit leaves."""
+        return (np.minimum(observed, 1e100) - mean) ** 2
+
+
+def trials_of(rows: Rows) -> Any:
+    """The number of trials in each row, which is 1 unless the response is grouped."""
+    return 1.0 if rows.trials is None else rows.trials
+
+
+def broad_density(z: Array) -> tuple[Array, Mask]:
+    """The log of a density that is level in its body, and falls in its tail like Student's t on 3
+    degrees of freedom; and which ``z`` lie in the tail."""
+    size = clip(np.abs(z), _BODY, _LEVEL)
+    return -math.log(2 * _BODY) - 4 * np.log(size / _BODY), size > _BODY
 
 
 def least_spread(residuals: Array, rows: Rows, fitted: int, at_least: float) -> float:
@@ -193,7 +296,7 @@ def least_spread(residuals: Array, rows: Rows, fitted: int, at_least: float) -> 
     reach = 3 * NormalDist().inv_cdf((1 + share) / 2)
     if rows.share @ (sizes < reach * at_least) >= share:
         return at_least
-    return max(quantile(sizes, rows.freq, share) / reach, at_least)
+    return max(quantile(sizes, rows.mass, share) / reach, at_least)
 
 
 def bounded_mean(eta: Array) -> Array:

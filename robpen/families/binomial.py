@@ -1,7 +1,7 @@
 """Binary responses, and successes out of a number of trials."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special, stats
@@ -9,7 +9,8 @@ from scipy import special, stats
 from robpen.arrays import Array, Mask
 from robpen.densities.base import Moments, integrate
 from robpen.families import counts, links
-from robpen.families.base import Family, Likelihood, Rows
+from robpen.families.base import Family, Likelihood, trials_of
+from robpen.families.rows import Rows
 
 # A binary row has no tails to speak of: it is flagged when its label is this improbable.
 FLAG_LABEL_PROBABILITY = 0.025
@@ -22,6 +23,9 @@ class Binomial(Family):
     """``y`` successes out of ``rows.trials``, or out of one."""
 
     link_name: str = "logit"
+    bounded: ClassVar[bool] = True
+    # A wrong label is less of a surprise than a wrong number, so it takes more to set one aside.
+    default_alpha: ClassVar[float] = 0.7
     name = "binomial"
 
     @property
@@ -31,9 +35,7 @@ class Binomial(Family):
     def _link(self, eta: Array) -> links.Link:
         return links.BY_NAME[self.link_name](eta)
 
-    def likelihood(
-        self, rows: Rows, eta: Array, scale: Any, power: float = 1.0, memory: dict | None = None
-    ) -> Likelihood:
+    def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
         return _at(rows.y, rows.trials, self._link(eta))
 
     def moments(self, rows: Rows, eta: Array, scale: float, power: float) -> Moments:
@@ -62,9 +64,12 @@ class Binomial(Family):
     def variance(self, mean: Array, scale: Any) -> Array:
         return mean * np.maximum(1 - mean, 1e-17)
 
-    def information(self, rows: Rows, eta: Array, scale: float) -> Any:
+    def room(self, mean: Array, scale: float) -> Array:
+        return np.minimum(mean, 1 - mean)
+
+    def fisher(self, rows: Rows, eta: Array, scale: float) -> tuple[Any, Any]:
         _, _, up, down = self._link(eta)
-        return trials_of(rows) * up * down
+        return trials_of(rows) * up * down, 0.0
 
     def tails(self, rows: Rows, eta: Array, scale: Any) -> tuple[Array, Array]:
         trials, p = trials_of(rows), self.mean(eta)
@@ -91,7 +96,7 @@ class Binomial(Family):
         return special.logit(p) if self.link_name == "logit" else special.ndtri(p)
 
     def center(self, rows: Rows) -> float:
-        rate = rows.freq @ (rows.y / np.maximum(trials_of(rows), 1))
+        rate = rows.mass @ (rows.y / np.maximum(trials_of(rows), 1))
         return float(self._eta((rate + 0.5) / (rows.n + 1)) - rows.share @ rows.offset)
 
     def contaminant(self, rows: Rows) -> tuple[Array, Mask]:
@@ -102,16 +107,16 @@ class Binomial(Family):
             return super().outliers(rows, eta, scale)
         return self.likelihood(rows, eta, scale).log_f < np.log(FLAG_LABEL_PROBABILITY)
 
+    def cutoffs(self, row: Rows, eta: Array, scale: float) -> Array:
+        if row.trials is not None:
+            return super().cutoffs(row, eta, scale)
+        return np.array([-1, 1]) * np.sqrt(1 / FLAG_LABEL_PROBABILITY - 1)
+
     def chance_of_flag(self, rows: Rows, eta: Array, scale: Any) -> Any:
         if rows.trials is not None:
             return super().chance_of_flag(rows, eta, scale)
         rarer = np.exp(np.minimum(*self._link(eta)[:2]))
         return rarer * (rarer < FLAG_LABEL_PROBABILITY)
-
-
-def trials_of(rows: Rows) -> Any:
-    """The number of trials in each row, which is 1 unless the response is grouped."""
-    return 1.0 if rows.trials is None else rows.trials
 
 
 def _at(y: Array, trials: Array | None, link: links.Link) -> Likelihood:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from robpen.arrays import Array, Mask, clip, compiled
-from robpen.families.base import Rows
+from robpen.families.rows import Rows
 
 # The sums over y are smooth in eta, so they are taken on a lattice and interpolated. This spacing
 # and number of points give a relative error near 1e-9.

@@ -6,7 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from robpen.arrays import Array, spread
-from robpen.families.base import Family, Rows
+from robpen.families.base import Family
+from robpen.families.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -23,4 +24,4 @@ class Dispersed(Family):
     def first_scale(self, rows: Rows, eta: Array) -> float:
         if self.dispersion is not None:
             return self.dispersion
-        return float(np.minimum(spread(self.linearized(rows) - eta, rows.freq), 1.0) ** 2)
+        return float(np.minimum(spread(self.linearized(rows) - eta, rows.mass), 1.0) ** 2)

@@ -9,8 +9,9 @@ from scipy import special
 
 from robpen.arrays import Array, Mask, clip, median
 from robpen.densities.base import Moments
-from robpen.families.base import ETA_LIMIT, Likelihood, Rows, least_spread
+from robpen.families.base import ETA_LIMIT, FLOOR, Likelihood, least_spread
 from robpen.families.dispersed import Dispersed
+from robpen.families.rows import Rows
 
 # The density's powers grow without bound as the mean shrinks, so one row whose predictors give it
 # a tiny mean would carry the fit. A row is out of reach when y is e^7 times its mean, and that
@@ -26,9 +27,7 @@ class Gamma(Dispersed):
     name = "gamma"
     ratio_name = "mean ratio"
 
-    def likelihood(
-        self, rows: Rows, eta: Array, scale: Any, power: float = 1.0, memory: dict | None = None
-    ) -> Likelihood:
+    def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
         shape, log_y = 1 / scale, np.log(rows.y)
         log_ratio = clip(log_y - eta, -7 * ETA_LIMIT, ETA_LIMIT)
         excess = np.expm1(log_ratio)
@@ -72,6 +71,20 @@ class Gamma(Dispersed):
     def information(self, rows: Rows, eta: Array, scale: float) -> Any:
         return 1.0
 
+    def check(self, alpha: float) -> None:
+        if 2 * alpha * ((self.dispersion or 0) - 1) >= 1:
+            raise ValueError(
+                f"With alpha={alpha:g}, the gamma family's dispersion must be below "
+                f"{1 + 0.5 / alpha:g}, or the estimates have no variance. Lower alpha."
+            )
+
+    def variance_factor(self, scale: float) -> float:
+        return scale
+
+    def scale_floor(self, scale: float) -> float:
+        # A dispersion is a variance, not a standard deviation.
+        return FLOOR**2 * scale
+
     def scale_range(self, rows: Rows, alpha: float) -> tuple[float, float]:
         # The estimating function has a variance only for dispersion < 1 + 1 / (2 alpha).
         return 1e-8, 0.95 * (1 + 1 / max(2 * alpha, 1e-3))
@@ -84,6 +97,6 @@ class Gamma(Dispersed):
     def unreachable(self, rows: Rows, eta: Array) -> Mask | None:
         far = np.log(rows.y) - eta > _ABOVE_MEAN
         if far.any():
-            far &= eta < median(eta, rows.freq) - _BELOW_TYPICAL
+            far &= eta < median(eta, rows.mass) - _BELOW_TYPICAL
         far |= np.abs(eta) > ETA_LIMIT
         return far if far.any() else None

@@ -8,13 +8,19 @@ import numpy as np
 
 from robpen.arrays import HUGE, Array, Mask, clip, spread
 from robpen.densities import Density, Normal
-from robpen.densities.base import Moments
-from robpen.families.base import Family, Likelihood, Rows, least_spread
+from robpen.densities.base import Kink, Moments
+from robpen.families.base import (
+    FLAG_PROBABILITY,
+    FLOOR,
+    Family,
+    Likelihood,
+    broad_density,
+    least_spread,
+)
+from robpen.families.rows import Rows
 
 # Sigma counts as zero at this share of the spread of y, or at the rounding error of y itself.
 _EXACT, _ROUNDING = 1e-9, 1e-13
-# The contaminant's density is level from this many robust scales of y.
-_LEVEL_FROM = 2.5
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,9 @@ class LocationScale(Family):
     linear: ClassVar[bool] = True
     discrete: ClassVar[bool] = False
     scale_name: ClassVar[str] = "sigma"
+    residual_name: ClassVar[str] = "Standardized residual"
+    weak_precision: ClassVar[float] = 0.0
+    fade: ClassVar[float] = 0.0
     name = "gaussian"
     link_name = "identity"
 
@@ -36,18 +45,41 @@ class LocationScale(Family):
     def smooth(self) -> bool:
         return self.density.smooth
 
-    def likelihood(
-        self, rows: Rows, eta: Array, scale: Any, power: float = 1.0, memory: dict | None = None
+    @property
+    def trust(self) -> float:
+        return np.inf if self.smooth else super().trust
+
+    @property
+    def heading(self) -> tuple[str, str]:
+        return "Errors:", self.density.name
+
+    def smoothed(self) -> Family:
+        return LocationScale(self.density.smoothed())
+
+    def plain(self) -> Family:
+        return LocationScale()
+
+    def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
+        z = standardized(rows.y, eta, scale)
+        return self._at(z, scale, self.density.score(z))
+
+    def working(
+        self, rows: Rows, eta: Array, scale: Any, power: float, kink: Kink | None
     ) -> Likelihood:
         z = standardized(rows.y, eta, scale)
-        log_f, score, stiffness = self.density.working(z, power, memory)
-        return Likelihood(log_f - np.log(scale), score / scale, z * score - 1, stiffness)
+        return self._at(z, scale, *self.density.working(z, power, kink))
 
-    def moments(self, rows: Rows, eta: Array, scale: float, power: float) -> Moments:
+    def _at(self, z: Array, scale: Any, score: Array, *solver: Any) -> Likelihood:
+        log_f = self.density.finite_log_pdf(z) - np.log(scale)
+        return Likelihood(log_f, score / scale, z * score - 1, *solver)
+
+    def moments(self, rows: Rows, eta: Array, scale: Any, power: float) -> Moments:
         log_mass, _, ee, t, et, tt = self.density.moments(power)
-        return Moments(
-            log_mass - (power - 1) * math.log(scale), 0.0, ee / scale**2, t, et / scale, tt
-        )
+        log_mass = log_mass - (power - 1) * np.log(scale)
+        return Moments(log_mass, 0.0, ee / scale**2, t, et / scale, tt)
+
+    def curvature_left(self, power: float, fitted: float) -> float:
+        return self.density.curvature_left(power, fitted)
 
     def variance(self, mean: Array, scale: Any) -> Array:
         return np.full_like(mean, 1.0) * scale**2
@@ -65,6 +97,17 @@ class LocationScale(Family):
     def mean(self, eta: Array) -> Array:
         return eta
 
+    moderate_mean = mean
+
+    def room(self, mean: Array, scale: float) -> Array:
+        return np.abs(mean) + 0.1 * scale
+
+    def unit(self, scale: Any) -> Any:
+        return scale
+
+    def spread(self, rows: Rows) -> float:
+        return rows.location[1]
+
     def mean_slope(self, eta: Array) -> Array:
         return np.ones_like(eta)
 
@@ -81,7 +124,7 @@ class LocationScale(Family):
         return rows.location[0]
 
     def first_scale(self, rows: Rows, eta: Array) -> float:
-        return spread(rows.y - eta, rows.freq)
+        return spread(rows.y - eta, rows.mass)
 
     def scale_range(self, rows: Rows, alpha: float) -> tuple[float, float]:
         center, scale = rows.location
@@ -90,10 +133,40 @@ class LocationScale(Family):
     def supported_scale(self, rows: Rows, eta: Array, fitted: int, scale: float) -> float:
         return least_spread(rows.y - eta, rows, fitted, scale)
 
+    def scale_floor(self, scale: float) -> float:
+        return FLOOR * scale
+
+    def scale_ceiling(self, rows: Rows, centered: bool) -> float:
+        center, scale = rows.location
+        return math.hypot(scale, 0.0 if centered else center) / FLOOR
+
+    def unseen_scale(self, rows: Rows, eta: Array, weights: Array, left: float) -> float:
+        residuals = standardized(rows.y, eta, self.spread(rows)).clip(-3, 3)
+        return self.spread(rows) * min(math.sqrt(weights @ residuals**2) / max(left, 0.05), 1.0)
+
+    def variance_factor(self, scale: float) -> float:
+        return scale**2
+
     def contaminant(self, rows: Rows) -> tuple[Array, Mask]:
         center, scale = rows.location
-        z = np.abs(standardized(rows.y, rows.offset + center, scale))
-        return Normal().log_pdf(np.minimum(z, _LEVEL_FROM)) - math.log(scale), z > _LEVEL_FROM
+        log_g, tail = broad_density(standardized(rows.y, rows.offset + center, scale))
+        return log_g - math.log(scale), tail
+
+    def cutoffs(self, row: Rows, eta: Array, scale: float) -> Array:
+        tails = (FLAG_PROBABILITY / 2, 1 - FLAG_PROBABILITY / 2)
+        return np.array([self.density.quantile(tail) for tail in tails])
+
+    def probes(self, row: Rows, eta: float, scale: float, z: Array) -> Array:
+        return eta + scale * z
+
+    def test_freedom(self, left: float) -> float:
+        return left
+
+    def precision(self, row: Rows, eta: Array, scale: float) -> float:
+        return 1 / scale
+
+    def unexplained(self, observed: Array, mean: Array, scale: Any) -> Array:
+        return self.variance(mean, scale)
 
     def unreachable(self, rows: Rows, eta: Array) -> None:
         return None

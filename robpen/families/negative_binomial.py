@@ -10,8 +10,9 @@ from scipy import special, stats
 from robpen.arrays import Array, Mask, clip
 from robpen.densities.base import Moments, integrate
 from robpen.families import counts
-from robpen.families.base import Likelihood, Rows, bounded_mean
+from robpen.families.base import Likelihood, bounded_mean
 from robpen.families.dispersed import Dispersed
+from robpen.families.rows import Rows
 
 # Counts up to 60 are summed one by one and larger ones integrated over log y; a smooth blend
 # around 30 joins the two with an error below 1e-10.
@@ -27,9 +28,7 @@ class NegativeBinomial(Dispersed):
     name = "negative_binomial"
     ratio_name = "rate ratio"
 
-    def likelihood(
-        self, rows: Rows, eta: Array, scale: Any, power: float = 1.0, memory: dict | None = None
-    ) -> Likelihood:
+    def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
         y, size = np.minimum(rows.y, counts.LARGEST_COUNT), 1 / scale
         if 2 * y.max() < len(y):
             # Special functions are slow, and many rows share few counts.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special, stats
@@ -10,7 +10,8 @@ from scipy import special, stats
 from robpen.arrays import Array, Mask
 from robpen.densities.base import Moments, integrate
 from robpen.families import counts
-from robpen.families.base import Family, Likelihood, Rows, bounded_mean
+from robpen.families.base import Family, Likelihood, bounded_mean
+from robpen.families.rows import Rows
 
 _POINTS = counts.lattice(counts.LOWEST, counts.HIGHEST)
 
@@ -19,12 +20,11 @@ _POINTS = counts.lattice(counts.LOWEST, counts.HIGHEST)
 class Poisson(Family):
     """Counts whose variance equals their mean."""
 
+    wider: ClassVar[str] = "negative_binomial"
     name = "poisson"
     ratio_name = "rate ratio"
 
-    def likelihood(
-        self, rows: Rows, eta: Array, scale: Any, power: float = 1.0, memory: dict | None = None
-    ) -> Likelihood:
+    def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
         y, mean = np.minimum(rows.y, counts.LARGEST_COUNT), bounded_mean(eta)
         return Likelihood(_log_pmf(y, mean), y - mean)
 
@@ -33,6 +33,9 @@ class Poisson(Family):
         mean = bounded_mean(eta)
         beyond = np.maximum(np.log(mean) - counts.HIGHEST, 0.0)
         return Moments(log_mass - (power - 1) / 2 * beyond, e * mean / (1 + mean), ee * mean)
+
+    def fisher(self, rows: Rows, eta: Array, scale: float) -> tuple[Any, Any]:
+        return bounded_mean(eta), 0.0
 
     def variance(self, mean: Array, scale: Any) -> Array:
         return mean

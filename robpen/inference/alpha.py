@@ -8,13 +8,14 @@ from robpen.arrays import Array, Index
 from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
 from robpen.selection.prepare import prepare
+from robpen.selection.search import Search
 from robpen.solver.descent import LOOSE, descend
 from robpen.solver.objective import Objective, Status
 from robpen.solver.specification import Specification
 
 # Zero is left out: one gross row would then decide the start and the scaling.
 ALPHAS = np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0])
-# The support is chosen once, at an alpha that resists heavy contamination and is still efficient.
+# The fits set out from an alpha that resists heavy contamination and is still efficient.
 _SELECTING = 0.5
 
 
@@ -31,13 +32,13 @@ class AlphaTable:
     variance: Array
 
 
-def choose_alpha(spec: Specification, seed: int) -> AlphaTable:
+def choose_alpha(spec: Specification, found: Search) -> AlphaTable:
     """Minimize the estimated mean squared error of the standardized slopes.
 
-    The bias is measured against a pilot: first the fit that chose the support, then each winner in
+    The bias is measured against a pilot: first the fit that they set out from, then each winner in
     turn, until the winner repeats. A pilot at alpha = 1 is so noisy that it often elects itself.
     """
-    problem = prepare(replace(spec, loss=replace(spec.loss, alpha=_SELECTING)), "auto", seed)  # type: ignore[call-arg]
+    problem = prepare(replace(spec, loss=replace(spec.loss, alpha=_SELECTING)), found)  # type: ignore[call-arg]
     columns, robust = problem.columns, problem.robust
     chosen, k = robust.groups, len(robust.coef)
     Z, local = columns.take(chosen), columns.groups.take(chosen)

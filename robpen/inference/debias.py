@@ -3,10 +3,10 @@
 import numpy as np
 
 from robpen.arrays import Array, Index
+from robpen.families import Rows
 from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
-from robpen.kernels.cholesky import aliased
-from robpen.selection.starts.ladder import Stepwise
+from robpen.selection.search import predictors_of
 from robpen.solver.descent import descend
 from robpen.solver.objective import Fit
 from robpen.solver.problem import Problem
@@ -15,9 +15,9 @@ from robpen.solver.problem import Problem
 _FEW = 0.2
 # Otherwise its confounders are sought among this many of the columns most correlated with it.
 _CANDIDATES = 80
-# A needless confounder costs a little variance and a missed one brings bias, so the charge for
-# one is lower than in the model itself.
-_DISCOUNT = 0.65
+# A needless confounder costs a little variance and a missed one brings bias, so the odds against
+# one are lower than in the model itself.
+_ODDS = 0.5
 
 
 def debias(
@@ -34,9 +34,7 @@ def debias(
     chosen = np.union1d(base.groups, [group])
     extra = np.setdiff1d(_confounders(problem, base, group), chosen)
     # Copies of the group, or of the model's columns, cannot be told apart from them.
-    Z, owner = columns.take(np.r_[chosen, extra]), groups.take(np.r_[chosen, extra]).owner
-    repeated = np.unique(owner[aliased((Z * columns.weights) @ Z.T)]) - len(chosen)
-    chosen = np.union1d(chosen, np.delete(extra, repeated[repeated >= 0]))
+    chosen = np.union1d(chosen, np.setdiff1d(extra, columns.redundant(np.r_[chosen, extra])))
 
     Z, local = columns.take(chosen), groups.take(chosen)
     coef = groups.carry(base.groups, base.coef, chosen)
@@ -54,17 +52,14 @@ def _confounders(problem: Problem, base: Fit, group: int) -> Index:
     if len(groups.order) <= _FEW * rows.n:
         return others
     weights = base.terms.kept * problem.objective.loss.expected(rows, base.eta, base.scale)[0][0, 0]
-    weights = rows.freq * weights / (rows.share @ weights)
+    weights = weights * rows.relative / (rows.share @ weights)
     found = []
     for target in columns.take(np.array([group])):
-        pull = groups.norms(columns.products(weights * target))[others] / np.sqrt(
+        pull = groups.norms(columns.products(weights * rows.freq * target))[others] / np.sqrt(
             groups.sizes[others]
         )
         near = others[np.argsort(-pull, kind="stable")[:_CANDIDATES]]
         ids = np.setdiff1d(np.union1d(near, base.groups), [group])
-        stepwise = Stepwise(columns.take(ids), groups.take(ids), problem.charge, weights, target)
-        ladder = stepwise.ladder(np.flatnonzero(~groups.free[ids]), int(min(15, rows.n / 6)))
-        scores = rows.n * np.log(ladder.squares + 1e-12 * ladder.squares[-1] + 1e-300)
-        scores += _DISCOUNT * problem.charge(ladder.count, ladder.width)
-        found.append(ids[ladder.rung(int(scores.argmin()))[0]])
+        local, targets = groups.take(ids), Rows.of(target, freq=rows.freq, weight=weights)
+        found.append(ids[predictors_of(targets, columns.take(ids), local, _ODDS)])
     return np.concatenate(found)

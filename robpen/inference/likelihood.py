@@ -9,8 +9,6 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from robpen.arrays import Array
 from robpen.solver.objective import Fit, Objective, Status
 
@@ -26,7 +24,7 @@ class Likelihood:
     def _by_pearson(self) -> bool:
         """Whether statsmodels takes the family's own parameter from Pearson's statistic."""
         family = self.objective.loss.family
-        return family.scale_name == "dispersion" and not family.discrete
+        return not (family.discrete or family.linear) and family.scale_name is not None
 
     @cached_property
     def inflation(self) -> float:
@@ -42,15 +40,12 @@ class Likelihood:
         # The squared scores over their expectation: at alpha = 0, the mean squared standardized
         # residual. A discarded row adds to neither sum.
         expected = loss.expected(rows, fit.eta, fit.scale)[1][0, 0] * fit.terms.kept
-        return float(rows.freq @ fit.terms.score**2 / (rows.freq @ expected)) * rows.n / left
+        return float(rows.mass @ fit.terms.score**2 / (rows.mass @ expected)) * rows.n / left
 
     @property
     def _factor(self) -> float:
         """The factor in the variance that is due to the fit's own scale."""
-        family, one = self.objective.loss.family, np.ones(1)
-        if family.discrete:
-            return 1.0
-        return (family.variance(one, self.fit.scale) / family.variance(one, 1.0)).item()
+        return self.objective.loss.family.variance_factor(self.fit.scale)
 
     @property
     def scale(self) -> float:
@@ -72,7 +67,7 @@ class Likelihood:
         if self._by_pearson and self.scale > 0:
             scale = self.scale
         counted = rows.freq > 0
-        return float(rows.freq[counted] @ self.objective.log_density(self.fit.eta, scale)[counted])
+        return float(rows.mass[counted] @ self.objective.log_density(self.fit.eta, scale)[counted])
 
     @property
     def _parameters(self) -> int:

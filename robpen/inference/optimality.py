@@ -68,7 +68,7 @@ def check(problem: Problem, equations: Equations, shrinkage: Shrinkage | None) -
         pull = (problem.pull(fit)[outside] / shrinkage.thresholds[outside]).max(initial=0.0)
 
     scale = 0.0
-    if terms.scale_score is not None and (equations.with_scale or loss.family.linear):
+    if terms.scale_score is not None and (equations.with_scale or not loss.family.discrete):
         scale = abs(rows.share @ terms.scale_score) / np.sqrt(rows.share @ terms.scale_score**2)
 
     # The normalized equations minimize no joint objective, only one in beta for the scale given.

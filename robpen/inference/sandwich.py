@@ -34,8 +34,6 @@ class Sandwich:
         """Why there are no standard errors, if there are none."""
         equations = self.equations
         status, k = equations.fit.status, len(equations.Z)
-        if status is Status.SEPARATED:
-            return "the response is separated, so some coefficients are infinite"
         if status is Status.EXACT:
             return "the fit is exact"
         if k >= equations.objective.rows.n:
@@ -58,7 +56,13 @@ class Sandwich:
 
     @property
     def _model_based(self) -> bool:
-        return self.cov_type in ("model", "nonrobust")
+        # Under separation every residual is small, and says nothing about the errors.
+        return self.cov_type in ("model", "nonrobust") or self.separated
+
+    @property
+    def separated(self) -> bool:
+        """Whether the coefficients are finite only by a weak prior."""
+        return self.equations.fit.status is Status.SEPARATED
 
     @cached_property
     def _weights(self) -> Array:
@@ -67,7 +71,7 @@ class Sandwich:
     @cached_property
     def _information(self) -> Array:
         Z = self.equations.Z
-        return (Z * (self._weights * self.equations.objective.rows.freq)) @ Z.T
+        return (Z * (self._weights * self.equations.objective.rows.mass)) @ Z.T
 
     @cached_property
     def carried(self) -> tuple[Array, Array]:
@@ -79,7 +83,7 @@ class Sandwich:
     def leverage(self) -> Array:
         """The diagonal of the hat matrix under the robustness weights."""
         hat = np.einsum("ij,ij->j", self.carried[0], self.equations.Z) * np.sqrt(self._weights)
-        return hat.clip(0, 1)
+        return (hat * self.equations.objective.rows.relative).clip(0, 1)
 
     @cached_property
     def rare(self) -> Mask:
@@ -109,6 +113,8 @@ class Sandwich:
     def omega(self) -> Array:
         """Omega_n, with the adjustment of the covariance type."""
         equations, rows = self.equations, self.equations.objective.rows
+        if self.separated:
+            return equations.total(equations.expected[1]) + equations.prior_variance()
         if self.cov_type == "model":
             return equations.total(equations.expected[1])
         if self.cov_type == "nonrobust":
@@ -117,10 +123,10 @@ class Sandwich:
         scores, rare, left = equations.scores, self.rare, rows.n - len(equations.Z)
         if self.clusters is None:
             inflation = self._inflation()
-            omega = (scores * (rows.freq * inflation)) @ scores.T
+            omega = (scores * (rows.mass * rows.relative * inflation)) @ scores.T
         else:
             inflation = 1.0
-            omega = _clustered(scores, rows.freq, self.clusters) * ((rows.n - 1) / left)
+            omega = _clustered(scores, rows.mass, self.clusters) * ((rows.n - 1) / left)
         if rare.any():
             # Such a row moves the estimates at least as much as one from the model would.
             curvature, variance = (part[0, 0] for part in equations.expected)
@@ -130,7 +136,7 @@ class Sandwich:
             shortfall *= rows.n / left
             shortfall = np.maximum(shortfall - equations.fit.terms.score**2 * inflation, 0.0)
             k, Z = len(equations.Z), equations.Z[:, rare]
-            omega[:k, :k] += (Z * (shortfall * rows.freq)[rare]) @ Z.T
+            omega[:k, :k] += (Z * (shortfall * rows.mass * rows.relative)[rare]) @ Z.T
         return omega
 
     def _inflation(self) -> Array | float:
@@ -149,7 +155,7 @@ class Sandwich:
     def covariance(self) -> Array:
         """The covariance of the parameters; NaN if there is an obstacle."""
         if self.obstacle:
-            return np.full((len(self.equations.Z) + self.equations.with_scale,) * 2, np.nan)
+            return np.full((self.equations.size,) * 2, np.nan)
         covariance = self._inverse @ self.omega @ self._inverse.T
         return (covariance + covariance.T) / 2
 
@@ -203,7 +209,7 @@ class Sandwich:
         objective = self.equations.objective
         if self.clusters is not None:
             return min(self.cluster_counts) - 1.0
-        return objective.rows.n - len(self.equations.Z) if objective.loss.family.linear else np.inf
+        return objective.loss.family.test_freedom(objective.rows.n - len(self.equations.Z))
 
 
 def cluster_counts(clusters: Index, freq: Array) -> list[int]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from robpen.arrays import HUGE, Array, Index, Mask
-from robpen.families import Binomial, Rows
+from robpen.arrays import Array, Index, Mask
+from robpen.families import Rows
 from robpen.inference.sandwich import Sandwich
 from robpen.losses import Loss
 from robpen.solver.objective import Fit
@@ -19,9 +19,7 @@ def efficiency(loss: Loss, rows: Rows, fit: Fit) -> float:
     """Maximum likelihood's variance as a share of the fit's, under the model, at a typical row."""
     (rows, eta), scale = typical_rows(rows, fit, 25), fit.scale
     curvature, variance = loss.expected(rows, eta, scale)
-    information = loss.family.moments(rows, eta, scale, 1.0).ee
-    if loss.family.linear:
-        information = information * (scale / loss.row_scale(eta, scale)) ** 2
+    information = loss.family.fisher(rows, eta, loss.row_scale(eta, scale))[0]
     gain = curvature[0, 0].sum() ** 2 / max(variance[0, 0].sum(), 1e-300)
     return min(float(gain / max(np.sum(information + 0 * eta), 1e-300)), 1.0)
 
@@ -38,22 +36,13 @@ def typical_rows(rows: Rows, fit: Fit, count: int) -> tuple[Rows, Array]:
 
 def _probes(loss: Loss, row: Rows, eta: float, scale: float) -> Rows:
     """One row, repeated with responses that cover the family's range."""
-    family = loss.family
-    if family.linear:
-        y = eta + scale * _PROBES
-    else:
-        mean = family.mean(np.array([eta])).clip(1 / HUGE, HUGE)
-        trials = 1.0 if row.trials is None else row.trials[0]
-        variation = min(np.sqrt(family.variance(mean, scale)[0] / trials) / mean[0], 1.0)
-        y = trials * mean * np.exp(np.clip(variation * _PROBES, -40, 40))
-        if family.discrete:
-            y = np.unique(np.minimum(y.round(), trials if isinstance(family, Binomial) else 1e15))
+    y = loss.family.probes(row, eta, scale, _PROBES)
     repeated = row.take(np.zeros(len(y), np.intp))
     return Rows(y, repeated.offset, np.ones(len(y)), repeated.trials)
 
 
 def _bounded(loss: Loss) -> bool:
-    return loss.robustness > 0 or isinstance(loss.family, Binomial)
+    return loss.robustness > 0 or loss.family.bounded
 
 
 def model_influence(loss: Loss, rows: Rows, eta: Array, scale: float) -> Array:
@@ -73,10 +62,7 @@ def standardized_sensitivity(loss: Loss, rows: Rows, fit: Fit) -> Array:
     largest = curves.max(axis=1)
     if not _bounded(loss):
         largest[_rising(curves)] = np.inf
-    family = loss.family
-    largest[0] *= (
-        1 / scale if family.linear else np.sqrt(family.moments(row, eta, scale, 1.0).ee).item()
-    )
+    largest[0] *= loss.family.precision(row, eta, scale)
     return largest
 
 

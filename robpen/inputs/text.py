@@ -25,6 +25,9 @@ _NUMBER = re.compile(
 )
 _DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?")
 _LABEL_TYPES = {"string", "bytes", "boolean", "mixed", "mixed-integer"}
+# Words that people fill missing cells with. Beside a level of that name in another case, such a
+# word is a level of its own, not a second spelling.
+_ABSENT = {"none", "missing", "unknown", "other", "null", "nan", "n/a"}
 
 
 def numbers_as_text(labels: pd.Categorical) -> str | None:
@@ -55,7 +58,8 @@ def _respelled(levels: pd.Index) -> str | None:
     seen: dict[str, object] = {}
     for level in levels.tolist():
         key = unicodedata.normalize("NFKC", str(level)).strip()
-        first = seen.setdefault(key.casefold() if len(key) > MAX_CASED_LENGTH else key, level)
+        caseless = len(key) > MAX_CASED_LENGTH and key.casefold() not in _ABSENT
+        first = seen.setdefault(key.casefold() if caseless else key, level)
         if first is not level:
             return f"has both {first!a} and {level!a}: spell each level in one way"
     return None

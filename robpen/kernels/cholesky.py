@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.linalg import lapack
 
 from robpen.arrays import Array, Mask, compiled
 
@@ -61,6 +62,16 @@ def solve_gram(gram: Array, vector: Array) -> Array:
     factorize(gram, len(gram), ALIASED)
     full_solve(gram, vector, len(gram))
     return vector
+
+
+def invert(gram: Array, ridge: Array) -> tuple[Array, float]:
+    """The inverse of ``gram + diag(ridge)``, and the log of its determinant. ``gram`` is lost."""
+    if not len(gram):
+        return gram, 0.0
+    gram.flat[:: len(gram) + 1] = gram.diagonal() * (1 + ALIASED) + ridge + 1e-280
+    factor = lapack.dpotrf(gram, lower=1)[0]
+    root = lapack.dtrtri(factor, lower=1)[0]
+    return root.T @ root, 2 * float(np.log(factor.diagonal()).sum())
 
 
 def least_squares(Z: Array, weights: Array, values: Array) -> Array:

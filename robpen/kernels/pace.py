@@ -13,6 +13,16 @@ HISTORY = 3
 _NEAR, _FARTHEST = 0.2, 20.0
 
 
+# The entries of a pace: the number of steps in the history, the size of the last one, the share of
+# a step that is taken, and the most that this share may return to.
+_COUNT, _LAST, _DAMPING, _CEILING = range(4)
+
+
+def first_pace(size: int) -> tuple[Array, Array]:
+    """The empty history and the first pace, for an iterate of this size."""
+    return np.zeros((2, HISTORY + 1, size)), np.array([0.0, np.inf, 1.0, 1.0])
+
+
 @compiled
 def measure(
     moved: Array, eta: Array, share: Array, kept: Array, weights: Array, unit: float, fade: float
@@ -33,17 +43,16 @@ def measure(
 
 @compiled
 def advance(
-    point: Array, goal: Array, history: Array, state: Array, size: float, reach: float, signed: int
+    point: Array, goal: Array, history: Array, pace: Array, size: float, reach: float, signed: int
 ) -> None:
     """Move ``point`` to the next iterate, given the ``goal`` of a plain step of this ``size``.
 
     The step is damped when the iterates swing back and forth. It is extrapolated, by Anderson's
     method, only while the steps shrink, so that a saddle point cannot attract it. The first
-    ``signed`` entries keep their zeros and signs. ``history`` holds the latest goals and steps,
-    and ``state`` their number, the last size, the damping and its ceiling.
+    ``signed`` entries keep their zeros and signs. ``history`` holds the latest goals and steps.
     """
     goals, steps = history[0], history[1]
-    count, last, damping = int(state[0]), state[1], state[2]
+    count, last, damping = int(pace[_COUNT]), pace[_LAST], pace[_DAMPING]
     steady, turn, own = size < last and size < _NEAR, 0.0, 0.0
     for j in range(len(point)):
         for k in range(HISTORY, 0, -1):
@@ -54,11 +63,11 @@ def advance(
         steady = steady and (j >= signed or (goal[j] == 0) == (point[j] == 0))
     if size > 0.8 * last and turn < 0:
         # Every swing lowers the ceiling for good, so that a cycle winds down to its center.
-        damping, state[3] = damping / 2, max(0.75 * state[3], 0.1)
+        damping, pace[_CEILING] = damping / 2, max(0.75 * pace[_CEILING], 0.1)
     elif size < 0.5 * last or turn > 0:
-        damping = min(state[3], 1.25 * damping)
+        damping = min(pace[_CEILING], 1.25 * damping)
     count = min(count, HISTORY) if steady else 0
-    state[0], state[1], state[2] = count + 1, size, damping
+    pace[_COUNT], pace[_LAST], pace[_DAMPING] = count + 1, size, damping
 
     gram, shares = np.zeros((HISTORY, HISTORY)), np.zeros(HISTORY)
     for a in range(count):
@@ -69,15 +78,15 @@ def advance(
                 gram[a, b] += change * (steps[0, j] - steps[b + 1, j])
     factorize(gram, count, ALIASED)
     full_solve(gram, shares, count)
-    sound, distance = count > 0, 0.0
+    safe, distance = count > 0, 0.0
     for j in range(len(point)):
         jump = 0.0
         for a in range(count if j >= signed or goal[j] != 0 else 0):
             jump += shares[a] * (goal[j] - goals[a + 1, j])
         point[j] = goal[j] - jump
         distance += jump * jump
-        sound = sound and (j >= signed or point[j] * goal[j] >= 0)
-    if not (sound and distance <= _FARTHEST**2 * own and distance * size**2 <= own):
+        safe = safe and (j >= signed or point[j] * goal[j] >= 0)
+    if not (safe and distance <= _FARTHEST**2 * own and distance * size**2 <= own):
         for j in range(len(point)):
             gone = j < signed and goal[j] == 0 and goals[1, j] == 0 and reach == 1
             point[j] = 0.0 if gone else goal[j] - (1 - reach * damping) * steps[0, j]

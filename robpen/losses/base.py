@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from robpen.arrays import Array
+from robpen.densities.base import Kink
 from robpen.families import Family, Rows
 
 #: A row with less robustness weight than this is discarded.
@@ -31,6 +32,7 @@ class Terms(NamedTuple):
     scale_weight: Any
     top: Any
     bottom: Any
+    kink: Kink | None = None
 
     def divisor(self, rows: Rows) -> float:
         """The number that the mean score is divided by."""
@@ -39,14 +41,27 @@ class Terms(NamedTuple):
 
 def mean(values: Any, rows: Rows) -> float:
     """The mean over the observations of an array, or of a number that all rows share."""
-    return values if isinstance(values, float) else float(rows.share @ values)
+    if isinstance(values, float):
+        return values
+    # Of a matrix for each row, over several linear predictors, it is the mean diagonal entry.
+    found = values @ rows.share
+    return float(found if values.ndim == 1 else found.diagonal().mean())
 
 
 def matrix(rows: Rows, free_scale: bool, ee: Any, et: Any, tt: Any) -> Array:
-    """A symmetric matrix for each row, over eta and a free scale: shape (d, d, rows)."""
-    entries = [ee, et, et, tt] if free_scale else [ee]
-    size = 1 + free_scale
-    return np.array([entry + np.zeros(len(rows.y)) for entry in entries]).reshape(size, size, -1)
+    """A symmetric matrix for each row, over the linear predictors: those of eta, then the log of
+    a free scale. Its shape is (d, d, rows)."""
+    m = len(ee) if np.ndim(ee) == 3 else 1
+    found = np.empty((m + free_scale, m + free_scale, len(rows.y)))
+    found[:m, :m] = ee
+    if free_scale:
+        found[m, :m], found[:m, m], found[m, m] = et, et, tt
+    return found
+
+
+def outer(first: Any, second: Any) -> Any:
+    """Each row's product of two scores, which is a matrix if there are several predictors."""
+    return first[:, None] * second if np.ndim(first) == 2 else first * second
 
 
 @dataclass(frozen=True)
@@ -68,8 +83,8 @@ class Loss(ABC):
         """The loss as its source defines it."""
 
     @abstractmethod
-    def terms(self, rows: Rows, eta: Array, scale: float, memory: dict | None = None) -> Terms:
-        """Each row's estimating functions. ``memory`` lasts for one run of the solver."""
+    def terms(self, rows: Rows, eta: Array, scale: float, kink: Kink | None = None) -> Terms:
+        """Each row's estimating functions. The solver passes the ``kink`` of its last step."""
 
     @abstractmethod
     def expected(self, rows: Rows, eta: Array, scale: float) -> tuple[Array, Array]:

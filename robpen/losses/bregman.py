@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from robpen.arrays import Array, clip
-from robpen.families import Binomial, Rows
-from robpen.families.base import ETA_LIMIT
-from robpen.families.binomial import trials_of
+from robpen.arrays import Array
+from robpen.densities.base import Kink
+from robpen.families import Rows
+from robpen.families.base import trials_of
 from robpen.losses.base import Loss, Terms, matrix, mean
 
 NAMED = ("quadratic", "deviance", "exponential", "quasi")
@@ -30,7 +30,7 @@ class BregmanDivergence(Loss):
     @property
     def robustness(self) -> float:
         # Squared error is bounded for a probability: it is the density power divergence at 1.
-        return float(self.q == "quadratic" and isinstance(self.family, Binomial))
+        return float(self.q == "quadratic" and self.family.bounded)
 
     def _concavity(self, mu: Array, scale: float) -> Array:
         """``-q''``, or NaN where the user's function is not concave or not defined."""
@@ -39,7 +39,7 @@ class BregmanDivergence(Loss):
         if self.q == "exponential":
             return self.family.variance(mu, scale) ** -1.5 / 2
         if self.variance is None and isinstance(self.q, str):
-            variance = self.family.variance(mu, scale) / self._dispersion(scale)
+            variance = self.family.variance(mu, scale) / self.family.variance_factor(scale)
             return (2 if self.q == "deviance" else 1) / variance
         with np.errstate(all="ignore"):
             found = self._from_user(mu, scale)
@@ -49,16 +49,8 @@ class BregmanDivergence(Loss):
         if self.variance is not None:
             return np.ones_like(mu) / self.variance(mu)
         assert callable(self.q)
-        room = np.abs(mu) + 0.1 * scale if self.family.linear else mu
-        step = _WIDTH * (np.minimum(mu, 1 - mu) if isinstance(self.family, Binomial) else room)
+        step = _WIDTH * self.family.room(mu, scale)
         return -sum(share * self.q(mu + k * step) for k, share in _STENCIL.items()) / step**2
-
-    def _dispersion(self, scale: float) -> float:
-        """The factor that separates the family's variance from its variance function."""
-        return {"gaussian": scale**2, "gamma": scale}.get(self.family.name, 1.0)
-
-    def _mean(self, eta: Array) -> Array:
-        return self.family.mean(eta if self.family.linear else clip(eta, -ETA_LIMIT, ETA_LIMIT))
 
     def row_scale(self, eta: Array, scale: float) -> Any:
         if self.variance is None or not self.family.linear:
@@ -70,13 +62,13 @@ class BregmanDivergence(Loss):
         # the singularity that q'' may have at y.
         trials = trials_of(rows)
         y, u = rows.y / np.maximum(trials, 1), (_NODES[:, None] + 1) / 2
-        gap = y - self._mean(eta)
+        gap = y - self.family.moderate_mean(eta)
         concavity = self._concavity(y - gap * u**2, scale)
         return mean(trials * gap**2 * (_WEIGHTS @ (u**3 * concavity)), rows)
 
-    def terms(self, rows: Rows, eta: Array, scale: float, memory: dict | None = None) -> Terms:
+    def terms(self, rows: Rows, eta: Array, scale: float, kink: Kink | None = None) -> Terms:
         family, trials = self.family, trials_of(rows)
-        mu, slope = self._mean(eta), family.mean_slope(eta)
+        mu, slope = self.family.moderate_mean(eta), family.mean_slope(eta)
         pull = self._concavity(mu, scale) * slope
         weight, kept = trials * pull * slope, np.ones_like(mu)
         scale_score = scale_weight = None
@@ -91,7 +83,7 @@ class BregmanDivergence(Loss):
 
     def expected(self, rows: Rows, eta: Array, scale: float) -> tuple[Array, Array]:
         family, trials = self.family, trials_of(rows)
-        mu, slope = self._mean(eta), family.mean_slope(eta)
+        mu, slope = self.family.moderate_mean(eta), family.mean_slope(eta)
         pull = self._concavity(mu, scale) * slope
         variance = trials * pull**2 * family.variance(mu, self.row_scale(eta, scale))
         tt = family.moments(rows, eta, scale, 1.0).tt if family.free_scale else 0.0

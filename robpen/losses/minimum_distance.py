@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from robpen.arrays import Array
+from robpen.densities.base import Kink
 from robpen.families import Rows
 from robpen.families.location import standardized
 from robpen.losses.base import Loss, Terms, matrix
@@ -45,9 +46,9 @@ class MinimumDistance(Loss):
 
     def value(self, rows: Rows, eta: Array, scale: float) -> float:
         z = standardized(rows.y, eta, math.sqrt(self.c))
-        return -self.c * float(special.logsumexp(-z * z / 2, b=rows.freq))
+        return -self.c * float(special.logsumexp(-z * z / 2, b=rows.mass))
 
-    def terms(self, rows: Rows, eta: Array, scale: float, memory: dict | None = None) -> Terms:
+    def terms(self, rows: Rows, eta: Array, scale: float, kink: Kink | None = None) -> Terms:
         z = standardized(rows.y, eta, math.sqrt(self.c))
         kept = np.exp(-z * z / 2)
         return self._for_scale.terms(rows, eta, scale)._replace(

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import special
 
 from robpen.arrays import Array
-from robpen.densities.base import Moments
+from robpen.densities.base import Kink, Moments
 from robpen.families import Rows
 from robpen.families.base import Likelihood
-from robpen.losses.base import DISCARDED, Loss, Terms, matrix, mean
+from robpen.losses.base import DISCARDED, Loss, Terms, matrix, mean, outer
 
 # Below this log weight a row counts for nothing, whatever its predictors; cutting it off also
 # spares the processor its slow arithmetic on denormal numbers.
@@ -42,14 +42,14 @@ class PowerLoss(Loss):
         """What turns the mean score into the gradient of ``value``; weight is factor * kept."""
 
     def _parts(
-        self, rows: Rows, eta: Array, scale: float, memory: dict | None = None
+        self, rows: Rows, eta: Array, scale: float, kink: Kink | None = None
     ) -> tuple[Likelihood, Moments]:
         power = 1 + self.alpha
-        at = self.family.likelihood(rows, eta, scale, power, memory)
+        at = self.family.working(rows, eta, scale, power, kink)
         return at, self.family.moments(rows, eta, scale, power)
 
-    def terms(self, rows: Rows, eta: Array, scale: float, memory: dict | None = None) -> Terms:
-        at, moments = self._parts(rows, eta, scale, memory)
+    def terms(self, rows: Rows, eta: Array, scale: float, kink: Kink | None = None) -> Terms:
+        at, moments = self._parts(rows, eta, scale, kink)
         log_kept = self.alpha * at.log_f - moments.log_mass
         kept = np.exp(np.maximum(log_kept, _NEGLIGIBLE)) * (log_kept > _NEGLIGIBLE)
         factor = self._factor(moments.log_mass)
@@ -70,13 +70,13 @@ class PowerLoss(Loss):
             scale_score, scale_weight = factor * scale_score, kept * (factor * scale_weight)
         if not self.normalize:
             top, bottom = self._literal_divisor(factor * kept), 1.0
-        elif self.family.linear:
+        elif np.ndim(curvature) == 0:
+            # A curvature that all rows share needs no weighted mean.
             top, bottom = float(curvature), 1.0
         else:
             top, bottom = weight, kept * self.family.information(rows, eta, scale)
-        return Terms(
-            factor * score, weight * at.stiffness, kept, scale_score, scale_weight, top, bottom
-        )
+        score, weight = factor * score, weight * at.stiffness
+        return Terms(score, weight, kept, scale_score, scale_weight, top, bottom, at.kink)
 
     def peak(self, rows: Rows, eta: Array, scale: float) -> Any:
         at, moments = self._parts(rows, eta, scale)
@@ -104,8 +104,12 @@ class DensityPower(PowerLoss):
     def _factor(self, log_mass: Any) -> Any:
         return np.exp(log_mass)
 
+    @property
+    def _source_factor(self) -> float:
+        return 1 + self.alpha if self.family.linear else 1.0
+
     def _literal_divisor(self, weight: Array) -> Any:
-        return 1 / (1 + self.alpha) if self.family.linear else 1.0
+        return 1 / self._source_factor
 
     def each(self, rows: Rows, eta: Array, scale: float) -> Array:
         """Each row's loss."""
@@ -117,7 +121,7 @@ class DensityPower(PowerLoss):
         mass = mass if far is None else np.where(far, np.median(mass), mass)
         # Written with expm1, this keeps its accuracy as alpha goes to zero.
         each = mass - np.exp(a * at.log_f) - np.expm1(a * at.log_f) / a
-        return each / (1 if self.family.linear else 1 + a)
+        return each * self._source_factor / (1 + a)
 
     def value(self, rows: Rows, eta: Array, scale: float) -> float:
         return mean(self.each(rows, eta, scale), rows)
@@ -126,7 +130,7 @@ class DensityPower(PowerLoss):
         one, two = self._two_moments(rows, eta, scale)
         free, mass, twice = self.family.free_scale, np.exp(one.log_mass), np.exp(two.log_mass)
         variance = twice * matrix(rows, free, two.ee, two.et, two.tt)
-        variance -= mass**2 * matrix(rows, free, one.e**2, one.e * one.t, one.t**2)
+        variance -= mass**2 * matrix(rows, free, outer(one.e, one.e), one.e * one.t, one.t**2)
         return mass * matrix(rows, free, one.ee, one.et, one.tt), variance
 
 
@@ -137,7 +141,7 @@ class LogDensityPower(PowerLoss):
     name: ClassVar[str] = "log-DPD"
 
     def _equation(self, score: Array, first: Any, second: Any, kept: Array) -> tuple[Array, Any]:
-        return kept * (score - first), np.abs(second - first * first)
+        return kept * (score - first), _positive(second - outer(first, first))
 
     def _factor(self, log_mass: Any) -> Any:
         return np.exp(log_mass / (1 + self.alpha))
@@ -160,12 +164,17 @@ class LogDensityPower(PowerLoss):
         free, factor = self.family.free_scale, self._factor(one.log_mass)
 
         def centered(at: Moments) -> Array:
-            ee = at.ee - 2 * at.e * one.e + one.e**2
+            ee = at.ee - outer(at.e, one.e) - outer(one.e, at.e - one.e)
             et = at.et - at.e * one.t - at.t * one.e + one.e * one.t
             return matrix(rows, free, ee, et, at.tt - 2 * at.t * one.t + one.t**2)
 
         twice = np.exp(two.log_mass - 2 * one.log_mass) * factor**2
         return factor * centered(one), twice * centered(two)
+
+
+def _positive(variance: Any) -> Any:
+    """A variance that rounding may have taken below zero."""
+    return variance if np.ndim(variance) == 3 else np.abs(variance)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import patsy
 from statsmodels.base.model import Model
 
-from robpen.families import Binomial, Family
+from robpen.families import Family
 from robpen.inference.alpha import choose_alpha
 from robpen.inference.sandwich import COV_TYPES
 from robpen.inputs import Design, from_arrays, from_formula
@@ -17,8 +17,10 @@ from robpen.inputs.arguments.fitting import read_lams, read_splits, read_start
 from robpen.inputs.arguments.response import read_family, read_rows
 from robpen.losses import Loss
 from robpen.parallel import Workers
+from robpen.penalties import SCAD
 from robpen.results import Results
 from robpen.selection.procedure import CRITERIA, Options, estimate
+from robpen.selection.search import search
 from robpen.solver.descent import MAX_STEPS
 from robpen.solver.specification import Specification
 
@@ -36,9 +38,11 @@ class PenalizedModel(Model):
     exog : array_like, DataFrame or scipy.sparse matrix
         The predictors. An array is not copied, so leave it unchanged while you use the results.
     penalty : str, Penalty or None
-        ``"scad"``, ``"mcp"``, ``"lasso"``, ``"adaptive_lasso"``, ``"scad_weighted_lasso"``,
+        ``"l0"``, ``"scad"``, ``"mcp"``, ``"lasso"``, ``"adaptive_lasso"``, ``"scad_weighted_lasso"``,
         ``"elastic_net"``, ``"ridge"``, an object from :mod:`robpen.penalties`, or None.
-    family : str or statsmodels family
+        The default, ``"auto"``, is ``"l0"``: the best subset of the terms. That shrinks nothing,
+        so it is ``"scad"`` if ``fit`` is given ``refit=False`` or ``normalize_loss=False``.
+    family : str, statsmodels family or robpen.families.Family
         ``"gaussian"``, ``"binomial"``, ``"poisson"``, ``"gamma"`` or ``"negative_binomial"``.
     dispersion : float, optional
         Fixes the dispersion of the gamma or negative binomial family.
@@ -48,7 +52,7 @@ class PenalizedModel(Model):
     unpenalized : str or list of str, optional
         Columns or terms that are always kept.
     penalty_weights : array_like or mapping, optional
-        Factors on lambda, one for each column or by name.
+        Factors on lambda, one for each column or by name. They also scale the prior odds.
     groups : array_like, mapping or False, optional
         Labels of the columns that enter or leave together. By default each term of a formula
         is one group.
@@ -64,14 +68,14 @@ class PenalizedModel(Model):
 
     #: The arguments that the loss takes, with their defaults.
     loss_arguments: ClassVar[dict[str, Any]] = {}
-    default_penalty: ClassVar[str] = "scad"
+    default_penalty: ClassVar[str] = "l0"
 
     def __init__(
         self,
         endog: Any,
         exog: Any = None,
         *,
-        penalty: Any = ...,
+        penalty: Any = "auto",
         family: Any = "gaussian",
         dispersion: float | None = None,
         errors: Any = "normal",
@@ -96,8 +100,8 @@ class PenalizedModel(Model):
         loss = self._loss(
             self.family, **(settings | {"alpha": None} if self._auto_alpha else settings)
         )
-        penalty = self.default_penalty if penalty is ... else penalty
-        self.penalty = read_penalty(penalty)
+        self._auto_penalty = isinstance(penalty, str) and penalty == "auto"
+        self.penalty = read_penalty(self.default_penalty if self._auto_penalty else penalty)
         self.design = design = (
             endog
             if isinstance(endog, Design)
@@ -106,7 +110,7 @@ class PenalizedModel(Model):
                 exog,
                 intercept=checks.flag("intercept", intercept),
                 missing=missing,
-                binomial=isinstance(self.family, Binomial),
+                binomial=self.family.bounded,
                 freq_weights=freq_weights,
                 offset=offset,
                 exposure=exposure,
@@ -121,7 +125,6 @@ class PenalizedModel(Model):
             loss,
             self.penalty,
             checks.flag("standardize", standardize),
-            sharpen=isinstance(penalty, str),
         )
         kept = self.specification.groups
         self._check_size(int(kept.sizes[kept.forced].sum()), "unpenalized")
@@ -177,7 +180,7 @@ class PenalizedModel(Model):
             eval_env=patsy.EvalEnvironment.capture(eval_env, reference=1),
             subset=subset,
             missing=missing,
-            binomial=isinstance(family, Binomial),
+            binomial=family.bounded,
             **{name: arguments.pop(name, None) for name in _ROW_ARGUMENTS},
         )
         model = cls(design, **arguments)
@@ -219,16 +222,17 @@ class PenalizedModel(Model):
         ----------
         lam : float or sequence of float, optional
             The penalty level, or the levels to choose from. By default, an automatic path.
-        criterion : {"ebic", "hbic", "cv", "cv_1se"}
-            How lambda is chosen. The default is ``"ebic"``; for ridge it is ``"cv"``.
+        criterion : {"evidence", "ebic", "hbic", "cv", "cv_1se"}
+            How lambda is chosen. The default is ``"evidence"``; for ridge it is ``"cv"``.
         refit : bool
             Report the unpenalized fit on the selected columns. True by default, except for ridge.
         start : {"auto", "rlars"}, coefficients or Results
             Where the iterations set out.
-        cov_type : {"HC2", "HC0", "HC3", "model", "cluster"}
+        cov_type : {"HC2", "HC0", "HC1", "HC3", "model", "nonrobust", "cluster"}
             The form of the sandwich.
         cov_kwds : dict, optional
-            For ``"cluster"``: ``{"groups": labels}``, or a column's name with a formula.
+            For ``"cluster"``: ``{"groups": labels}``, or a column's name with a formula. Two
+            columns, or two names, cluster in two ways.
         normalize_loss : bool
             False minimizes the source papers' literal objective, in which lambda has odd units.
         cv : int, splitter or iterable of (train, test) positions
@@ -244,7 +248,7 @@ class PenalizedModel(Model):
         n_jobs : int, optional
             Workers for the folds, as in joblib. The result does not depend on it.
         random_state : int or numpy.random.Generator, optional
-            Seeds the folds and the start's subsets. The default is a fixed seed.
+            Seeds the folds and the search. The default is a fixed seed.
         progress : bool
             Show a bar once the folds have run for a second or two.
 
@@ -259,6 +263,8 @@ class PenalizedModel(Model):
         clusters = read_clusters(checks.choice("cov_type", cov_type, COV_TYPES), cov_kwds, design)
         lams, seed = read_lams(lam), checks.seed(random_state)
         criterion, refit = self._tuning(lams, criterion, refit)
+        if self._auto_penalty and not (spec.penalty is None or spec.penalty.shrinks):
+            spec = spec if refit and loss.normalize else replace(spec, penalty=SCAD())
         splits = []
         if criterion.startswith("cv"):
             splits = read_splits(cv, cv_repeats, cv_groups, design, spec.rows, self.family, seed)
@@ -275,17 +281,19 @@ class PenalizedModel(Model):
             seed,
             Workers(n_jobs, checks.flag("progress", progress)),
         )
-        table = choose_alpha(spec, seed) if self._auto_alpha else None
+        found = search(spec, seed)
+        table = choose_alpha(spec, found) if self._auto_alpha else None
         if table is not None:
             spec = replace(spec, loss=replace(loss, alpha=table.alpha))  # type: ignore[call-arg]
-        results = Results(self, spec, options, estimate(spec, options), cov_type, clusters, table)
+        outcome = estimate(spec, options, found)
+        results = Results(self, spec, options, outcome, cov_type, clusters, table)
         results.warn()
         return results
 
     def _tuning(self, lams: Any, criterion: Any, refit: Any) -> tuple[str, bool]:
         """The criterion and whether to refit, with the defaults that suit the penalty."""
         ridge = self.penalty is not None and self.penalty.ridge == 1
-        criterion = ("cv" if ridge else "ebic") if criterion is None else criterion
+        criterion = ("cv" if ridge else "evidence") if criterion is None else criterion
         checks.choice("criterion", criterion, CRITERIA)
         refit = not ridge if refit is None else checks.flag("refit", refit)
         if self.penalty is None and lams is not None and lams.any():

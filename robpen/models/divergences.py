@@ -4,16 +4,11 @@ import math
 from typing import Any, ClassVar
 
 from robpen import losses
-from robpen.densities import Normal
-from robpen.families import Binomial, Family, Gamma, LocationScale
+from robpen.families import Family, LocationScale
 from robpen.inputs.arguments import checks
 from robpen.losses.bregman import NAMED
 from robpen.losses.power import PowerLoss
 from robpen.models.base import PenalizedModel
-
-# At 0.3 the linear model is 92% efficient and resists a third of the rows being wrong. A wrong
-# label is less of a surprise than a wrong number, so it takes more to set one aside.
-ALPHA, BINOMIAL_ALPHA = 0.3, 0.7
 
 
 class _PowerModel(PenalizedModel):
@@ -23,13 +18,9 @@ class _PowerModel(PenalizedModel):
     def _loss(self, family: Family, **settings: Any) -> losses.Loss:
         alpha = settings["alpha"]
         if alpha is None:
-            alpha = BINOMIAL_ALPHA if isinstance(family, Binomial) else ALPHA
+            alpha = family.default_alpha
         alpha = checks.number("alpha", alpha, zero=True, other="'auto'")
-        if isinstance(family, Gamma) and 2 * alpha * ((family.dispersion or 0) - 1) >= 1:
-            raise ValueError(
-                f"With alpha={alpha:g}, the gamma family's dispersion must be below "
-                f"{1 + 0.5 / alpha:g}, or the estimates have no variance. Lower alpha."
-            )
+        family.check(alpha)
         return self.loss_class(family, alpha)
 
 
@@ -75,10 +66,6 @@ class Renyi(_PowerModel):
     loss_class = losses.RenyiPseudodistance
 
 
-def _normal_errors(family: Family) -> bool:
-    return isinstance(family, LocationScale) and family.density == Normal()
-
-
 class MDLasso(PenalizedModel):
     """The minimum-distance lasso, for the linear model. Its default penalty is the lasso.
 
@@ -98,7 +85,7 @@ class MDLasso(PenalizedModel):
     default_penalty = "lasso"
 
     def _loss(self, family: Family, **settings: Any) -> losses.Loss:
-        if not _normal_errors(family):
+        if family != LocationScale():
             raise ValueError(
                 "MDLasso takes only family='gaussian' with errors='normal'. Use LogDPD."
             )
@@ -136,9 +123,9 @@ class Bregman(PenalizedModel):
             q = "quasi" if variance is not None else "quadratic" if family.linear else "deviance"
         if not callable(q):
             checks.choice("q", q, NAMED, "a concave function")
-        if family.linear and not _normal_errors(family):
+        if family != family.plain():
             raise ValueError("Bregman losses have no error density, so they take no errors=.")
-        if q == "exponential" and not isinstance(family, Binomial):
+        if q == "exponential" and not family.bounded:
             raise ValueError(f"q='exponential' is for family='binomial', not {family.name!r}.")
         if variance is not None and (q != "quasi" or not callable(variance)):
             raise ValueError("variance must be a function of the mean, and goes with q='quasi'.")

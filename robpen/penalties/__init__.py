@@ -2,10 +2,11 @@
 
 from robpen.penalties.adaptive import AdaptiveLasso, SCADWeightedLasso
 from robpen.penalties.base import Penalty
-from robpen.penalties.concave import MCP, SCAD
+from robpen.penalties.concave import L0, MCP, SCAD
 from robpen.penalties.convex import ElasticNet, Lasso, Ridge
 
 BY_NAME: dict[str, Penalty] = {
+    "l0": L0(),
     "lasso": Lasso(),
     "adaptive_lasso": AdaptiveLasso(),
     "scad": SCAD(),
@@ -16,6 +17,7 @@ BY_NAME: dict[str, Penalty] = {
 }
 
 __all__ = [
+    "L0",
     "MCP",
     "SCAD",
     "AdaptiveLasso",

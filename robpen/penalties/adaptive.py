@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from robpen.arrays import Array
-from robpen.penalties.base import Penalty
 from robpen.penalties.concave import SCAD
 from robpen.penalties.convex import Lasso
 
@@ -37,6 +36,7 @@ class SCADWeightedLasso(Lasso):
     """The lasso weighted by SCAD's slope at a robust pilot fit."""
 
     a: float = 3.7
+    shrinks_large: ClassVar[bool] = False
     adaptive: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -44,6 +44,3 @@ class SCADWeightedLasso(Lasso):
 
     def level(self, lam: Array, pilot: Array, spread: float) -> Array:
         return SCAD(self.a).slope(pilot, lam)
-
-    def sharper(self) -> tuple[Penalty, ...]:
-        return SCADWeightedLasso(2.1), SCADWeightedLasso(1.1)

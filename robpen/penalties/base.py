@@ -20,6 +20,9 @@ class Penalty(ABC):
 
     #: Whether ``level`` reads the pilot fit.
     adaptive: ClassVar[bool] = False
+    #: Whether it shrinks the coefficients that it keeps, and whether the large ones too.
+    shrinks: ClassVar[bool] = True
+    shrinks_large: ClassVar[bool] = True
 
     @abstractmethod
     def slope(self, size: Array, lam: Array) -> Array:
@@ -33,10 +36,6 @@ class Penalty(ABC):
     def ridge(self) -> float:
         """The share of lambda that multiplies size^2 / (2 spread)."""
         return 0.0
-
-    def sharper(self) -> tuple["Penalty", ...]:
-        """Versions that shrink less, for the criterion to try when this one misses a support."""
-        return ()
 
     def curvature(self, size: Array, lam: Array) -> Array:
         """The second derivative p''(size); at a knot, the more negative of the two."""

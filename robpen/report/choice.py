@@ -53,8 +53,8 @@ class Choice:
     refitted: bool
     #: The columns that the user asked to keep.
     unpenalized: Index
-    #: The columns of a model that would have won had it not separated the response.
-    separating: Index | None
+    #: Every column of the groups that were selected, though some may repeat others.
+    selected: Index
     #: Whether the scale is meant to rest on its floor, as in a dense model for prediction.
     scale_held: bool
     max_steps: int

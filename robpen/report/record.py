@@ -13,7 +13,7 @@ from robpen.columns.groups import INTERCEPT
 from robpen.columns.passes import dense
 from robpen.columns.scaled import Columns, raw_block
 from robpen.families import Family, Rows
-from robpen.families.binomial import trials_of
+from robpen.families.base import trials_of
 from robpen.inference.distances import robust_distances
 from robpen.inference.equations import Equations
 from robpen.inference.likelihood import Likelihood
@@ -77,8 +77,12 @@ class FitRecord:
 
     @property
     def converged(self) -> bool:
-        statuses = {self.fit.status, self.choice.solution.status}
-        return statuses.isdisjoint({Status.UNFINISHED, Status.SEPARATED})
+        return Status.UNFINISHED not in (self.fit.status, self.choice.solution.status)
+
+    @property
+    def separated(self) -> bool:
+        """Whether only a weak prior keeps the coefficients finite, which voids Wald's tests."""
+        return self.fit.status is Status.SEPARATED
 
     @cached_property
     def fit_columns(self) -> Index:
@@ -209,13 +213,13 @@ class FitRecord:
         """Coefficient, standard error, statistic, p-value and bounds, one row each."""
         coef, errors = self.coef, self.errors
         with np.errstate(divide="ignore", invalid="ignore"):
-            statistic = coef / errors
+            statistic = coef / errors * (np.nan if self.separated else 1.0)
         bounds = interval(coef, errors, self.freedom, checks.level(alpha))
         return np.array([coef, errors, statistic, pvalue(statistic, self.freedom), *bounds])
 
     def joint_test(self, positions: Index) -> JointTest:
         """Test that the coefficients at these positions are all zero."""
-        if not len(positions) or self.obstacle:
+        if not len(positions) or self.obstacle or self.separated:
             return JointTest(np.nan, np.nan, len(positions))
         k = len(self.used)
         covariance = self.require("test").covariance[:k, :k]
@@ -246,8 +250,7 @@ class FitRecord:
     @cached_property
     def standardized(self) -> Array:
         """Each residual over its standard deviation under the fit."""
-        eta = self.fit.eta
-        mean = self.family.mean(eta if self.family.linear else eta.clip(-300, 300))
+        mean = self.family.moderate_mean(self.fit.eta)
         variance = self.family.variance(mean, self.row_scale) / trials_of(self.rows)
         with np.errstate(over="ignore"):
             return ((self.observed - mean) / np.sqrt(variance)).clip(-1e300, 1e300)
@@ -278,14 +281,12 @@ class FitRecord:
     @cached_property
     def rsquared(self) -> float:
         """The share of the variance that the fit explains, under the robustness weights."""
-        weights = self.weights * self.rows.freq
+        weights = self.weights * self.rows.mass
         live = weights > 1e-12 * weights.max()
-        weights, mean = weights[live] / weights[live].sum(), self.family.mean(self.fit.eta[live])
-        if self.family.linear:
-            unexplained = weights @ (np.broadcast_to(self.row_scale, live.shape)[live] ** 2)
-        else:
-            mean = np.minimum(mean, 1e100)
-            unexplained = weights @ (np.minimum(self.observed[live], 1e100) - mean) ** 2
+        weights = weights[live] / weights[live].sum()
+        mean, scale = self.family.moderate_mean(self.fit.eta), self.row_scale
+        unexplained = self.family.unexplained(self.observed, mean, scale)[live] @ weights
+        mean = mean[live]
         explained = weights @ (mean - self.design.intercept * (weights @ mean)) ** 2
         return float(explained / (explained + unexplained + 1e-300))
 

@@ -40,22 +40,21 @@ def build_record(
 
 
 def _choice(design: Design, spec: Specification, options: Options, estimate: Estimate) -> Choice:
-    problem, penalty, separating = estimate.problem, estimate.penalty, estimate.separating
-    given = options.lams is not None and len(options.lams) == 1
-    refitted = estimate.reported is not estimate.solution
-    dense = estimate.curve is not None or (penalty is not None and penalty.ridge > 0)
+    problem, penalty, path = estimate.problem, estimate.penalty, estimate.path
+    refitted = not estimate.is_shrunken(estimate.reported)
+    dense = bool(options.splits) or (penalty is not None and penalty.ridge > 0)
     forced = spec.groups.columns(spec.groups.forced)
     return Choice(
         penalty=penalty,
         lam=estimate.lam,
-        criterion="given" if given else options.criterion,
+        criterion=options.criterion if path is None else path.criterion.name,
         solution=estimate.solution,
         refitted=refitted,
         unpenalized=forced[forced != INTERCEPT],
-        separating=None if separating is None else problem.columns.groups.columns(separating),
+        selected=spec.groups.columns(estimate.reported.groups),
         scale_held=dense and not refitted and problem.robust.status is Status.CONVERGED,
         max_steps=spec.max_steps,
-        find_path=partial(label_path, design, estimate, options.criterion),
+        find_path=partial(label_path, design, path),
     )
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from robpen.columns.groups import INTERCEPT
 from robpen.families import Rows
 from robpen.inference.sensitivity import gross_error_sensitivity, standardized_sensitivity
+from robpen.inputs.messages import in_full
 from robpen.report.record import CLASSES, FitRecord
 
 
@@ -60,7 +61,7 @@ class Influence:
         rows = Rows.of(y, new.offset[which], None, trials)
         wrong, allowed = record.family.invalid(rows)
         if wrong.any():
-            raise ValueError(f"y must be {allowed}, not {y[wrong][0]:g}.")
+            raise ValueError(f"y must be {allowed}, not {in_full(y[wrong][0])}.")
         groups, columns, used = record.fit.groups, record.columns, record.fit_columns
         block = np.ones((len(used), len(y)))
         block[used != INTERCEPT] = new.exog[which].T[

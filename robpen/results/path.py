@@ -6,15 +6,15 @@ import pandas as pd
 from robpen.inputs import Design
 from robpen.report.choice import PathResults
 from robpen.report.record import coefficient_names
-from robpen.selection.procedure import Estimate
+from robpen.selection.path import Path
 
 
-def label_path(design: Design, estimate: Estimate, criterion: str) -> PathResults | None:
+def label_path(design: Design, path: Path | None) -> PathResults | None:
     """The whole path of a fit, if it has a penalty."""
-    path, curve, columns = estimate.path, estimate.curve, estimate.problem.columns
     if path is None:
         return None
-    steps = path.complete()
+    steps, criterion = path.complete(), path.criterion
+    columns = criterion.tracer.problem.columns
     lams = pd.Index([step.lam for step in steps], name="lam")
     ever = np.unique(np.concatenate([step.groups for step in steps]))
     coefs = np.array([columns.groups.carry(step.groups, step.coef, ever) for step in steps])
@@ -24,11 +24,11 @@ def label_path(design: Design, estimate: Estimate, criterion: str) -> PathResult
     table = {
         "size": [step.size for step in steps],
         "scale": [step.scale for step in steps],
-        "criterion": [step.score for step in steps],
-        "std_err": np.nan if curve is None else curve.error,
-        "status": [step.status.value for step in steps],
-        "eligible": [path.eligible(step) for step in steps] if curve is None else curve.eligible,
-        "chosen": lams == estimate.lam,
+        "criterion": [step.score.value for step in steps],
+        "std_err": [step.score.error for step in steps],
+        "status": [step.score.status.value for step in steps],
+        "eligible": [criterion.eligible(step) for step in steps],
+        "chosen": lams == path.chosen.lam,
     }
     params = pd.DataFrame(columns.to_user(ever, coefs.T)[order].T, lams, names)
-    return PathResults(lams.to_numpy(), params, pd.DataFrame(table, lams), criterion)
+    return PathResults(lams.to_numpy(), params, pd.DataFrame(table, lams), criterion.name)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from robpen.arrays import Array
 from robpen.columns.passes import dense
-from robpen.families import Binomial, Rows
+from robpen.families import Rows
 from robpen.inference.wald import interval
 from robpen.inputs import NewRows
 from robpen.inputs.arguments import checks
@@ -22,10 +22,12 @@ _BISECTIONS = 60
 class Prediction:
     """Predictions for some rows. The intervals take the selected set as given."""
 
-    def __init__(self, record: FitRecord, exog: Any, offset: Any, exposure: Any) -> None:
+    def __init__(
+        self, record: FitRecord, exog: Any, offset: Any, exposure: Any, unseen: str
+    ) -> None:
         design, self._record = record.design, record
         if exog is not None:
-            self._new = design.new_rows(exog, record.slopes, offset, exposure)
+            self._new = design.new_rows(exog, record.slopes, offset, exposure, unseen)
         elif offset is None and exposure is None:
             self._new = NewRows(
                 dense(design.exog, record.slopes).T, record.rows.offset, design.rows
@@ -106,7 +108,7 @@ class Prediction:
         """
         frame = pd.DataFrame({"mean": self.predicted_mean.to_numpy()}, self._new.index)
         frame["mean_se"] = self.se_mean.to_numpy()
-        for name in ("mean", "obs")[: 1 if isinstance(self._record.family, Binomial) else 2]:
+        for name in ("mean", "obs")[: 1 if self._record.family.bounded else 2]:
             frame[[f"{name}_ci_lower", f"{name}_ci_upper"]] = self.conf_int(
                 name == "obs", alpha
             ).to_numpy()

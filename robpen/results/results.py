@@ -44,7 +44,7 @@ class Results(WaldTests, Statistics, Plots):
     lam : float
         The penalty level that was chosen.
     penalty : Penalty or None
-        The penalty as tuned. Passing it with ``lam`` reproduces the fit.
+        The penalty that was used. Passing it with ``lam`` reproduces the fit.
     alpha, c : float or None
         The loss's robustness constant.
     converged : bool
@@ -100,22 +100,31 @@ class Results(WaldTests, Statistics, Plots):
         return self.summary().as_html()
 
     def predict(  # type: ignore[override]
-        self, exog: Any = None, *, which: str = "mean", offset: Any = None, exposure: Any = None
+        self,
+        exog: Any = None,
+        *,
+        which: str = "mean",
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "raise",
     ) -> pd.Series:
         """The mean, or with ``which="linear"`` the linear predictor, for each row of ``exog``.
 
         ``exog`` holds the columns as the model took them; only the selected ones are needed. A
         row that lacks one of those gets NaN. Without ``exog``, the rows are those of the fit.
+
+        A level that the fit never saw is an error. With ``unseen="nan"`` its rows get NaN, and
+        with ``"average"`` the average effect of the levels, over the rows of the fit.
         """
-        prediction = self.get_prediction(exog, offset=offset, exposure=exposure)
+        prediction = self.get_prediction(exog, offset=offset, exposure=exposure, unseen=unseen)
         linear = checks.choice("which", which, ("mean", "linear")) == "linear"
         return prediction.linear if linear else prediction.predicted_mean
 
     def get_prediction(
-        self, exog: Any = None, *, offset: Any = None, exposure: Any = None
+        self, exog: Any = None, *, offset: Any = None, exposure: Any = None, unseen: str = "raise"
     ) -> Prediction:
         """Predictions with confidence and prediction intervals. The arguments are ``predict``'s."""
-        return Prediction(self._record, exog, offset, exposure)
+        return Prediction(self._record, exog, offset, exposure, unseen)
 
     @cached_property
     def _influence(self) -> Influence:
@@ -129,7 +138,8 @@ class Results(WaldTests, Statistics, Plots):
     def path(self) -> PathResults | None:
         """The penalized solutions along lambda; None without a penalty.
 
-        The fit skips values that cannot win, so the first use of this solves for them.
+        The fit skips the large values whose models are too small to win, so the first use of this
+        solves for them.
         """
         return self._record.choice.path
 
@@ -251,7 +261,7 @@ class Results(WaldTests, Statistics, Plots):
     ) -> pd.DataFrame:
         """P-values that survive selection: select on half of the rows, test on the rest, repeat.
 
-        Each half is selected by the extended BIC. Clusters, if the fit has them, stay whole.
+        Each half is selected by the evidence. Clusters, if the fit has them, stay whole.
 
         Parameters
         ----------

@@ -1,45 +1,30 @@
 """Choosing lambda by how well each fit predicts rows that it has not seen."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
-from robpen.arrays import HUGE, Array, Index, Mask
+from robpen.arrays import HUGE, Array, Index
 from robpen.columns.scaled import raw_block
 from robpen.losses import DensityPower
 from robpen.parallel import Workers
 from robpen.penalties import Penalty
+from robpen.selection.path import Criterion, Score, Step, Tracer
 from robpen.selection.prepare import StartChoice, prepare
-from robpen.selection.trace import automatic_lams, is_unshrunk, rough_tolerance, trace
+from robpen.selection.search import search
 from robpen.solver.objective import Fit, Status
-from robpen.solver.problem import Problem
 from robpen.solver.specification import Specification
 
 Split = tuple[Index, Index]
 
-
-@dataclass(frozen=True)
-class Curve:
-    """The held-out score at each lambda, largest first, with its standard error."""
-
-    lams: Array
-    score: Array
-    error: Array
-    #: The solutions on all the rows, and the status of the fits reported for them.
-    solutions: list[Fit]
-    statuses: list[Status]
-    #: Whether those fits may win.
-    eligible: Mask
-
-    def choose(self, one_error: bool) -> int:
-        """The position of the best lambda, or of the largest within a standard error of it."""
-        score = np.where(self.eligible, self.score, np.inf)
-        best = int(score.argmin())
-        if one_error:
-            best = int(np.argmax(score <= score[best] + self.error[best]))
-        # Refits on one support score alike; the last of them has the least shrinkage behind it.
-        return int(np.flatnonzero(np.abs(score - score[best]) <= 1e-9 * self.error[best])[-1])
+# Unshrunk fits are validated up to this many columns beyond twice the start's.
+_BEYOND = 6
+# A shrunken path goes at least this far below its top, and on until the scores have fallen to this
+# share of the start's: the fit then all but interpolates.
+_DEPTH, _INTERPOLATING = 0.01, 0.25
 
 
 def folds(
@@ -56,61 +41,107 @@ def folds(
     return splits
 
 
-def cross_validate(
-    spec: Specification,
-    problem: Problem,
-    penalty: Penalty,
-    lams: Array | None,
-    refit: bool,
-    splits: Sequence[Split],
-    start: StartChoice,
-    seed: int,
-    workers: Workers,
-) -> Curve:
-    """Score a path. Each fold finds its own start, scaling and adaptive weights."""
-    automatic = lams is None
-    if lams is None:
-        lams = automatic_lams(problem, penalty)
-    steps = sorted(trace(problem, penalty, lams, refit, automatic), key=lambda step: -step[0])
-    lams = np.array([lam for lam, _, _ in steps])
-    tasks = [(spec, penalty, lams, refit, split, start, seed) for split in splits]
-    etas = workers.map(_held_out, tasks, "cross-validation")
+def rough_tolerance(spec: Specification) -> float:
+    """A quarter of a coefficient's standard error: held-out scores are far noisier than that."""
+    # Outside the linear model, steps are not in units of the noise, which may be much smaller.
+    return (0.25 if spec.loss.family.linear else 0.05) / math.sqrt(max(spec.rows.n, 100))
 
-    # One scale for every fold and lambda: a fit must not score better by claiming a wider one.
-    loss, rows, robust = spec.loss, spec.rows, problem.robust
-    judge = DensityPower(loss.family, loss.robustness)
-    totals, counts = np.zeros((len(lams), len(rows.y))), np.zeros(len(rows.y))
-    for (_, test), eta in zip(splits, etas, strict=True):
-        held = rows.take(np.tile(test, len(lams)))
-        totals[:, test] += judge.each(held, eta.ravel(), robust.scale).reshape(eta.shape)
-        counts[test] += 1
-    scores, weights = totals / np.maximum(counts, 1), rows.freq * (counts > 0)
-    # Gross rows add the same amount at every lambda, so they are no part of the uncertainty.
-    regular = weights * np.minimum(10 * robust.terms.kept, 1.0) + 1e-300
-    deviations = scores - (scores @ regular / regular.sum())[:, None]
-    error = np.sqrt(deviations**2 @ regular) / weights.sum()
-    statuses = [reported.status for _, _, reported in steps]
-    # A shrunken fit may be dense enough to rest on sigma's floor, and still predict best.
-    barred = {Status.SEPARATED} | ({Status.COLLAPSED} if is_unshrunk(penalty, refit) else set())
-    eligible = np.array([status not in barred for status in statuses])
-    score, solutions = scores @ weights / weights.sum(), [solution for _, solution, _ in steps]
-    return Curve(lams, score, error, solutions, statuses, eligible | ~eligible.any())
+
+@dataclass(frozen=True)
+class CrossValidation(Criterion):
+    """The held-out divergence. Each fold has its own search, scaling and adaptive weights."""
+
+    spec: Specification
+    splits: Sequence[Split]
+    start: StartChoice
+    seed: int
+    workers: Workers
+    name: ClassVar[str] = "cv"
+
+    def score(self, solution: Fit) -> Score:
+        return Score(0.0, self.tracer.report(solution).status)
+
+    def eligible(self, step: Step) -> bool:
+        # A shrunken fit may be dense enough to rest on sigma's floor, and still predict best.
+        return not self.tracer.unshrunk or super().eligible(step)
+
+    def ends(self, step: Step, solution: Fit, least: float) -> bool:
+        problem, rows, grid = self.tracer.problem, self.spec.rows, self.tracer.grid
+        if self.tracer.unshrunk:
+            most = min(2 * problem.size(problem.robust) + _BEYOND, rows.n / 2)
+            return step.size >= most or super().ends(step, solution, least)
+        now, first = (
+            math.sqrt(rows.share @ fit.terms.score**2) / fit.terms.divisor(rows)
+            for fit in (solution, problem.robust)
+        )
+        low = _DEPTH * min(grid.top, problem.objective.spread)
+        complete = len(step.coef) == len(problem.columns.groups.order) < rows.n
+        spent = now < _INTERPOLATING * first or (
+            complete and step.lam < _DEPTH * min(low, grid.anchor)
+        )
+        return solution.status in (Status.SEPARATED, Status.EXACT) or (step.lam < low and spent)
+
+    def rescore(self, steps: list[Step]) -> list[Step]:
+        tracer, spec, lams = self.tracer, self.spec, np.array([step.lam for step in steps])
+        shared = spec, tracer.penalty, tracer.refit, lams, self.start, self.seed
+        tasks = [(split, *shared) for split in self.splits]
+        etas = self.workers.map(_held_out, tasks, "cross-validation")
+
+        # One scale for every fold and lambda: a fit must not score better by claiming a wider one.
+        rows, robust = spec.rows, tracer.problem.robust
+        judge = DensityPower(spec.loss.family, spec.loss.robustness)
+        totals, counts = np.zeros((len(lams), len(rows.y))), np.zeros(len(rows.y))
+        for (_, test), eta in zip(self.splits, etas, strict=True):
+            held = rows.take(np.tile(test, len(lams)))
+            totals[:, test] += judge.each(held, eta.ravel(), robust.scale).reshape(eta.shape)
+            counts[test] += 1
+        scores, weights = totals / np.maximum(counts, 1), rows.mass * (counts > 0)
+        # Gross rows add the same amount at every lambda, so they are no part of the uncertainty.
+        regular = weights * np.minimum(10 * robust.terms.kept, 1.0) + 1e-300
+        deviations = scores - (scores @ regular / regular.sum())[:, None]
+        errors = np.sqrt(deviations**2 @ regular) / weights.sum()
+        return [
+            replace(step, score=step.score._replace(value=value, error=error))
+            for step, value, error in zip(
+                steps, scores @ weights / weights.sum(), errors, strict=True
+            )
+        ]
+
+
+@dataclass(frozen=True)
+class WithinOneError(CrossValidation):
+    """The largest lambda whose held-out divergence is within a standard error of the best."""
+
+    name: ClassVar[str] = "cv_1se"
+
+    def choose(self, steps: Sequence[Step]) -> Step:
+        best = super().choose(steps).score
+        close = (s for s in steps if self.eligible(s) and s.score.value <= best.value + best.error)
+        return next(close, steps[0])
+
+
+BY_NAME = {kind.name: kind for kind in (CrossValidation, WithinOneError)}
 
 
 def _held_out(
+    split: Split,
     spec: Specification,
     penalty: Penalty,
-    lams: Array,
     refit: bool,
-    split: Split,
+    lams: Array,
     start: StartChoice,
     seed: int,
 ) -> Array:
     """The linear predictor on a fold's test rows, one row for each lambda."""
     train, test = split
-    problem = prepare(spec.on_rows(train), start, seed, rough_tolerance(spec))
-    columns = problem.columns
-    fits = {lam: (fit.groups, fit.coef) for lam, _, fit in trace(problem, penalty, lams, refit)}
+    fold, tolerance = spec.on_rows(train), rough_tolerance(spec)
+    tracer = Tracer(prepare(fold, search(fold, seed), start, tolerance), penalty, refit, tolerance)
+    columns, fits, last = tracer.problem.columns, {}, None
+    for side in tracer.sides(lams):
+        for lam, solution in tracer.follow(side):
+            if last is None or not (refit and np.array_equal(last.groups, solution.groups)):
+                last = tracer.report(solution)
+            fits[lam] = last.groups, last.coef
     used = np.unique(np.concatenate([groups for groups, _ in fits.values()]))
     Z = columns.standardized(used, raw_block(spec.X[test], columns.groups.columns(used)))
     coefs = np.array([columns.groups.carry(*fits[lam], used) for lam in lams])

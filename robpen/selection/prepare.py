@@ -1,82 +1,91 @@
-"""From a specification to a problem: the start, the scaling and the scale's floor."""
+"""From the search's best mode to a problem: the loss's own fit, the scaling and the floor."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from robpen.arrays import Array, median
+from robpen.arrays import Array, Index, median
+from robpen.columns.bulk import GROSS
 from robpen.columns.scaled import Columns, raw_block
-from robpen.selection.starts.auto import Start, plain_loss, robust_start
-from robpen.selection.starts.pool import Pool
-from robpen.selection.starts.rlars import rlars_start
-from robpen.solver.descent import TIGHT, descend
-from robpen.solver.objective import Fit, Objective, Status
-from robpen.solver.problem import FLOOR, Problem
+from robpen.kernels.cholesky import least_squares
+from robpen.losses import DensityPower
+from robpen.selection.evidence import Working
+from robpen.selection.rlars import rlars_start
+from robpen.selection.search import Search
+from robpen.solver.descent import TIGHT
+from robpen.solver.objective import Objective
+from robpen.solver.problem import Problem, Solver
 from robpen.solver.specification import Specification
 
-# A row whose eta exceeds both this and this multiple of the typical eta says nothing about scale.
-_FAR = 50.0
-# A typical eta beyond this means separation.
-_SEPARATED = 20.0
-# A cell this many robust scales from the middle of its column is a gross value.
-_GROSS = 50.0
+# Discarded rows that disagree settle on the nearest of them in this many steps.
+_REVIVALS = 6
 
 #: "auto", "rlars", or coefficients for every column followed by the intercept's (NaN if open).
 StartChoice = Literal["auto", "rlars"] | Array
 
 
 def prepare(
-    spec: Specification, start: StartChoice, seed: int, tolerance: float = TIGHT
+    spec: Specification, found: Search, start: StartChoice = "auto", tolerance: float = TIGHT
 ) -> Problem:
-    """Find the robust start and standardize by it. Solutions set out from ``start``."""
-    rows = spec.rows
-    forced = spec.groups.forced
-    if spec.loss.robustness and not spec.loss.family.linear and len(forced) > spec.groups.intercept:
-        gross = (np.abs(Pool.of(spec.X, spec.groups, forced).Z) > _GROSS).any(axis=0)
-        rows = replace(rows, gross=np.asarray(gross) if gross.any() else None)
-    robust = robust_start(spec.X, spec.groups, spec.loss, rows, seed, tolerance)
-    objective = Objective(spec.loss.calibrated(robust.scale), rows)
-    plain = plain_loss(spec.loss)
-    weights = rows.freq * plain.terms(rows, robust.eta, robust.scale).kept
-    if not plain.family.linear and plain.alpha:
-        size = np.abs(robust.eta - median(robust.eta, rows.freq))
-        typical = median(size, rows.freq)
-        # Under separation every eta is large, and the weights mean nothing.
-        weights = rows.freq if typical > _SEPARATED else weights
-        weights = weights * (size <= _FAR * max(1.0, typical))
-    columns = Columns(
-        spec.X, spec.groups, weights if weights.any() else rows.freq, spec.standardize
-    )
-    # A dispersion is a variance, not a standard deviation.
-    floor = FLOOR ** (1 if plain.family.linear else 2) * robust.scale
-    floor *= bool(plain.alpha) and plain.family.name != "negative_binomial"
+    """Standardize by the rows that the search keeps, and fit the loss on its support."""
+    rows, loss, best = spec.rows, spec.loss, found.best
+    Z, weights = found.evidence.columns.take(best.groups), rows.mass
+    gross = np.abs(Z).max(axis=0, initial=0.0) > GROSS
+    at = _revive(found, Z, gross)
+    if loss.robustness and loss.family.weak_precision and gross.any():
+        rows = replace(rows, gross=gross)
+        weights = weights * (np.abs(at.eta - median(at.eta, rows.mass)) < GROSS)
+    weights = weights * (at.sound > 0.5)
+    weights = weights if weights.any() else rows.mass
+    columns = Columns(spec.X, spec.groups, weights, spec.standardize, together=best.groups)
 
-    placed = _place(objective, columns, robust)
-    problem = Problem(objective, columns, placed, placed, floor, spec.max_steps)
-    problem.settle_start(tolerance)
-    if isinstance(start, np.ndarray):
-        groups = columns.groups
-        given = (groups.norms(start[groups.order]) > 0) & groups.free
-        chosen = np.union1d(groups.forced, np.flatnonzero(given))
-        used = spec.groups.columns(chosen)
-        eta = np.nan_to_num(start[used]) @ raw_block(spec.X, used) + rows.offset
-        if np.isnan(start[-1]) and groups.intercept:
-            eta += median(plain.family.linearized(rows) - eta, rows.freq)
-        other = Start(chosen, eta, np.nan)
-    elif start == "rlars":
-        other = rlars_start(spec.X, spec.groups, rows)
-    else:
-        return problem
-    origin = _place(objective, columns, other)
-    return Problem(objective, columns, problem.robust, origin, floor, spec.max_steps)
+    plain = DensityPower(loss.family.plain(), loss.robustness)
+    solver = Solver(Objective(plain, rows), columns, spec.max_steps)
+    chosen = columns.groups.present(best.groups)
+    robust = solver.fit(chosen, *solver.project(chosen, at.eta, best.scale), tolerance=tolerance)
+    floor = loss.family.scale_floor(robust.scale) * bool(loss.robustness)
+    if loss != plain:
+        solver = replace(solver, objective=Objective(loss.calibrated(robust.scale), rows))
+        robust = solver.fit(robust.groups, robust.coef, robust.scale, tolerance=tolerance)
+    if isinstance(start, str) and start == "auto":
+        return Problem(solver, robust, floor)
+    lars = isinstance(start, str)
+    chosen, eta, scale = rlars_start(found.evidence.columns, rows) if lars else _given(spec, start)
+    chosen = columns.groups.present(chosen)
+    return Problem(solver, robust, floor, solver.at(chosen, *solver.project(chosen, eta, scale)))
 
 
-def _place(objective: Objective, columns: Columns, start: Start) -> Fit:
-    """A start in standardized coefficients, on the columns that are not constant or repeated."""
-    groups, offset = columns.groups, objective.rows.offset
-    chosen = np.union1d(start.groups[groups.sizes[start.groups] > 0], groups.forced)
-    Z = columns.take(chosen)
-    coef = columns.project(Z, start.eta - offset)
-    scale = objective.first_scale(coef @ Z + offset) if np.isnan(start.scale) else start.scale
-    return replace(descend(objective, Z, chosen, coef, scale, steps=0), status=Status.CONVERGED)
+def _revive(found: Search, Z: Array, gross: Array) -> Working:
+    """The rows at the best mode, once discarded ones have decided what no other row does.
+
+    Without a prior, a level whose rows are all discarded has no estimate at all.
+    """
+    evidence, best, at = found.evidence, found.best, found.rows
+    lost, residual, coef = (at.sound < 0.5) & ~gross, at.residual, best.coef
+    if not lost.any() or len(Z) <= evidence.columns.groups.intercept:
+        return at
+    unit, kept = evidence.family.unit(best.scale), at.sound >= 0.5
+    # The directions in which the kept rows do not move.
+    values, vectors = np.linalg.eigh((Z * (kept * ~gross * evidence.rows.share)) @ Z.T)
+    if values[0] > 1e-9:
+        return at
+    free = vectors[:, values <= 1e-9].T
+    moves = free @ Z[:, lost]
+    moves *= np.abs(moves) > 1e-6
+    residual, shift = residual[lost], np.zeros(len(free))
+    for _ in range(_REVIVALS):
+        weights = evidence.rows.mass[lost] / (1 + ((residual - shift @ moves) / unit) ** 2)
+        shift = least_squares(moves, weights, residual)
+    return evidence.working(best.groups, coef + shift @ free, best.scale)
+
+
+def _given(spec: Specification, start: Any) -> tuple[Index, Array, None]:
+    """The support and the linear predictor of the user's coefficients, which leave the scale open."""
+    groups, rows = spec.groups, spec.rows
+    chosen = np.flatnonzero((groups.norms(start[groups.order]) > 0) & groups.free)
+    used = groups.columns(np.union1d(groups.forced, chosen))
+    eta = np.nan_to_num(start[used]) @ raw_block(spec.X, used) + rows.offset
+    if np.isnan(start[-1]) and groups.intercept:
+        eta += median(spec.loss.family.linearized(rows) - eta, rows.mass)
+    return chosen, eta, None

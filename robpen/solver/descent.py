@@ -1,31 +1,51 @@
 """Reweighted least squares on a fixed set of columns, with the scale estimated alongside."""
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from robpen.arrays import Array, Index
+from robpen.densities.base import Kink
+from robpen.families import Family
 from robpen.kernels.cholesky import solve_gram
 from robpen.kernels.lasso import weighted_lasso
-from robpen.kernels.pace import HISTORY, advance, measure
+from robpen.kernels.pace import advance, first_pace, measure
 from robpen.losses.base import Terms, mean
 from robpen.solver.objective import Fit, Objective, Status
+from robpen.solver.predictors import Predictors
 from robpen.solver.shrinkage import Shrinkage
 
-#: Steps are measured as the root mean square change in eta, in units of sigma where it has units.
+#: Steps are measured by the change in eta, in units of sigma where it has units.
 TIGHT, LOOSE = 1e-10, 1e-4
 MAX_STEPS = 500
-# Where eta has no units, or the density a kink, a row that moves farther than this outruns the
-# quadratic approximation.
-_TRUST = 3.0
 # Steps along which the loss has this little curvature head for infinite coefficients.
 _FLAT = 1e-8
 # A concave penalty is linearized again at most this often before the rows are reweighted.
 _LINEARIZATIONS = 10
-# Far out in the tails of a link, eta can move a long way without moving the mean.
-_FADE = 1 / 4
 # A density with a kink is solved with the kink rounded, which limits the accuracy to this.
 _KINKED = 1e-7
+
+
+class Stride(NamedTuple):
+    """How far a step moves the rows that count."""
+
+    #: The root mean square and the largest of the moves, and the loss's curvature along them.
+    length: float
+    largest: float
+    bend: float
+
+    @classmethod
+    def of(cls, family: Family, scale: float, moved: Array, eta: Array, *rows: Array) -> "Stride":
+        """``rows`` are each row's share, robustness weight and curvature."""
+        if moved.ndim > 1:
+            moved, eta = np.abs(moved).max(axis=0), np.abs(eta).max(axis=0)
+            rows = (*rows[:2], np.trace(rows[2]))
+        return cls(*measure(moved, eta, *rows, family.unit(scale), family.fade))
+
+    def reach(self, family: Family) -> float:
+        """The share of the step that the quadratic approximation can be trusted for."""
+        return 1.0 if self.largest <= family.trust else family.trust / self.largest
 
 
 def descend(
@@ -46,24 +66,24 @@ def descend(
     ``quadratic`` is the Hessian of a further, quadratic penalty. A free scale is held at
     ``floor`` if it would fall below it.
     """
-    rows, family = objective.rows, objective.loss.family
-    memory: dict = {"tolerance": tolerance}
+    rows, family, k = objective.rows, objective.loss.family, len(coef)
+    predictors, kink = Predictors(Z, family.predictors), Kink(tolerance)
+    tilt = np.zeros(0 if objective.scale_columns is None else len(objective.scale_columns))
     # The iterate holds the coefficients and then the log scale, both in the units of eta.
-    unit, k = (scale if family.linear else 1.0), len(coef)
-    history, state = np.zeros((2, HISTORY + 1, k + 1)), np.array([0.0, np.inf, 1.0, 1.0])
+    unit, (history, pace) = family.unit(scale), first_pace(k + 1)
     fitted, signed = k * (shrinkage is None and quadratic is None), k * (shrinkage is not None)
     tolerance = max(tolerance, 0.0 if family.smooth else _KINKED)
+    may_separate = bool(family.weak_precision) and quadratic is None
     # If the loss is not defined at the start, the way back leads to the first column alone.
-    sound = coef * (np.arange(k) == 0)
+    defined = coef * (np.arange(k) < family.predictors)
     status = Status.UNFINISHED
     for count in range(steps + 1):
-        coef, eta, terms, gradient = _evaluate(objective, Z, coef, sound, scale, memory)
+        scales = objective.scales(scale, tilt)
+        coef, eta, terms, gradient = _evaluate(objective, predictors, coef, defined, scales, kink)
         if count == steps:
             break
-        sound, weights = coef, terms.weight * rows.share
-        # BLAS forms only half of a matrix times its own transpose.
-        rooted = Z * np.sqrt(weights)
-        gram = rooted @ rooted.T
+        defined, weights, kink = coef, terms.weight * rows.share, terms.kink or kink
+        gram = predictors.gram(weights)
         if shrinkage is not None or quadratic is not None:
             divisor = terms.divisor(rows)
             gram, gradient = gram / divisor, gradient / divisor
@@ -74,54 +94,56 @@ def descend(
         else:
             target = _shrink(gram, gradient, coef, shrinkage)
         new_scale, ending = _next_scale(objective, terms, eta, scale, floor, fitted)
+        tilting = _tilt_step(objective, terms) if len(tilt) else tilt
 
-        metric = (scale, 0.0) if family.linear else (1.0, _FADE)
-        moved = (target - coef) @ Z
-        length, largest, bend = measure(moved, eta, rows.share, terms.kept, weights, *metric)
-        size = (length if family.linear else largest / 3) + abs(math.log(new_scale / scale))
+        moved = predictors.at(target - coef)
+        stride = Stride.of(family, scale, moved, eta, rows.share, terms.kept, weights)
+        size = max(stride.length, stride.largest / 3) + abs(math.log(new_scale / scale))
+        size += math.sqrt(tilting @ tilting)
         # Rounding in eta sets a limit to the accuracy.
-        small = size < tolerance + 1e-15 * math.sqrt(coef @ coef) / metric[0]
-        if small and memory.get("settled", True) and np.array_equal(target != 0, coef != 0):
+        small = size < tolerance + 3e-15 * math.sqrt(coef @ coef) / family.unit(scale)
+        if small and kink.settled and np.array_equal(target != 0, coef != 0):
             status = ending
             if not family.smooth:
                 # At the kink, even so short a step changes a row's score: to its subgradient.
                 terms = terms._replace(score=terms.score - terms.weight * moved)
             break
-        bounded = family.linear or quadratic is not None
-        if not bounded and length > 1e-3 and bend < _FLAT * length**2 * terms.divisor(rows):
+        flat = may_separate and stride.bend < _FLAT * stride.length**2 * terms.divisor(rows)
+        if flat and stride.length > 1e-3:
             status = Status.SEPARATED
             break
-        reach = 1.0 if family.linear and family.smooth else _TRUST / max(largest, _TRUST)
-        if small or not family.smooth:
+        reach, tilt = stride.reach(family), tilt + tilting
+        if small or not family.smooth or len(tilt):
             coef, scale = target - (1 - reach) * (target - coef), new_scale
             continue
         point, goal = np.empty((2, k + 1))
-        point[:k], point[k], goal[:k], goal[k] = (
-            coef,
-            unit * math.log(scale),
-            target,
-            unit * math.log(new_scale),
-        )
-        advance(point, goal, history, state, size, reach, signed)
+        point[:k], point[k] = coef, unit * math.log(scale)
+        goal[:k], goal[k] = target, unit * math.log(new_scale)
+        advance(point, goal, history, pace, size, reach, signed)
         coef = point[:k]
         if family.free_scale:
             low, high = objective.scale_range
             scale = min(max(math.exp(point[k] / unit), low), high)
-    return Fit(groups, coef, scale, eta, terms, status)
+    return Fit(groups, coef, scale, eta, terms, status, scale_coef=tilt)
 
 
 def _evaluate(
-    objective: Objective, Z: Array, coef: Array, sound: Array, scale: float, memory: dict
+    objective: Objective,
+    predictors: Predictors,
+    coef: Array,
+    defined: Array,
+    scale: Any,
+    kink: Kink,
 ) -> tuple[Array, Array, Terms, Array]:
-    """The rows' terms at ``coef``, or as near to it from ``sound`` as the loss is defined."""
+    """The rows' terms at ``coef``, or as near to it from ``defined`` as the loss is defined."""
     rows = objective.rows
     for _ in range(60):
-        eta = coef @ Z + rows.offset
-        terms = objective.loss.terms(rows, eta, scale, memory)
+        eta = predictors.at(coef) + rows.offset
+        terms = objective.loss.terms(rows, eta, scale, kink)
         scores = terms.score * rows.share
         if math.isfinite(scores.sum()):
-            return coef, eta, terms, Z @ scores
-        coef = (coef + sound) / 2
+            return coef, eta, terms, predictors.total(scores)
+        coef = (coef + defined) / 2
     raise ValueError(
         "the loss is not defined at the fitted means: q must be strictly concave, and a variance "
         "function positive, over the range of the response"
@@ -141,24 +163,33 @@ def _shrink(gram: Array, gradient: Array, coef: Array, shrinkage: Shrinkage) -> 
     return coef
 
 
+def scale_step(family: Family, scale: float, step: float, robust: bool) -> float:
+    """The scale after a scoring step in its log. In least squares this lands on the solution."""
+    return scale * math.sqrt(min(max(1 + 2 * step, 0.1), 10 if robust else 10**family.trust))
+
+
 def _next_scale(
     objective: Objective, terms: Terms, eta: Array, scale: float, floor: float, fitted: int
 ) -> tuple[float, Status]:
     """One scoring step for the scale, and the status if the iterations end there."""
     if terms.scale_score is None:
         return scale, Status.CONVERGED
-    rows, family = objective.rows, objective.loss.family
+    rows, family, robust = objective.rows, objective.loss.family, objective.loss.robustness > 0
     step = mean(terms.scale_score, rows) / max(mean(terms.scale_weight, rows), 1e-100)
-    # This form of the step lands on the solution at once in least squares.
-    robust = objective.loss.robustness > 0
-    new = scale * math.sqrt(
-        min(max(1 + 2 * step, 0.1), 10 if robust or not family.linear else 1e100)
-    )
-    low, high = objective.scale_range
+    new, (low, high) = scale_step(family, scale, step, robust), objective.scale_range
     if robust:
         floor = max(floor, family.supported_scale(rows, eta, fitted, new))
     if new < floor and floor > 1.001 * low:
         return min(floor, high), Status.COLLAPSED
     if new <= low:
-        return low, Status.EXACT if family.name != "negative_binomial" else Status.CONVERGED
+        # Counts with no dispersion beyond their own are not fitted exactly.
+        return low, Status.CONVERGED if family.discrete else Status.EXACT
     return min(new, high), Status.CONVERGED
+
+
+def _tilt_step(objective: Objective, terms: Terms) -> Array:
+    """One scoring step for the slopes of the log scale, of length 1/2 at most."""
+    predictors, share = objective.scale_predictors, objective.rows.share
+    gram = predictors.gram(terms.scale_weight * share)
+    step = solve_gram(gram, predictors.total(terms.scale_score * share))[1:]
+    return step / max(2 * math.sqrt(step @ step), 1.0)

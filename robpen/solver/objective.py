@@ -1,19 +1,16 @@
-"""A loss bound to its data."""
+"""A loss bound to its data, and a fit of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from robpen.arrays import Array, Index, Mask, clip
+from robpen.arrays import Array, Index, clip
 from robpen.families import Rows
 from robpen.losses import Loss, Terms
-
-# The mixture may give the contaminant half of the rows at most, or it would be the model.
-_MOST_CONTAMINATION = 0.5
-# A fixed number of steps keeps the deviance a smooth function of the fit.
-_EM_STEPS = 10
+from robpen.solver.predictors import Predictors
 
 
 class Status(Enum):
@@ -25,6 +22,7 @@ class Status(Enum):
     COLLAPSED = "collapsed"
     #: Converged, through half of the rows or more.
     EXACT = "exact fit"
+    #: The loss has no finite minimum. With a restraint, the fit is the one under a weak prior.
     SEPARATED = "separated"
 
 
@@ -34,12 +32,15 @@ class Fit:
 
     groups: Index
     coef: Array
+    #: The scale, in a row that has zeros in the objective's ``scale_columns``.
     scale: float
     eta: Array
     terms: Terms
     status: Status
-    #: The Hessian of the quadratic penalty that keeps the slopes within their bound, if it binds.
+    #: The Hessian of a quadratic penalty that holds the slopes: a bound's, or a weak prior's.
     restraint: Array | None = None
+    #: The slopes of the log scale on the ``scale_columns``.
+    scale_coef: Array = field(default_factory=lambda: np.zeros(0))
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Objective:
 
     loss: Loss
     rows: Rows
+    #: Centered columns, one in each row, in which the log of a free scale is linear.
+    scale_columns: Array | None = None
 
     @cached_property
     def scale_range(self) -> tuple[float, float]:
@@ -57,47 +60,23 @@ class Objective:
     @cached_property
     def spread(self) -> float:
         """A robust scale of y in the linear model; 1 where eta has no units."""
-        return self.rows.location[1] if self.loss.family.linear else 1.0
+        return self.loss.family.spread(self.rows)
+
+    @cached_property
+    def scale_predictors(self) -> Predictors:
+        """The log scale as a linear predictor: its level, then the ``scale_columns``."""
+        level, others = np.ones((1, len(self.rows.y))), self.scale_columns
+        return Predictors(level if others is None else np.vstack([level, others]))
+
+    def scales(self, scale: float, scale_coef: Array) -> Any:
+        """Each row's scale, or the one that all rows share."""
+        return scale * np.exp(scale_coef @ self.scale_columns) if len(scale_coef) else scale
 
     def first_scale(self, eta: Array) -> float:
         """A rough scale from which to start at ``eta``."""
         scale = self.loss.family.first_scale(self.rows, eta)
         return float(clip(scale, *self.scale_range)) if self.loss.family.free_scale else scale
 
-    @cached_property
-    def _contaminant(self) -> tuple[Array, Mask]:
-        return self.loss.family.contaminant(self.rows)
-
-    def log_density(self, eta: Array, scale: float) -> Array:
+    def log_density(self, eta: Array, scale: Any) -> Array:
         """Each row's log density under the fit."""
         return self.loss.family.likelihood(self.rows, eta, self.loss.row_scale(eta, scale)).log_f
-
-    def deviance(self, fit: Fit) -> float:
-        """Minus twice the log-likelihood by which fits are compared.
-
-        For a robust loss it is that of a mixture of the fit and a broad contaminant, so that
-        discarding a row has a price. By the divergence alone, a few columns that pass through
-        half of the rows would beat the truth.
-        """
-        log_f, rows = self.log_density(fit.eta, fit.scale), self.rows
-        if not self.loss.robustness:
-            return -2 * float(rows.freq @ log_f)
-        log_g, tail = self._contaminant
-        ratio = np.exp(clip(log_f - log_g, -300, 300))
-        return -2 * float(rows.freq @ (np.log(_mixture(ratio, tail, rows.share)) + log_g))
-
-
-def _mixture(ratio: Array, tail: Mask, share: Array) -> Array:
-    """The best mixture's density, in units of the contaminant's, by the EM algorithm.
-
-    The contaminant has one weight in its tail and another in its body. Otherwise gross outliers
-    would give it so much weight that it blurs the comparison of fits on the good rows.
-    """
-    parts = np.array([ratio, ~tail, tail])
-    weights = np.array([0.9, 0.05, 0.05])
-    for _ in range(_EM_STEPS):
-        weights *= parts @ (share / (weights @ parts))
-        if weights[0] < 1 - _MOST_CONTAMINATION:
-            weights *= _MOST_CONTAMINATION / (1 - weights[0])
-            weights[0] = 1 - _MOST_CONTAMINATION
-    return weights @ parts

@@ -18,7 +18,7 @@ class RowSpace:
     def __init__(self, columns: Columns, spread: float) -> None:
         groups, n = columns.groups, columns.X.shape[0]
         self._columns, free = columns, np.flatnonzero(groups.free)
-        self._chosen = np.union1d(groups.forced, free)
+        self._chosen = groups.open
         # With each column divided by the root of its share of the penalty, all shrink alike.
         share = np.where(groups.free, groups.factor, np.inf) * columns.unit**2 / spread
         self._share = share[groups.owner]

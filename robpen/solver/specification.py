@@ -21,8 +21,6 @@ class Specification:
     loss: Loss
     penalty: Penalty | None
     standardize: bool = True
-    #: Whether the criterion may try the penalty's sharper versions.
-    sharpen: bool = True
     max_steps: int = MAX_STEPS
 
     def on_rows(self, index: Index) -> "Specification":

@@ -8,7 +8,8 @@ import pandas as pd
 
 from robpen.arrays import Index
 from robpen.inputs import Design
-from robpen.inputs.table import Table, is_frame
+from robpen.inputs.frames import is_frame
+from robpen.inputs.table import Table
 
 _WHAT = "cov_kwds['groups']"
 

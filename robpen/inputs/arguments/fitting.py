@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from robpen.arrays import Array, Index
-from robpen.families import Binomial, Family, Rows
+from robpen.families import Family, Rows
 from robpen.inputs import Design
 from robpen.inputs.arguments.checks import choice, count, number
 from robpen.inputs.arguments.columns import as_numbers, per_column
@@ -55,17 +55,6 @@ def read_start(start: Any, design: Design, family: Family) -> StartChoice:
     return coef
 
 
-def read_clusters(cov_type: str, cov_kwds: Any, design: Design) -> Index | None:
-    """Each row's cluster, if the covariance is clustered."""
-    if cov_type != "cluster":
-        if cov_kwds:
-            raise ValueError(f"cov_kwds is for cov_type='cluster', not for {cov_type!r}.")
-        return None
-    if not isinstance(cov_kwds, Mapping) or set(cov_kwds) != {"groups"}:
-        raise ValueError("cov_type='cluster' needs cov_kwds={'groups': labels}, and no other keys.")
-    return _labels(design, cov_kwds["groups"], "cov_kwds['groups']")
-
-
 def _labels(design: Design, values: Any, what: str) -> Index:
     codes = pd.factorize(design.per_row(values, what))[0]
     if not codes.max():
@@ -89,7 +78,7 @@ def random_splits(
         raise ValueError(
             f"{what} needs {parts} parts, but there are only {clusters.max() + 1} rows or groups."
         )
-    strata = family.linearized(rows) if isinstance(family, Binomial) else np.zeros(n)
+    strata = family.linearized(rows) if family.bounded else np.zeros(n)
     return folds(parts, repeats, strata, clusters, np.random.default_rng(seed))
 
 

@@ -8,7 +8,7 @@ from statsmodels.genmod import families as sm
 from robpen import densities
 from robpen.arrays import Mask
 from robpen.families import Binomial, Family, Gamma, LocationScale, NegativeBinomial, Poisson, Rows
-from robpen.families.binomial import trials_of
+from robpen.families.base import trials_of
 from robpen.inputs import Design
 from robpen.inputs.arguments.checks import choice, number
 from robpen.inputs.messages import in_full, row_name
@@ -26,9 +26,23 @@ _LARGEST = 1e100
 
 def read_family(family: Any, errors: Any, dispersion: Any) -> Family:
     """The family that the three arguments describe."""
+    if isinstance(family, Family):
+        if errors != "normal" or dispersion is not None:
+            raise ValueError(
+                f"family is a {type(family).__name__} object, which takes neither errors= nor "
+                "dispersion=. Give those to its constructor."
+            )
+        if family.predictors > 1:
+            raise ValueError(f"family: {family.name} has several linear predictors; use one.")
+        return family
     name = next((name for name, (kind, _) in _FAMILIES.items() if type(family) is kind), None)
     if name is None:
-        name = choice("family", family, _FAMILIES, "one of those families from statsmodels")
+        name = choice(
+            "family",
+            family,
+            _FAMILIES,
+            "one of those from statsmodels, or an instance of a robpen.families.Family",
+        )
         link = _FAMILIES[name][1][0]
     else:
         link, links = type(family.link).__name__.lower(), _FAMILIES[name][1]
@@ -79,10 +93,10 @@ def read_rows(design: Design, family: Family, robust: bool) -> Rows:
     size = np.abs(rows.y)
     if not robust:
         refuse(size > _LARGEST, "which overflows a loss that does not resist outliers")
-    if family.linear and not 1 / _LARGEST < rows.location[1] < _LARGEST:
+    if not 1 / _LARGEST < family.spread(rows) < _LARGEST:
         refuse(size == size.max(), "and its spread is too extreme to square: change its units")
     counted = rows.freq > 0
-    if isinstance(family, Binomial):
+    if family.bounded:
         for kind, value in (("failures", 0), ("successes", trials_of(rows))):
             if np.all((rows.y == value)[counted]):
                 raise ValueError(

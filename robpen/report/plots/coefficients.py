@@ -20,7 +20,7 @@ _COLORS = [f"C{i}" for i in (0, 1, 2, 3, 4, 5, 6, 8, 9)] + ["navy", "darkgreen",
 _MOST_LINES = 300
 # The model's size is printed at this many places along lambda.
 _SIZES = 8
-_CRITERIA = {"ebic": "Extended BIC", "hbic": "Robust HBIC"}
+_CRITERIA = {"evidence": "-2 log evidence", "ebic": "Extended BIC", "hbic": "Robust HBIC"}
 
 
 def _slopes(record: FitRecord, table: pd.DataFrame, standardize: bool) -> pd.DataFrame:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from robpen.arrays import Array
-from robpen.families import Binomial, Rows
-from robpen.families.binomial import trials_of
+from robpen.families import Rows
+from robpen.families.base import trials_of
 from robpen.inference.sensitivity import model_influence, typical_rows
 from robpen.losses import DensityPower, Loss
 from robpen.report.plots import canvas
@@ -29,10 +29,10 @@ class _Model:
     def __init__(self, record: FitRecord) -> None:
         self.loss, self.family, self.scale = record.loss, record.family, record.fit.scale
         self.row, self.eta = typical_rows(record.rows, record.fit, 1)
-        self.binary = isinstance(self.family, Binomial) and np.all(trials_of(self.row) == 1)
+        self.binary = self.family.bounded and np.all(trials_of(self.row) == 1)
         self.row_scale = float(np.ravel(self.loss.row_scale(self.eta, self.scale))[0])
         #: The unit of eta.
-        self.unit = self.row_scale if self.family.linear else 1.0
+        self.unit = self.family.unit(self.row_scale)
         self.parameters = ["β", self.family.scale_name][: 1 + self.family.free_scale]
 
     def responses(self, eta: Array, count: int) -> tuple[Array, Array]:
@@ -45,7 +45,7 @@ class _Model:
         y = np.linspace(0, top.item(), count)
         if self.family.discrete:
             y = np.linspace(0, top.item() + _REACH, count).round()
-            y = np.unique(np.minimum(y, trials) if isinstance(self.family, Binomial) else y)
+            y = np.unique(np.minimum(y, trials) if self.family.bounded else y)
         else:
             y = y[1:]
         return y, y

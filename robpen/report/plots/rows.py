@@ -7,9 +7,8 @@ from matplotlib.ticker import FixedLocator
 from scipy import special
 
 from robpen.arrays import Array, Index
-from robpen.families import Binomial, LocationScale
+from robpen.families import LocationScale
 from robpen.families.base import FLAG_PROBABILITY
-from robpen.families.binomial import FLAG_LABEL_PROBABILITY, trials_of
 from robpen.inference.sensitivity import typical_rows
 from robpen.report.plots import canvas
 from robpen.report.plots.labels import PointLabels
@@ -78,18 +77,8 @@ def _worst(record: FitRecord, most: int) -> Index:
 
 def _cutoffs(record: FitRecord) -> Array:
     """The Pearson residuals at which the flags begin, for the median row."""
-    family, scale = record.family, record.fit.scale
-    if isinstance(family, Binomial) and record.rows.trials is None:
-        return np.array([-1, 1]) * np.sqrt(1 / FLAG_LABEL_PROBABILITY - 1)
-    tails = np.array([FLAG_PROBABILITY / 2, 1 - FLAG_PROBABILITY / 2])
-    if isinstance(family, LocationScale):
-        return np.array([family.density.quantile(tail) for tail in tails])
     row, eta = typical_rows(record.rows, record.fit, 1)
-    ends = np.concatenate([family.quantile(tail, row, eta, scale) for tail in tails])
-    # A count at the quantile is not flagged, and the next one is.
-    ends += family.discrete * np.array([-0.5, 0.5])
-    mean, trials = family.mean(eta), trials_of(row)
-    return (ends / trials - mean) / np.sqrt(family.variance(mean, scale) / trials)
+    return record.family.cutoffs(row, eta, record.fit.scale)
 
 
 def outlier_map(record: FitRecord, ax: Any, most: int) -> list[Any]:
@@ -109,7 +98,7 @@ def outlier_map(record: FitRecord, ax: Any, most: int) -> list[Any]:
     for cutoff in cutoffs:
         ax.axhline(cutoff, **canvas.GUIDE)
     _scatter(ax, record, (x, residuals), (shown, pinned), kinds, _CLASSES, named[:most])
-    ax.set_ylabel("Standardized residual" if record.family.linear else "Pearson residual")
+    ax.set_ylabel(record.family.residual_name)
     canvas.legend_above(ax)
     return [ax]
 

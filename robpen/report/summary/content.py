@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from robpen.families import LocationScale
 from robpen.inference.sandwich import cluster_counts
 from robpen.inference.sensitivity import efficiency, standardized_sensitivity
 from robpen.report.record import FitRecord, reported_scale
@@ -66,10 +65,7 @@ def _model(record: FitRecord) -> Cells:
     else:
         q = getattr(loss, "q", None)
         constant = ("q:", q if isinstance(q, str) else "user's own")
-    if isinstance(family, LocationScale):
-        distribution = ("Errors:", _short(family.density.name))
-    else:
-        distribution = ("Family:", f"{family.name} ({family.link_name})")
+    distribution = family.heading[0], printable(family.heading[1])
     left = [("Dep. Variable:", _short(design.endog_name)), distribution, constant]
     if design.success is not None:
         left.append(("Success:", _short(design.success)))

@@ -28,18 +28,13 @@ def troubles(record: FitRecord) -> Iterator[tuple[type[Warning], str]]:
     """The reasons not to take a fit at face value, each with its class of warning."""
     choice = record.choice
     statuses = {record.fit.status, choice.solution.status}
-    remedy = "penalty='lasso' with fit(refit=False) gives finite estimates."
-    if Status.SEPARATED in statuses:
+    if record.separated:
         text = (
             f"Separation: {_named(record, record.used) or 'the intercept'} can predict the "
-            "response perfectly in some or all of the rows that the fit keeps. The coefficients "
-            f"grow without bound and have no standard errors; {remedy}"
-        )
-        yield exceptions.SeparationWarning, text
-    elif choice.separating is not None:
-        text = (
-            f"Separation: a larger model ({_named(record, choice.separating)}) "
-            f"predicts the response perfectly in some or all rows, and was passed over; {remedy}"
+            "response perfectly in some or all of the rows that the fit keeps. A weak prior keeps "
+            f"the estimates finite (normal, {record.family.weak_precision**-0.5:g} for each "
+            "standard deviation of a column). Their sizes and intervals depend on it, and there "
+            "are no p-values."
         )
         yield exceptions.SeparationWarning, text
     if record.fit.status is Status.EXACT:
@@ -77,8 +72,8 @@ def alerts(record: FitRecord) -> Iterator[str]:
         yield f"The fit {verb} {share:.0%} of the rows, so it describes only part of the data."
     if patterns.overdispersed(record):
         yield (
-            "The counts are more dispersed than Poisson counts, so sound rows are taken for "
-            "outliers. Use family='negative_binomial'."
+            f"The counts are more dispersed than {record.family.name.title()} counts, so sound "
+            f"rows are taken for outliers. Use family={record.family.wider!r}."
         )
 
 
@@ -93,6 +88,11 @@ def notes(record: FitRecord) -> Iterator[str]:
         fit.restraint is not None or (penalty is not None and not record.choice.refitted)
     ):
         yield "The estimates are shrunken, and the intervals are centered on them."
+    if len(aliased := _aliased(record)):
+        yield (
+            f"Left out of a selected term, with coefficient 0: {_named(record, aliased)} (constant, "
+            "or collinear with earlier columns, in the rows that the fit keeps)."
+        )
     if not record.obstacle and np.isnan(record.errors).any():
         yield (
             "A standard error is NaN where two-way clustering gives a negative variance. The "
@@ -111,9 +111,14 @@ def notes(record: FitRecord) -> Iterator[str]:
     yield from patterns.findings(record)
 
 
+def _aliased(record: FitRecord) -> Index:
+    """The columns of the selected groups that have no coefficient."""
+    return np.setdiff1d(record.choice.selected, np.union1d(record.used, record.choice.unpenalized))
+
+
 def _dropped(record: FitRecord) -> Iterator[str]:
     """The terms that the penalty dropped, in whole or in part."""
-    terms, kept = record.terms, np.union1d(record.slopes, record.choice.unpenalized)
+    terms, kept = record.terms, np.union1d(record.choice.selected, record.choice.unpenalized)
     for term in terms.all.tolist():
         columns = terms.columns(term)
         lost = np.setdiff1d(columns, kept)

@@ -7,7 +7,6 @@ from scipy import special
 
 from robpen.arrays import MAD_TO_SD
 from robpen.columns.groups import INTERCEPT
-from robpen.families import Binomial
 from robpen.inputs.messages import row_name
 from robpen.report.record import FitRecord
 from robpen.solver.objective import Status
@@ -49,7 +48,7 @@ def findings(record: FitRecord) -> Iterator[str]:
 
 def overdispersed(record: FitRecord) -> bool:
     """Whether even the rows that a Poisson fit keeps vary more than it allows."""
-    if record.family.name != "poisson":
+    if record.family.wider is None:
         return False
     weights = record.rows.freq * ~record.flags
     if 2 * weights.sum() < record.rows.n:
@@ -93,7 +92,7 @@ def _clustered_flags(record: FitRecord) -> Iterator[str]:
         at = int(chance.argmin())
         if chance[at] * levels < _SURPRISE and flagged[at] >= 3:
             yield f"in {name} = {factor.categories[at]} ({flagged[at]:g} of {flags.sum()})"
-    if isinstance(record.family, Binomial):
+    if record.family.bounded:
         return
     # A wrong predictor gives a fitted value beyond all others, which says nothing about variance.
     low, high = eta[~flags].min(), eta[~flags].max()

@@ -4,8 +4,9 @@ import numpy as np
 from scipy import special
 
 from robpen.arrays import HUGE, Array, Mask, clip
-from robpen.families import Rows
 
+#: Random subsets of the rows are of use for up to about this many columns.
+FEW_COLUMNS = 25
 # With this many subsets, one is clean with probability 0.99 for 10 columns and 30% of outliers.
 _SUBSETS = 200
 # The best of them by median residual are refined for this many steps.
@@ -15,40 +16,37 @@ _BIWEIGHT = 1.547645
 
 
 def s_estimate(
-    Z: Array, rows: Rows, known: Array, usable: Mask, least: float, rng: np.random.Generator | None
+    Z: Array, y: Array, known: Array, usable: Mask, least: float, rng: np.random.Generator
 ) -> tuple[Array, float]:
     """The coefficients, for the columns in the rows of ``Z``, with the least M-scale; and that.
 
-    The search starts from the ``known`` fits and, given ``rng``, from subsets of the ``usable``
-    rows. The first known fit fills in what a subset leaves open, such as a rare level's effect.
+    The search starts from the ``known`` fit and from subsets of the ``usable`` rows. The known fit
+    fills in what a subset leaves open, such as a rare level's effect.
     """
     k, n = Z.shape
-    start = clip(rows.y - rows.offset - known[0] @ Z, -HUGE * least, HUGE * least)
-    shifts, middle = known - known[0], min((n + k) // 2, n - 1)
-    if rng is not None:
-        among = np.flatnonzero(usable) if usable.sum() > max(k, n / 2) else np.arange(n)
-        subsets = among[rng.integers(len(among), size=(_SUBSETS, k + 1))]
-        blocks = np.moveaxis(Z[:, subsets], 0, 1)
-        cross = (blocks @ start[subsets][..., None])[..., 0]
-        trials = _solve(blocks @ blocks.swapaxes(1, 2), cross)
-        medians = np.partition(np.abs(start - trials @ Z), middle, axis=1)[:, middle]
-        shifts = np.vstack([shifts, trials[np.argsort(medians, kind="stable")[:_REFINED]]])
+    start, middle = clip(y - known @ Z, -HUGE * least, HUGE * least), min((n + k) // 2, n - 1)
+    among = np.flatnonzero(usable) if usable.sum() > max(k, n / 2) else np.arange(n)
+    subsets = among[rng.integers(len(among), size=(_SUBSETS, k + 1))]
+    blocks = np.moveaxis(Z[:, subsets], 0, 1)
+    trials = _solve(blocks @ blocks.swapaxes(1, 2), (blocks @ start[subsets][..., None])[..., 0])
+    medians = np.partition(np.abs(start - trials @ Z), middle, axis=1)[:, middle]
+    shifts = np.vstack([np.zeros(k), trials[np.argsort(medians, kind="stable")[:_REFINED]]])
 
     residuals = start - shifts @ Z
     scales = np.partition(np.abs(residuals), middle, axis=1)[:, middle] / special.ndtri(0.75)
     # As in R's lmrob, the scale equation allows for the k residuals that a fit can make zero.
-    share = 0.5 * max(1 - k / rows.n, 0.1)
+    share = 0.5 * max(1 - k / n, 0.1)
     for step in range(_STEPS + 1):
         for _ in range(2 if step < _STEPS else 10):
             scales = np.maximum(scales, least)
             inside = 1 - np.minimum(np.abs(residuals) / (_BIWEIGHT * scales[:, None]), 1.0) ** 2
-            scales *= np.sqrt((1 - inside * inside * inside) @ rows.share / share)
+            scales *= np.sqrt((1 - inside * inside * inside).mean(axis=1) / share)
         if step < _STEPS:
-            weighted = (inside * inside * rows.share)[:, None, :] * Z
+            weighted = (inside * inside)[:, None, :] * Z
             shifts += _solve(weighted @ Z.T, (weighted @ residuals[..., None])[..., 0])
             residuals = start - shifts @ Z
     best = scales.argmin()
-    return known[0] + shifts[best], max(float(scales[best]), least)
+    return known + shifts[best], max(float(scales[best]), least)
 
 
 def _solve(grams: Array, vectors: Array) -> Array:

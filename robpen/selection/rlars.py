@@ -1,49 +1,55 @@
 """Robust least angle regression (Khan, Van Aelst and Zamar, 2007): the source papers' start."""
 
-from dataclasses import replace
-from typing import Any
+import math
 
 import numpy as np
 
 from robpen.arrays import Array, Index
-from robpen.columns.groups import Groups
+from robpen.columns.scaled import Columns
 from robpen.families import LocationScale, Rows
 from robpen.kernels.winsorized import winsorized_correlations
 from robpen.losses import DensityPower
-from robpen.selection.starts.auto import Start, finish
-from robpen.selection.starts.pool import Pool
-from robpen.selection.starts.search import Search
-from robpen.solver.charge import Charge
-from robpen.solver.objective import Objective
+from robpen.selection.mixture import Mixture, first_shares
+from robpen.solver.descent import LOOSE, descend
+from robpen.solver.objective import Fit, Objective
 
 # The longest sequence: beyond about this many columns in a hundred rows, the fits collapse.
 _STEPS = 20
 # The models along the sequence are fitted at this alpha, which is about 84% efficient.
 _ALPHA = 0.5
-# A normal column has a smaller share of suspect cells than this.
-_CLUSTER = 0.035
 
 
-def rlars_start(X: Any, groups: Groups, rows: Rows) -> Start:
-    """Sequence the columns by LARS on winsorized correlations, and stop by the robust BIC."""
-    pool = Pool.of(X, groups, np.union1d(groups.forced, np.flatnonzero(groups.free)))
-    objective = Objective(DensityPower(LocationScale(), _ALPHA), rows)
-    search = Search(pool, objective, replace(Charge.of(groups, rows.n), candidates=1))
-    fits = [search.empty(steps=10)]
+def rlars_start(columns: Columns, rows: Rows) -> tuple[Index, Array, float]:
+    """Sequence the columns by LARS on winsorized correlations, and stop by the robust BIC.
+
+    Returns the support, its linear predictor and its scale.
+    """
+    groups, family = columns.groups, LocationScale()
+    objective, mixture = Objective(DensityPower(family, _ALPHA), rows), Mixture(family, rows, True)
+
+    def fit(chosen: Index, coef: Array, trimmed: bool) -> Fit:
+        Z = columns.take(chosen, trimmed)
+        scale = objective.first_scale(coef @ Z + rows.offset)
+        return descend(objective, Z, chosen, coef, scale, tolerance=100 * LOOSE, steps=20)
+
+    def bic(fit: Fit) -> float:
+        deviance = mixture.weigh(objective.log_density(fit.eta, fit.scale), first_shares())[0]
+        return deviance + len(fit.coef) * math.log(rows.n) / max(
+            1 - 2 * len(fit.coef) / rows.n, 0.1
+        )
+
+    lead, local = int(groups.intercept), groups.take(groups.open)
+    coef = np.zeros(groups.sizes[groups.forced].sum())
+    coef[:lead] = family.center(rows)
+    fits = [fit(groups.forced, coef, True)]
     y = (rows.y - fits[0].eta).clip(-1e6 * fits[0].scale, 1e6 * fits[0].scale) / fits[0].scale
-    lead, chosen = int(groups.intercept), pool.groups.forced
-    steps = min(_STEPS, len(y) // 4, len(pool.Z) - lead)
-    order = sequence(pool.Z[lead:], y, steps) + lead
-    # A cluster of leverage points would hold every fit that sets out from the one before.
-    clustered = pool.suspect[order].mean(axis=1).max(initial=0.0) > _CLUSTER
-    guide = replace(search, pool=pool.trimmed()) if clustered else search
-    for column in [None, *order]:
-        if column is not None:
-            chosen = np.union1d(chosen, pool.groups.owner[column])
-        coef = pool.groups.carry(fits[-1].groups, fits[-1].coef, chosen)
-        fits.append(guide.settle(chosen, coef, steps=6))
-    ends = map(search.adopt, fits[1:]) if clustered else fits[1:]
-    return finish(search, min(ends, key=search.rank))
+    steps = min(_STEPS, len(y) // 4, len(local.order) - lead)
+    for column in sequence(columns.take(groups.open)[lead:], y, steps) + lead:
+        chosen = np.union1d(fits[-1].groups, groups.open[local.owner[column]])
+        # A cluster of leverage points would hold every fit that sets out from the one before.
+        fits.append(fit(chosen, groups.carry(fits[-1].groups, fits[-1].coef, chosen), True))
+    best = min((fit(found.groups, found.coef, False) for found in fits), key=bic)
+    return best.groups, best.eta, best.scale
 
 
 def sequence(Z: Array, y: Array, steps: int) -> Index:

@@ -1,0 +1,71 @@
+"""Where most of each column's cells lie, and so which of them are far out."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from robpen.arrays import MAD_TO_SD, Array, Index
+
+#: A cell this many robust scales from the middle of its column is far. Normal data have one such
+#: cell in thousands, even with the scale estimated from a hundred rows.
+FAR = 4.5
+#: A cell this far out is a gross value, such as a code for a missing one.
+GROSS = 50.0
+# Medians come from about this many cells, but from no fewer and no more rows than these.
+_CELLS, _FEWEST_ROWS, _MOST_ROWS = 2_000_000, 64, 2000
+# A block of this many cells is sorted within the processor's cache.
+_BLOCK_CELLS = 200_000
+
+
+class Bulk(NamedTuple):
+    """Each column's median, and the scaled median of its nonzero deviations from that.
+
+    Leaving out the zero deviations gives a dummy or a mostly zero column a spread. It is 0 for a
+    column that shows no bulk for a cell to be far from.
+    """
+
+    center: Array
+    spread: Array
+
+    @classmethod
+    def of(cls, X: Any, mass: Array, centered: bool) -> "Bulk":
+        """The bulk of the columns of ``X``, whose rows count by their ``mass``."""
+        n, p = X.shape
+        center, spread = np.zeros(p), np.zeros(p)
+        some = np.flatnonzero(np.diff(X.indptr) > n / 4) if sparse.issparse(X) else np.arange(p)
+        rows = spaced_rows(mass, min(max(_CELLS // max(len(some), 1), _FEWEST_ROWS), _MOST_ROWS))
+        step = _BLOCK_CELLS // len(rows)
+        for first in range(0, len(some), step):
+            part = some[first : first + step]
+            if sparse.issparse(X):
+                block = X[:, part][rows].toarray()
+            else:
+                block = X[rows, first : first + step]
+            center[part], spread[part] = _medians(np.array(block.T, order="C"), centered)
+        return cls(center, spread)
+
+
+def spaced_rows(mass: Array, most: int) -> Index:
+    """Rows in proportion to their mass: each as often as that says, or a sample of ``most``."""
+    total = np.cumsum(mass)
+    count = max(round(total[-1]), np.count_nonzero(mass))
+    if count <= most:
+        places = (np.arange(count) + 0.5) / count
+    else:
+        # Steps of the golden ratio cover the rows evenly, and fall in with no pattern among them.
+        places = np.sort(np.arange(1, most + 1) * (1 + 5**0.5) / 2 % 1)
+    return np.searchsorted(total, places * total[-1])
+
+
+def _medians(block: Array, centered: bool) -> tuple[Array, Array]:
+    """The bulk of each row of a block, which is overwritten."""
+    n = block.shape[1]
+    block.sort(axis=1)
+    center = block[:, (n - 1) // 2] / 2 + block[:, n // 2] / 2 if centered else np.zeros(len(block))
+    with np.errstate(over="ignore"):
+        block -= center[:, None]
+    np.abs(block, out=block).sort(axis=1)
+    middle = (n - 1 + np.count_nonzero(block == 0, axis=1)) // 2
+    found = block[np.arange(len(block)), np.minimum(middle, n - 1)]
+    return center, MAD_TO_SD * np.minimum(found, 1e300, dtype=float)

@@ -1,0 +1,74 @@
+"""The response and whatever else belongs to each row."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from robpen.arrays import HUGE, Array, Index, Mask, median, spread
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A row stands for ``freq`` observations, each of which has the same ``weight``.
+
+    The counts give the sample size. The weights, at any scale, say only how much each observation
+    counts in the estimating equations.
+    """
+
+    y: Array
+    offset: Array
+    freq: Array
+    trials: Array | None = None
+    #: The rows with a gross value in a column of the model, if any are known.
+    gross: Mask | None = None
+    weight: Array | None = None
+
+    @classmethod
+    def of(
+        cls,
+        y: Array,
+        offset: Array | None = None,
+        freq: Array | None = None,
+        trials: Array | None = None,
+        weight: Array | None = None,
+    ) -> "Rows":
+        """Rows with no offset and frequency 1, unless those are given."""
+        offset = np.zeros(len(y)) if offset is None else offset
+        return cls(y, offset, np.ones(len(y)) if freq is None else freq, trials, weight=weight)
+
+    @cached_property
+    def n(self) -> float:
+        """The number of observations."""
+        return float(self.freq.sum())
+
+    @cached_property
+    def relative(self) -> Any:
+        """The weight of each row's observations, over that of the average one."""
+        return 1.0 if self.weight is None else self.weight * (self.n / (self.freq @ self.weight))
+
+    @cached_property
+    def mass(self) -> Array:
+        """How much each row counts in a sum over the observations. The total is ``n``."""
+        return self.freq if self.weight is None else self.freq * self.relative
+
+    @cached_property
+    def share(self) -> Array:
+        """The same for a mean."""
+        return self.mass / self.n
+
+    @cached_property
+    def location(self) -> tuple[float, float]:
+        """The median of y less the offset, and a positive, robust scale around it."""
+        center = median(self.y - self.offset, self.mass)
+        found = min(spread(self.y - self.offset - center, self.mass), HUGE**2)
+        # In a constant response, a lone gross value must not set the scale.
+        fallback = abs(center) or 1.0
+        tied = self.share @ (self.y - self.offset == center) > 0.5
+        return center, fallback if not found or (tied and found > 1e6 * fallback) else found
+
+    def take(self, index: Index | Mask | slice) -> "Rows":
+        """The chosen rows."""
+        parts: list[Any] = [getattr(self, field.name) for field in fields(self)]
+        return Rows(*(part if part is None else part[index] for part in parts))

@@ -1,0 +1,335 @@
+"""A walk over the supports of a ridge regression, in which an outlying row is one more column.
+
+The *items* are the m columns of the design and then one indicator for each row that may be set
+aside. A state's *energy* is minus twice the log of its marginal likelihood times its prior. Moving
+an item in or out updates what every other item would gain, at the cost of one pass over the Gram
+rows of those that are in.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from robpen.arrays import Array, Index, Mask, compiled
+from robpen.kernels.cholesky import factorize, forward_solve
+
+# The entries of ``State.sums``.
+SQUARES, CHARGE, KEPT, ASIDE, WORK, FLOOR = range(6)
+# The entries of ``State.sizes``.
+ITEMS, TERMS, STEPS = range(3)
+
+
+class Terrain(NamedTuple):
+    """A weighted least squares problem and its priors."""
+
+    #: The weighted columns, one in each row, and the weighted response.
+    columns: Array
+    target: Array
+    #: Term g has the columns ``bounds[g]:bounds[g + 1]``.
+    bounds: Index
+    #: Each item's prior precision, in units of the errors' precision.
+    ridge: Array
+    #: What each term adds to the energy; NaN for one that is always in.
+    term_cost: Array
+    #: The energy of the prior on the number of terms, by that number.
+    size_cost: Array
+    #: For each row that may be set aside: how many observations it stands for, and minus twice
+    #: the log of its density as an outlier.
+    counts: Array
+    row_cost: Array
+    #: The items' inner products, of which only the ``known`` rows are filled in.
+    gram: Array
+    known: Mask
+    #: The number of observations if the errors' variance is estimated, and 0 if it is 1.
+    observations: float
+
+
+class State(NamedTuple):
+    """Which items are in, their fit, and what the fit leaves of every item."""
+
+    active: Index
+    #: Each item's position in ``active``, or -1.
+    place: Index
+    inverse: Array
+    coef: Array
+    #: Each item's sum of squares, and its product with the target, given the active items.
+    left: Array
+    cross: Array
+    sums: Array
+    sizes: Index
+    scratch: Array
+
+
+class Trail(NamedTuple):
+    """What a walk leaves behind."""
+
+    #: The term that moved at each step, and the energy after it.
+    moves: Index
+    energies: Array
+    #: For each number of terms: the least energy, and that state's variance, terms and slopes.
+    least: Array
+    variance: Array
+    members: Mask
+    coefs: Array
+
+
+@compiled
+def _dot(left: Array, right: Array) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
+@compiled
+def weigh(columns: Array, root: Array, limit: float) -> None:
+    """Cut off the cells at ``limit`` and multiply each by its row's ``root``, in one pass."""
+    for j in range(len(columns)):
+        for i in range(len(root)):
+            columns[j, i] = min(max(columns[j, i], -limit), limit) * root[i]
+
+
+@compiled
+def _learn(terrain: Terrain, item: int) -> None:
+    """Fill in an item's row of the Gram matrix."""
+    columns, row, m = terrain.columns, terrain.gram[item], len(terrain.columns)
+    if terrain.known[item]:
+        return
+    for j in range(m):
+        row[j] = _dot(columns[j], columns[item]) if item < m else columns[j, item - m]
+    for i in range(len(row) - m):
+        row[m + i] = columns[item, i] if item < m else 1.0 * (m + i == item)
+    terrain.known[item] = True
+
+
+@compiled
+def _flip(terrain: Terrain, state: State, item: int) -> None:
+    """Move an item in or out."""
+    active, inverse, coef, gram = state.active, state.inverse, state.coef, terrain.gram
+    left, cross, shares, change = state.left, state.cross, state.scratch[0], state.scratch[1]
+    k, at = state.sizes[ITEMS], state.place[item]
+    if at < 0:
+        _learn(terrain, item)
+        for a in range(k):
+            change[a] = gram[item, active[a]]
+        for a in range(k):
+            shares[a] = -_dot(inverse[a, :k], change[:k])
+            inverse[a, k] = inverse[k, a] = 0.0
+        shares[k], inverse[k, k], coef[k], active[k], state.place[item] = 1.0, 0.0, 0.0, item, k
+        k += 1
+        pivot, value = max(left[item], 0.0) + terrain.ridge[item], cross[item]
+    else:
+        for a in range(k):
+            shares[a] = inverse[at, a]
+        pivot, value = -inverse[at, at], coef[at]
+    step = value / pivot
+    for j in range(len(left)):
+        change[j] = 0.0
+    for a in range(k):
+        share, row, line = shares[a], gram[active[a]], inverse[a]
+        for j in range(len(left)):
+            change[j] += share * row[j]
+        coef[a] += share * step
+        share /= pivot
+        for b in range(k):
+            line[b] += share * shares[b]
+    for j in range(len(left)):
+        left[j] -= change[j] * change[j] * (1 / pivot)
+        cross[j] -= change[j] * step
+    if at >= 0:
+        k -= 1
+        active[at], coef[at] = active[k], coef[k]
+        for a in range(k + 1):
+            inverse[at, a] = inverse[k, a]
+        for a in range(k):
+            inverse[a, at] = inverse[a, k]
+        state.place[active[at]], state.place[item] = at, -1
+    state.sizes[ITEMS] = k
+    state.sums[SQUARES] -= value * step
+    state.sums[CHARGE] += math.log(abs(pivot))
+    state.sums[WORK] += (k + 4) * (len(left) + 2 * k)
+
+
+@compiled
+def _variance(terrain: Terrain, state: State) -> float:
+    sums = state.sums
+    return max(sums[SQUARES], sums[FLOOR]) / sums[KEPT] if terrain.observations else 1.0
+
+
+@compiled
+def _energy(terrain: Terrain, state: State) -> float:
+    sums = state.sums
+    energy = sums[CHARGE] + terrain.size_cost[state.sizes[TERMS]]
+    if not terrain.observations:
+        return energy + sums[SQUARES]
+    # The share of outliers is integrated out under a flat prior.
+    energy -= 2 * (math.lgamma(sums[KEPT] + 1) + math.lgamma(sums[ASIDE] + 1))
+    return energy + sums[KEPT] * (math.log(2 * math.pi * _variance(terrain, state)) + 1)
+
+
+@compiled
+def _move_term(terrain: Terrain, state: State, term: int) -> None:
+    first, last = terrain.bounds[term], terrain.bounds[term + 1]
+    sign = 1 if state.place[first] < 0 else -1
+    for j in range(first, last):
+        _flip(terrain, state, j)
+    if not math.isnan(terrain.term_cost[term]):
+        state.sums[CHARGE] += sign * terrain.term_cost[term]
+        state.sizes[TERMS] += sign
+
+
+@compiled
+def _move_row(terrain: Terrain, state: State, row: int) -> None:
+    item = len(terrain.columns) + row
+    count = terrain.counts[row] * (1 if state.place[item] < 0 else -1)
+    _flip(terrain, state, item)
+    state.sums[CHARGE] += count * terrain.row_cost[row]
+    state.sums[KEPT] -= count
+    state.sums[ASIDE] += count
+
+
+@compiled
+def _best_row(terrain: Terrain, state: State) -> int:
+    """The row whose move lowers the energy most, or -1."""
+    m, sums, variance = len(terrain.columns), state.sums, _variance(terrain, state)
+    place, left, cross, counts = state.place, state.left, state.cross, terrain.counts
+    spare = sums[KEPT] - sums[ASIDE] - state.sizes[ITEMS]
+    price = 2 * math.log(sums[KEPT] / (sums[ASIDE] + 1)) - math.log(2 * math.pi * variance)
+    refund = 2 * math.log((sums[KEPT] + 1) / max(sums[ASIDE], 1)) - math.log(2 * math.pi * variance)
+    best, most = -1, 1e-6
+    for i in range(len(counts)):
+        at = place[m + i]
+        if at >= 0:
+            pivot = state.inverse[at, at]
+            gain = counts[i] * (terrain.row_cost[i] + refund) - math.log(pivot)
+            gain -= state.coef[at] ** 2 / (pivot * variance)
+        elif (
+            2 * counts[i] < spare and state.sizes[ITEMS] < len(state.active) and left[m + i] > 1e-6
+        ):
+            gain = cross[m + i] ** 2 / (left[m + i] * variance)
+            gain -= counts[i] * (terrain.row_cost[i] + price)
+            # The determinant is left out, which keeps a row from going back and forth.
+        else:
+            continue
+        if gain > most:
+            best, most = i, gain
+    return best
+
+
+@compiled
+def _best_entry(terrain: Terrain, state: State, noise: Array, heat: float) -> int:
+    """The term to bring in, or -1. The columns of a term are taken to stay orthogonal."""
+    bounds, ridge, left, cross = terrain.bounds, terrain.ridge, state.left, state.cross
+    precision, room = 1 / _variance(terrain, state), len(state.active) - state.sizes[ITEMS]
+    costs, place, least = terrain.term_cost, state.place, state.scratch[2]
+    best, most = -1, -np.inf
+    for g in range(len(costs)):
+        first, last = bounds[g], bounds[g + 1]
+        if place[first] >= 0 or last - first > room:
+            continue
+        gain, bound = heat * noise[g] - costs[g], 0.0
+        for j in range(first, last):
+            gain += precision * cross[j] ** 2 / (max(left[j], 0.0) + ridge[j])
+            bound += least[j]
+        # The margin lets the earlier of two equal columns win, whatever the rounding.
+        if gain - bound > most + 1e-7:
+            for j in range(first, last):
+                gain -= math.log(max(left[j], 0.0) + ridge[j])
+            if gain > most + 1e-7:
+                best, most = g, gain
+    return best
+
+
+@compiled
+def _best_exit(terrain: Terrain, state: State, noise: Array, heat: float) -> int:
+    """The term to drop, or -1."""
+    precision, bounds, place = 1 / _variance(terrain, state), terrain.bounds, state.place
+    best, most = -1, -np.inf
+    for g in range(len(terrain.term_cost)):
+        first, width = bounds[g], bounds[g + 1] - bounds[g]
+        if place[first] < 0 or math.isnan(terrain.term_cost[g]):
+            continue
+        gain = heat * noise[g] + terrain.term_cost[g]
+        if width == 1:
+            pivot = state.inverse[place[first], place[first]]
+            gain -= precision * state.coef[place[first]] ** 2 / pivot + math.log(pivot)
+        else:
+            block, vector = np.empty((width, width)), np.empty(width)
+            for a in range(width):
+                vector[a] = state.coef[place[first + a]]
+                for b in range(a + 1):
+                    block[a, b] = state.inverse[place[first + a], place[first + b]]
+            factorize(block, width, 0.0)
+            gain -= precision * forward_solve(block, vector, width)
+            for a in range(width):
+                gain -= 2 * math.log(block[a, a])
+            state.sums[WORK] += width**3 / 6
+        if gain > most - 1e-7:
+            best, most = g, gain
+    return best
+
+
+@compiled
+def _record(terrain: Terrain, state: State, trail: Trail, term: int) -> None:
+    """Let the rows follow a move, and note where it led."""
+    for _ in range(len(terrain.counts)):
+        row = _best_row(terrain, state)
+        if row < 0:
+            break
+        _move_row(terrain, state, row)
+    energy, size, step = _energy(terrain, state), state.sizes[TERMS], state.sizes[STEPS]
+    trail.moves[step], trail.energies[step] = term, energy
+    state.sizes[STEPS] += 1
+    if energy < trail.least[size] - 1e-7:
+        trail.least[size], trail.variance[size] = energy, _variance(terrain, state)
+        for g in range(len(terrain.term_cost)):
+            trail.members[size, g] = state.place[terrain.bounds[g]] >= 0
+        for a in range(state.sizes[ITEMS]):
+            if state.active[a] < len(terrain.columns):
+                trail.coefs[size, state.active[a]] = state.coef[a]
+
+
+@compiled
+def walk(
+    terrain: Terrain,
+    state: State,
+    trail: Trail,
+    start: Index,
+    aside: Index,
+    plan: Index,
+    heat: float,
+    noise: Array,
+    budget: float,
+) -> None:
+    """From the terms ``start`` and the rows ``aside``, take step t toward ``plan[t]`` terms.
+
+    A step moves the term that does best once ``heat`` times Gumbel ``noise`` is added. At a
+    heat of 2, steps up and down between two sizes are a Gibbs sampler; at 0 they are greedy. The
+    walk ends early once it has spent its ``budget`` of multiplications.
+    """
+    columns, m, terms = terrain.columns, len(terrain.columns), len(terrain.term_cost)
+    for j in range(len(state.left)):
+        if terrain.known[j]:
+            state.left[j] = terrain.gram[j, j]
+        else:
+            state.left[j] = _dot(columns[j], columns[j]) if j < m else 1.0
+        state.cross[j] = _dot(columns[j], terrain.target) if j < m else terrain.target[j - m]
+        state.scratch[2, j] = math.log(terrain.ridge[j])
+    for term in start:
+        _move_term(terrain, state, term)
+    for row in aside:
+        _move_row(terrain, state, row)
+    _record(terrain, state, trail, -1)
+    for t in range(len(plan)):
+        if plan[t] == state.sizes[TERMS] or state.sums[WORK] > budget:
+            continue
+        # A large odd stride gives every step another stretch of the noise.
+        shocks = noise[t * 7919 % (len(noise) - terms) :]
+        if plan[t] > state.sizes[TERMS]:
+            term = _best_entry(terrain, state, shocks, heat)
+        else:
+            term = _best_exit(terrain, state, shocks, heat)
+        if term >= 0:
+            _move_term(terrain, state, term)
+            _record(terrain, state, trail, term)

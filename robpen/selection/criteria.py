@@ -1,0 +1,106 @@
+"""The criteria that score a fit on the rows that it was fitted to."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from robpen.selection.mixture import Mixture, first_shares
+from robpen.selection.path import Criterion, Score
+from robpen.selection.prior import log_choose
+from robpen.selection.search import Search
+from robpen.solver.objective import Fit, Status
+
+
+@dataclass(frozen=True)
+class InSample(Criterion):
+    """A measure of misfit, plus a charge for the columns."""
+
+    search: Search
+    # Odds of 20 to 1: Occam's window (Madigan and Raftery, 1994).
+    window: ClassVar[float] = 2 * math.log(20)
+
+    @cached_property
+    def _mixture(self) -> Mixture:
+        objective = self.tracer.problem.objective
+        return Mixture(objective.loss.family, objective.rows, objective.loss.robustness > 0)
+
+    def deviance(self, fit: Fit) -> float:
+        """Minus twice the log-likelihood of the mixture."""
+        log_f = self.tracer.problem.objective.log_density(fit.eta, fit.scale)
+        return self._mixture.weigh(log_f, first_shares())[0]
+
+    def crowded(self, fit: Fit) -> bool:
+        """Whether a fit has half as many columns as rows, where a count no longer prices them."""
+        return 2 * self.tracer.problem.size(fit) >= self.tracer.problem.objective.rows.n
+
+
+@dataclass(frozen=True)
+class MostEvidence(InSample):
+    """The support's evidence; for a shrunken fit, less the likelihood that the shrinkage costs."""
+
+    name: ClassVar[str] = "evidence"
+
+    def score(self, solution: Fit) -> Score:
+        if len(solution.coef) >= self.tracer.problem.objective.rows.n:
+            return Score(np.inf, solution.status)
+        mode, empty = self.search.mode(solution.groups), self.search.outset
+        lost = 0.0 if self.tracer.refit else max(self.deviance(solution) - mode.deviance, 0.0)
+        bound = mode.deviance + lost + empty.score - empty.deviance
+        return Score(mode.score + lost, solution.status, bound)
+
+    def final(self, least: float) -> bool:
+        return self.search.plain and least <= self.search.best.score
+
+
+@dataclass(frozen=True)
+class ExtendedBIC(InSample):
+    """``deviance + k log n + 2 log C(G, g)`` for g of the G terms, with k columns in all (Chen
+    and Chen, 2008)."""
+
+    name: ClassVar[str] = "ebic"
+
+    def score(self, solution: Fit) -> Score:
+        problem, fit = self.tracer.problem, self.tracer.report(solution)
+        if self.crowded(fit):
+            return Score(np.inf, fit.status)
+        free, deviance = problem.columns.groups.free, self.deviance(fit)
+        charge = problem.size(fit) * math.log(problem.objective.rows.n)
+        charge += 2 * float(log_choose(int(free.sum()), int(free[fit.groups].sum())))
+        return Score(deviance + charge, fit.status, deviance)
+
+
+@dataclass(frozen=True)
+class RobustHBIC(InSample):
+    """The source papers' ``log sigma^2 + k log(log n) log(p) / n``. It may fall again among large
+    models, so the path goes on until they collapse."""
+
+    name: ClassVar[str] = "hbic"
+    window: ClassVar[float] = np.inf
+
+    def score(self, solution: Fit) -> Score:
+        problem, fit = self.tracer.problem, self.tracer.report(solution)
+        groups, n = problem.columns.groups, problem.objective.rows.n
+        if self.crowded(fit):
+            return Score(np.inf, fit.status)
+        linear = problem.objective.loss.family.linear
+        misfit = 2 * math.log(fit.scale) if linear else self.deviance(fit) / n
+        columns = max(int(groups.sizes[groups.free].sum()), 2)
+        charge = problem.size(fit) * math.log(math.log(max(n, 3))) * math.log(columns) / n
+        collapsed = solution.status is Status.COLLAPSED or fit.scale < problem.floor
+        return Score(misfit + charge, Status.COLLAPSED if collapsed else fit.status, misfit)
+
+
+@dataclass(frozen=True)
+class Given(InSample):
+    """No choice: the user gave one lambda."""
+
+    name: ClassVar[str] = "given"
+
+    def score(self, solution: Fit) -> Score:
+        return Score(np.nan, solution.status)
+
+
+BY_NAME = {kind.name: kind for kind in (MostEvidence, ExtendedBIC, RobustHBIC)}

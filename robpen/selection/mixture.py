@@ -1,0 +1,50 @@
+"""The likelihood by which fits are compared, in which discarding a row has a price."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from robpen.arrays import Array, clip
+from robpen.families import Family, Rows
+from robpen.kernels.mixture import mix
+
+
+def first_shares() -> Array:
+    """Where the shares of the fit, and of the contaminant's body and tail, start from."""
+    return np.array([0.9, 0.05, 0.05])
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Each row comes from the fit or, if that is to be ``robust``, from a broad contaminant.
+
+    By a divergence alone, a few columns that pass through half of the rows would beat the truth.
+    The contaminant has one share for its tail and another for its body: otherwise gross outliers
+    would give it so much weight that it blurs the comparison of fits on the sound rows.
+    """
+
+    family: Family
+    rows: Rows
+    robust: bool
+
+    @cached_property
+    def contaminant(self) -> tuple[Array, Array]:
+        """Each row's log density as an outlier, and 1 where that lies in the tail."""
+        log_g, tail = self.family.contaminant(self.rows)
+        return log_g, tail.astype(float)
+
+    def weigh(self, log_f: Array, shares: Array) -> tuple[float, Array]:
+        """Minus twice the log-likelihood, and each row's probability of being sound.
+
+        The ``shares`` of the mixture are improved in place.
+        """
+        rows = self.rows
+        if not self.robust:
+            return -2 * float(rows.mass @ log_f), np.ones(len(log_f))
+        (log_g, tail), density = self.contaminant, np.empty(len(log_f))
+        # The floor spares the processor its slow arithmetic on denormal numbers.
+        gap = log_f - log_g
+        ratio = np.exp(clip(gap, -100, 300)) * (gap > -100)
+        mix(ratio, tail, rows.share, shares, density)
+        return -2 * float(rows.mass @ (np.log(density) + log_g)), shares[0] * ratio / density

@@ -1,0 +1,53 @@
+"""The prior on which terms are in the model."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from robpen.arrays import Array, Index
+from robpen.columns.groups import Groups
+
+#: Each further term is this much less probable, so the data must favour a larger model by the odds
+#: that Jeffreys calls substantial. All supports of one size are equally probable, which is what
+#: pays for the search through them.
+ODDS = 3.0
+
+
+def log_choose(total: int, count: Index | int) -> Array:
+    """The log of the number of ways to choose ``count`` of ``total``."""
+    return -math.log(total + 1) - special.betaln(total - count + 1, count + 1)
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Minus twice the log of a support's probability, less that of the empty one."""
+
+    groups: Groups
+    #: What each term costs beyond a typical one, for its penalty weight; NaN if it is not chosen.
+    extra: Array
+    odds: float = ODDS
+
+    @classmethod
+    def of(cls, groups: Groups) -> "Prior":
+        """The prior in which a weight w times the median one multiplies the odds against a term
+        by ``w ODDS^(w - 1)``: they vanish with w, and their log grows like a penalty."""
+        extra, weights = np.full(len(groups), np.nan), groups.factor[groups.free]
+        if len(weights):
+            weights = weights / np.median(weights)
+            extra[groups.free] = 2 * (np.log(weights) + (weights - 1) * math.log(ODDS))
+        return cls(groups, extra)
+
+    @cached_property
+    def _terms(self) -> int:
+        return int(self.groups.free.sum())
+
+    def of_size(self, count: Index | int) -> Array:
+        """The cost of any support of ``count`` typical terms."""
+        return 2 * (count * math.log(self.odds) + log_choose(self._terms, count))
+
+    def __call__(self, chosen: Index) -> float:
+        extra = self.extra[chosen[self.groups.free[chosen]]]
+        return float(self.of_size(len(extra)) + extra.sum())

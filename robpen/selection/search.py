@@ -1,0 +1,155 @@
+"""The search for the support with the most evidence."""
+
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, cycle, islice
+
+import numpy as np
+
+from robpen.arrays import Array, Index
+from robpen.columns.bulk import Bulk, spaced_rows
+from robpen.columns.groups import Groups
+from robpen.columns.scaled import Columns
+from robpen.families import LocationScale, Rows
+from robpen.kernels.cholesky import least_squares
+from robpen.selection import starts
+from robpen.selection.climber import Climber
+from robpen.selection.evidence import Evidence, Mode, Working
+from robpen.selection.mixture import Mixture
+from robpen.selection.prior import Prior
+from robpen.selection.terrain import Terrain
+from robpen.selection.walk import Visits, Walk, ramble, stroll, sweep
+from robpen.solver.specification import Specification
+
+# The more columns for each row, the better a model can hide. The search ends after this many
+# fruitless rambles for each, but after no more than the second number.
+_PATIENCE, _MOST_PATIENCE = 3, int(os.environ.get("CYC", 15))
+# The pairs of fruitless strolls after which the best mode's surroundings count as known.
+_STROLLS = 2
+# The starts for the rows run on a sample of this many, or of this many for each column that may
+# have to be in, if there are several times as many rows and the sample's copy is not too large.
+_SAMPLE, _SAMPLE_PER_COLUMN, _TALL, _SAMPLED_CELLS = 2000, 10, 4, 5_000_000
+OFF = os.environ.get("OFF", "").split(",")
+
+
+@dataclass(frozen=True)
+class Search:
+    """What a finished search found."""
+
+    evidence: Evidence
+    best: Mode
+    #: Whether it explains most of the response, and no other support comes near it.
+    plain: bool
+    #: The model with no terms, from which the search set out.
+    outset: Mode
+    #: Every support that was scored exactly, by its bytes, and all that the walks passed through.
+    modes: Mapping[bytes, Mode]
+    visits: Sequence[Visits]
+
+    @cached_property
+    def rows(self) -> Working:
+        """The rows at the best mode."""
+        return self.evidence.working(self.best.groups, self.best.coef, self.best.scale)
+
+    def mode(self, chosen: Index) -> Mode:
+        """The mode on any support: the search's own, or else the one nearest to the best fit."""
+        chosen = self.evidence.columns.groups.present(chosen)
+        known = self.modes.get(chosen.tobytes())
+        return known or self.evidence.mode(chosen, self.evidence.near(chosen, self.rows))
+
+
+def search(spec: Specification, seed: int) -> Search:
+    """Climb from each start, then ramble for as long as a better model may be hiding."""
+    rows, groups, family = spec.rows, spec.groups, spec.loss.family.smoothed()
+    bulk, robust = Bulk.of(spec.X, rows.mass, groups.intercept), spec.loss.robustness > 0
+    columns = Columns(spec.X, groups, rows.mass, bulk=bulk)
+    evidence = Evidence(Mixture(family, rows, robust), columns.at_hand(), Prior.of(columns.groups))
+    climber = Climber(evidence, np.random.default_rng(seed))
+    doubts = starts.FOR_COLUMNS
+    size = max(
+        _SAMPLE, _SAMPLE_PER_COLUMN * int(groups.sizes[groups.forced].sum() + groups.sizes.max())
+    )
+    if np.count_nonzero(rows.mass) > _TALL * size and size * len(groups.order) < _SAMPLED_CELLS:
+        climber.climb(_from_sample(climber, spec, size, seed))
+    else:
+        doubts = starts.for_rows(evidence) + doubts
+        if family.linear or "linearized" in OFF:
+            climber.set_out()
+        else:
+            climber.climb(starts.linearized(climber))
+    if not climber.explains:
+        climber.score(evidence.outset.groups, evidence.outset.coef, evidence.outset.scale)
+    doubts = tuple(s for s in doubts if s.__name__ not in OFF)
+    plain, best = False, None
+    while climber.best is not best:
+        _doubt(climber, doubts)
+        best = climber.best
+        plain = _wander(climber)
+    light = replace(evidence, columns=columns)
+    return Search(light, best, plain, evidence.outset, climber.modes, climber.visits)
+
+
+def _from_sample(climber: Climber, spec: Specification, size: int, seed: int) -> Mode:
+    """The mode that the best fit to a sample of the rows leads to."""
+    evidence, sample = climber.evidence, spaced_rows(spec.rows.mass, size)
+    rows = replace(spec.rows.take(sample), freq=np.ones(size), weight=None)
+    found = search(replace(spec, X=spec.X[sample], rows=rows), seed)
+    chosen = evidence.columns.groups.present(found.best.groups)
+    Z, kept = evidence.columns.take(chosen, rows=sample), found.rows.sound > 0.5
+    coef = least_squares(Z, 1.0 * kept, found.rows.eta - rows.offset)
+    return climber.score(chosen, coef, found.best.scale)
+
+
+def _doubt(climber: Climber, strategies: Sequence[starts.Start]) -> None:
+    """Climb from every start, until that finds nothing better."""
+    best = None
+    while climber.best is not best:
+        best = climber.best
+        for start in strategies:
+            for mode in start(climber):
+                climber.climb(mode)
+            climber.climb(climber.best)
+
+
+def _wander(climber: Climber) -> bool:
+    """Walk at random until that finds a better mode. Returns whether the best one is plain."""
+    evidence, best = climber.evidence, climber.best
+    if not evidence.columns.groups.free.any():
+        return False
+    glance = stroll(climber.vantage(best).terrain, climber.rng, brief=True)
+    settled = glance.settled and (climber.explains or not evidence.family.linear)
+    for walk in [glance] if settled else chain([glance], _long_walks(climber)):
+        climber.climb(climber.judge(walk))
+        if climber.best is not best:
+            climber.climb(climber.best)
+            return False
+    return settled and evidence.family.linear
+
+
+def _long_walks(climber: Climber) -> Iterator[Walk]:
+    """Strolls around the best mode; then, if a larger model may be hiding, rambles under its rows
+    and under those at the outset, in turn."""
+    evidence, rng, best = climber.evidence, climber.rng, climber.best
+    # The far cells of a column may be sound, and the very ones that carry its signal.
+    here = Terrain.around(evidence, best, climber.vantage(best).rows, trimmed=False)
+    for loose in (True, False) * _STROLLS:
+        yield stroll(here, rng, loose=loose)
+    if evidence.family.linear and not climber.explains:
+        patience = _PATIENCE * len(evidence.columns.groups.order) / evidence.rows.n
+        terrains = cycle([climber.first_terrain(), here])
+        for terrain in islice(terrains, min(math.ceil(patience), _MOST_PATIENCE)):
+            yield sweep(terrain, ramble(terrain, rng))
+
+
+def predictors_of(rows: Rows, Z: Array, local: Groups, odds: float) -> Index:
+    """The groups in a block that predict a response by least squares, at these odds a term."""
+    lead = int(local.intercept)
+    order = np.arange(-lead, len(Z) - lead)
+    columns = Columns(Z[lead:].T, Groups(order, local.bounds, np.sign(local.factor)), rows.mass)
+    prior = replace(Prior.of(columns.groups), odds=odds)
+    evidence = Evidence(Mixture(LocationScale(), rows, robust=False), columns, prior)
+    climber = Climber(evidence, np.random.default_rng(0))
+    return climber.set_out().groups

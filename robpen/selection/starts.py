@@ -1,0 +1,146 @@
+"""The starts. Each doubts the best fit so far in one way, and yields modes to climb from."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from robpen.arrays import clip, quantile
+from robpen.columns.bulk import FAR, spaced_rows
+from robpen.families import LocationScale, Rows
+from robpen.kernels.cholesky import invert, least_squares
+from robpen.selection.climber import Climber
+from robpen.selection.evidence import HOPELESS, Evidence, Mode, Working
+from robpen.selection.mixture import Mixture
+from robpen.selection.subsets import FEW_COLUMNS, s_estimate
+from robpen.selection.terrain import Terrain
+from robpen.selection.walk import sweep
+
+Start = Callable[[Climber], Iterator[Mode]]
+
+# The share of the rows that a one-sided start sets aside.
+_ONE_SIDED = 0.3
+# A start reweights the rows at most this often.
+_ROUNDS = 4
+# Huber's weights keep every row's pull, up to the first number of standard deviations. Residuals
+# are cut off at the second, where their squares still leave digits for the others.
+_HUBER, _FARTHEST = 1.5, 1e5
+# A start that needs only a rough fit takes about this many rows.
+_SAMPLE = 1000
+# The fit of all columns is made up to the first number of them, and up to the second if the answer
+# is not plain: it then costs more than the rest of the search.
+_CHEAP, _AFFORDABLE = 100, 2000
+
+
+def linearized(climber: Climber) -> Mode:
+    """A linear model of the response on the scale of eta.
+
+    Far from the truth, most counts are impossible under a family with no free scale.
+    """
+    evidence, rows = climber.evidence, climber.evidence.rows
+    robust = evidence.mixture.robust and not evidence.family.labelled(rows)
+    linear = Rows.of(evidence.family.linearized(rows), rows.offset, rows.freq, weight=rows.weight)
+    other = Climber(
+        replace(evidence, mixture=Mixture(LocationScale(), linear, robust)), climber.rng
+    )
+    mode = other.set_out()
+    return climber.score(mode.groups, mode.coef)
+
+
+def one_sided(climber: Climber) -> Iterator[Mode]:
+    """Outliers that all lie on one side drag the fit their way, and hide among the rest."""
+    evidence, best = climber.evidence, climber.best
+    rows, Z, at = evidence.rows, evidence.columns.take(best.groups), climber.vantage(best).rows
+    weights = rows.mass * (at.sound > 0.5)
+    if not weights.any():
+        return
+    skew = 1 if weights @ clip(at.z, -3, 3) ** 3 > 0 else -1
+    for side in (skew,) if climber.explains else (skew, -skew):
+        shift, residual = np.zeros(len(Z)), at.residual
+        for _ in range(_ROUNDS):
+            kept = weights * (side * residual <= quantile(side * residual, weights, 1 - _ONE_SIDED))
+            shift += least_squares(Z, kept, residual)
+            residual = at.residual - shift @ Z
+        scale = max(math.sqrt(kept @ residual**2 / kept.sum()), evidence.scale_range[0])
+        yield climber.score(best.groups, best.coef + shift, scale)
+        if not climber.explains:
+            # Terms that those outliers obscure may show without them.
+            rest = Working(
+                at.eta + shift @ Z, np.sign(kept), np.full(len(kept), scale**-2), residual
+            )
+            moved = replace(best, coef=best.coef + shift, scale=scale)
+            yield climber.look(Terrain.around(evidence, moved, rest, rigid=True))
+
+
+def subsets(climber: Climber) -> Iterator[Mode]:
+    """Rows that are far out in x can hold a fit without standing out. Small random sets of rows
+    avoid them, on all the columns if those are few, and otherwise on the selected ones."""
+    evidence, best, groups = climber.evidence, climber.best, climber.evidence.columns.groups
+    chosen = groups.open
+    if groups.sizes[chosen].sum() > min(FEW_COLUMNS, evidence.rows.n / 3):
+        chosen = best.groups
+        if climber.explains or not 0 < len(best.coef) <= 2 * FEW_COLUMNS:
+            return
+    sample = spaced_rows(evidence.rows.mass, _SAMPLE)
+    Z, rows = evidence.columns.take(chosen, rows=sample), evidence.rows.take(sample)
+    known, usable = groups.carry(best.groups, best.coef, chosen), (np.abs(Z) < FAR).all(axis=0)
+    found = s_estimate(Z, rows.y - rows.offset, known, usable, evidence.scale_range[0], climber.rng)
+    yield climber.score(chosen, *found)
+
+
+def all_columns(climber: Climber) -> Iterator[Mode]:
+    """Columns that matter only together come in by no single step, but show in the full model."""
+    evidence, best, groups = climber.evidence, climber.best, climber.evidence.columns.groups
+    local, rows = groups.take(groups.open), evidence.rows
+    width = len(local.order)
+    if not len(best.coef) < width <= min(0.9 * rows.n, _CHEAP if climber.explains else _AFFORDABLE):
+        return
+    at, sample = climber.vantage(best).rows, spaced_rows(rows.mass, max(_SAMPLE, 2 * width))
+    root = np.sqrt(at.sound * (at.sound > HOPELESS) * at.information)[sample]
+    Z, target = evidence.columns.take(groups.open, True, sample) * root, at.residual[sample] * root
+    covariance = invert(Z @ Z.T, np.full(width, 1e-8 * root @ root))[0]
+    step = covariance @ (Z @ target)
+    left = np.sum((target - step @ Z) ** 2) / max(np.count_nonzero(root) - width, 1)
+    squares = local.sums(step**2 / covariance.diagonal()) / (left + 1e-300)
+    # About one term of pure noise stands out as far as this.
+    shows = squares > local.sizes + np.sqrt(local.sizes) * 2 * math.log(len(local))
+    chosen = np.union1d(groups.open[shows], best.groups)
+    if len(chosen) > len(best.groups):
+        target = replace(at, eta=at.eta + at.residual * evidence.family.linear)
+        yield climber.score(chosen, evidence.near(chosen, target))
+
+
+def discarded_rows(climber: Climber) -> Iterator[Mode]:
+    """Discarded rows have no say in the walk, yet a term may explain them: a dummy, or a column
+    with far cells. Under Huber's weights they pull, but boundedly."""
+    evidence, best, mode = climber.evidence, climber.best, climber.best
+    at, scale = climber.vantage(mode).rows, mode.scale
+    # A row that is discarded for a far cell would hold its column's coefficient at zero.
+    gross = (np.abs(evidence.columns.take(mode.groups)) > FAR).any(axis=0) & (at.sound < 0.5)
+    if at.sound[~gross].min(initial=1.0) >= 0.5 or evidence.family.labelled(evidence.rows):
+        return
+    for _ in range(_ROUNDS):
+        z = clip(at.z, -_FARTHEST, _FARTHEST)
+        weights = ~gross * _HUBER / np.maximum(np.abs(z), _HUBER)
+        pulling = replace(at, sound=weights, residual=z / np.sqrt(at.information))
+        terrain = Terrain.around(evidence, mode, pulling, trimmed=False, rigid=True)
+        # The scale stays that of the sound rows, which the others would inflate.
+        terrain = replace(terrain, arrays=terrain.arrays._replace(observations=0.0))
+        walk = sweep(terrain, mode.groups)
+        chosen, coef, _ = walk.state(int(walk.scores.argmin()))
+        before, at = at, evidence.working(chosen, coef, scale)
+        if np.abs(at.z - before.z)[~gross].max(initial=0.0) < _HUBER:
+            break
+        mode = replace(mode, groups=chosen, coef=coef, precision=walk.precision(chosen))
+    if mode is not best:
+        yield climber.judge(walk)
+
+
+def for_rows(evidence: Evidence) -> tuple[Start, ...]:
+    """The starts that doubt which rows are wrong, and which a sample of the rows can settle."""
+    return (one_sided, subsets) if evidence.mixture.robust and evidence.family.linear else ()
+
+
+#: The starts that doubt the columns.
+FOR_COLUMNS: tuple[Start, ...] = (all_columns, discarded_rows)

@@ -1,1 +1,0 @@
-"""Robust starting values. The loss has many local minima, and the start picks among them."""

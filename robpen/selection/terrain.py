@@ -1,0 +1,120 @@
+"""The least squares problem at a fit, on a pool of the terms, as the walk needs it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robpen.arrays import Array, Index
+from robpen.columns.groups import Groups
+from robpen.kernels import walk as kernel
+from robpen.selection.evidence import HOPELESS, Evidence, Mode, Working, variance_cost
+
+# A pool has about this many cells, within these numbers of columns, so that it stays in the
+# processor's cache. Other columns wait for a later walk, from a fit that they correlate with.
+_CELLS, _NARROWEST, _WIDEST = 300_000, 60, 600
+# With up to this many rows, single ones sway the choice of columns, and so move in the walk too.
+_FEW_ROWS = 400
+# Larger cells, or a weaker ridge for each unit of weight, would cost the updates their accuracy.
+_LARGEST, _WEAKEST = 1e4, 1e-10
+
+
+@dataclass(frozen=True)
+class Terrain:
+    """What a walk from a mode moves over. Its terms are numbered as in ``local``."""
+
+    mode: Mode
+    #: The terms' numbers in the design.
+    pool: Index
+    local: Groups
+    arrays: kernel.Terrain
+    #: The movable rows that the mode sets aside.
+    aside: Index
+    #: The number of observations that take part, and their total weight.
+    count: float
+    weight: float
+
+    @classmethod
+    def around(
+        cls, evidence: Evidence, mode: Mode, at: Working, trimmed: bool = True, rigid: bool = False
+    ) -> "Terrain":
+        """The terrain under the rows ``at``, which move in the walk unless they are ``rigid``.
+
+        With ``trimmed``, a column that is not in is seen without its far cells.
+        """
+        columns, rows, family = evidence.columns, evidence.rows, evidence.family
+        sound = at.sound * (rows.mass > 0) * (rigid | (at.sound > HOPELESS))
+        live: Index | slice = slice(None)
+        movable = np.zeros(0, np.intp)
+        if family.linear and evidence.mixture.robust and not rigid and len(sound) <= _FEW_ROWS:
+            sound = np.ceil(sound)
+            live = movable = np.flatnonzero(sound)
+        weights = sound * rows.mass * at.information
+        pool = _pool(evidence, mode, weights * at.residual)
+        local = columns.groups.take(pool)
+        inside = local.positions(np.searchsorted(pool, mode.groups))
+        Z = columns.take(pool, trimmed)
+        if trimmed:
+            Z[inside] = columns.take(mode.groups)
+        Z = Z if isinstance(live, slice) else Z.take(live, axis=1)
+        root, count, weight = np.sqrt(weights[live]), float(sound @ rows.mass), weights.sum()
+        kernel.weigh(Z, root, _LARGEST)
+        # The intercept is taken out, so that a large one costs no digits.
+        level = rows.offset + mode.coef[: local.intercept].sum()
+        target = (at.eta - level + at.residual)[live] * root
+
+        shown = local.sums((Z @ (root * at.residual[live] / weight)) ** 2) - local.sizes / weight
+        unit = count / weight / local.sizes
+        ridge = np.maximum(_ridge(local, inside, mode, shown, unit), _WEAKEST * weight)
+        precision = ridge[local.bounds[:-1]]
+        own = variance_cost(1 / (unit * precision), local.sizes + 1.0) * (local.sizes > 1)
+        items = len(Z) + len(movable)
+        # With many rows, all the inner products at once cost less than a few, one by one.
+        known = np.full(items, len(sound) > _FEW_ROWS)
+        gram = Z @ Z.T if len(sound) > _FEW_ROWS else np.empty((items, items))
+        outlying = evidence.mixture.contaminant[0][movable]
+        arrays = kernel.Terrain(
+            columns=Z,
+            target=target,
+            bounds=local.bounds,
+            ridge=np.append(ridge, np.full(len(movable), _WEAKEST)),
+            term_cost=evidence.prior.extra[pool] - local.sizes * np.log(precision) + own,
+            size_cost=evidence.prior.of_size(np.arange(local.free.sum() + 1)),
+            counts=rows.mass[movable],
+            row_cost=np.log(at.information[movable]) - 2 * outlying,
+            gram=gram,
+            known=known,
+            observations=count * family.linear,
+        )
+        aside = np.flatnonzero(at.sound[movable] < 0.5)
+        return cls(mode, pool, local, arrays, aside, count, weight)
+
+
+def _ridge(local: Groups, inside: Index, mode: Mode, shown: Array, unit: Array) -> Array:
+    """Each column's prior precision: the mode's, or the one that it would have if it came in.
+
+    For a factor, that follows from the sum of squared effects that is ``shown`` in the residuals.
+    """
+    single = local.free & (local.sizes == 1)
+    ridge = ((local.sizes + 1) / (np.maximum(shown, 0.0) * ~single + unit))[local.owner]
+    shared = mode.precision[single[local.owner[inside]]]
+    if len(shared):
+        ridge[single[local.owner]] = shared[0]
+    ridge[inside] = mode.precision
+    return ridge
+
+
+def _pool(evidence: Evidence, mode: Mode, scores: Array) -> Index:
+    """The mode's terms, and those that correlate most with the rows' scores."""
+    columns, groups, rows = evidence.columns, evidence.columns.groups, evidence.rows
+    width = max(min(_CELLS // len(rows.y), _WIDEST), _NARROWEST, 2 * len(mode.coef))
+    outside = groups.free.copy()
+    outside[mode.groups] = False
+    count = max(int(width * outside.sum() / max(groups.sizes[outside].sum(), 1)), _NARROWEST // 4)
+    if count >= outside.sum():
+        return groups.open
+    scores = scores / (np.abs(scores).max() + 1e-300)
+    noise = np.divide(scores**2, rows.mass, out=np.zeros(len(scores)), where=rows.mass > 0).sum()
+    scores -= groups.intercept * scores.sum() * columns.weights
+    squares = groups.sums(columns.products(scores) ** 2) / (noise + 1e-300)
+    standing = np.where(outside, (squares - groups.sizes) / np.sqrt(groups.sizes.clip(1)), -np.inf)
+    return np.union1d(mode.groups, np.argpartition(-standing, count)[:count])

@@ -1,0 +1,169 @@
+"""Walks over the terms of a terrain, which propose supports."""
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from robpen.arrays import Array, Index
+from robpen.kernels import walk as kernel
+from robpen.selection.terrain import Terrain
+
+# A sweep adds at least this many terms, so that it recovers from early wrong picks.
+_DEPTH = 12
+# No state has more columns and outlying rows than this share of the rows.
+_FULLEST = 0.9
+# Many true columns hide each other until nearly all are in. A ramble holds this many terms for
+# each row, about the most that can be found at all. Its ridge, a share of a column's sum of
+# squares, keeps them from fitting the noise, and its heat is below a Gibbs sampler's 2 because
+# that ridge inflates the variance. They affect how soon a model is found, not which one wins.
+_HELD, _RIDGE, _HEAT, _SWAPS = eval(os.environ.get("CFG", "0.25, 0.12, 1.2, 1"))
+_LOOSE = float(os.environ.get("LOOSE", 0.03))
+_STROLL = float(os.environ.get("STROLL", 1))
+# The multiplications that one ramble may spend.
+_BUDGET = 1e8
+
+
+@dataclass(frozen=True)
+class Visits:
+    """Every support that a walk passed through."""
+
+    start: Index
+    #: The term that came or went at each step.
+    moves: Index
+    #: The score at the start and after each step, by the terrain's approximation and up to a
+    #: constant.
+    scores: Array
+
+    def supports(self) -> list[Index]:
+        """The support that goes with each score."""
+        found = [self.start]
+        for term in self.moves:
+            found.append(np.setxor1d(found[-1], [term]))
+        return found
+
+
+@dataclass(frozen=True)
+class Walk:
+    """A finished walk, with its best state for each number of terms."""
+
+    terrain: Terrain
+    trail: kernel.Trail
+    visits: Visits
+
+    @property
+    def scores(self) -> Array:
+        """The best score for each number of terms; infinite for one that was not reached."""
+        return self.trail.least
+
+    @property
+    def settled(self) -> bool:
+        """Whether the walk was back at its start whenever it had as many terms."""
+        visits, inside = self.visits, set(self.visits.start.tolist())
+        start = inside.copy()
+        for term in visits.moves.tolist():
+            inside ^= {term}
+            if len(inside) == len(start) and inside != start:
+                return False
+        return True
+
+    def support(self, size: int) -> Index:
+        """The best support of that many terms."""
+        return self.terrain.pool[self.trail.members[size]]
+
+    def precision(self, chosen: Index) -> Array:
+        """The prior precision that the walk gave the coefficients of a support."""
+        terrain = self.terrain
+        return terrain.arrays.ridge[terrain.local.positions(np.searchsorted(terrain.pool, chosen))]
+
+    def state(self, size: int) -> tuple[Index, Array, float]:
+        """The same with its coefficients and its scale."""
+        local, mode = self.terrain.local, self.terrain.mode
+        coef = self.trail.coefs[size, self.trail.members[size][local.owner]]
+        coef[: local.intercept] += mode.coef[: local.intercept]
+        return self.support(size), coef, mode.scale * self.trail.variance[size] ** 0.5
+
+
+def sweep(terrain: Terrain, start: Index) -> Walk:
+    """Greedily add terms well past the support ``start``, then drop them all, one by one."""
+    size, terms = _size(terrain, start), int(terrain.local.free.sum())
+    top = min(size + max(size, _DEPTH), terms, max(int(terrain.count / 3), size + 1))
+    plan = np.concatenate([np.full(top - size, top), np.zeros(top, np.intp)])
+    return _walk(terrain, terrain.arrays, start, plan, 0.0, np.zeros(len(terrain.local) + 1))
+
+
+def stroll(
+    terrain: Terrain, rng: np.random.Generator, *, loose: bool = False, brief: bool = False
+) -> Walk:
+    """Sample supports of about the mode's size, as a Gibbs sampler would.
+
+    Columns that nearly cancel need larger coefficients than the mode's prior expects, so a
+    ``loose`` stroll lets them have those, at the same cost for a column.
+    """
+    arrays, start, terms = terrain.arrays, terrain.mode.groups, int(terrain.local.free.sum())
+    sizes = _size(terrain, start) + np.array([0, 1, 2, 3, 2, 1, 0, -1])
+    sizes = np.concatenate([[size + 1, size] * 4 for size in sizes.clip(0, terms - 1)])
+    plan = np.tile(sizes, 1 if brief else 1 + terms // len(sizes))
+    arrays = arrays._replace(ridge=arrays.ridge * _LOOSE) if loose else arrays
+    return _walk(terrain, arrays, start, plan, 2.0, _noise(terrain, rng))
+
+
+def ramble(terrain: Terrain, rng: np.random.Generator) -> Index:
+    """The best support that random swaps reach in a large and heavily shrunken model."""
+    local, arrays, terms = terrain.local, terrain.arrays, int(terrain.local.free.sum())
+    start = terrain.mode.groups
+    size = _size(terrain, start)
+    top = min(max(int(min(_HELD * terrain.count, terms / 2)), size), terms - 1)
+    single = local.free & (local.sizes == 1)
+    ridge, cost, first = arrays.ridge.copy(), arrays.term_cost.copy(), local.bounds[:-1][single]
+    ridge[first] = _RIDGE * terrain.weight
+    cost[single] += np.log(arrays.ridge[first] / ridge[first])
+    swaps = np.tile([top + 1, top], int(_SWAPS * terms))
+    plan = np.concatenate([np.full(abs(top - size), top), swaps])
+    shrunken = arrays._replace(ridge=ridge, term_cost=cost)
+    walk = _walk(terrain, shrunken, start, plan, _HEAT, _noise(terrain, rng))
+    return walk.support(np.flatnonzero(np.isfinite(walk.scores[: max(top, size) + 1]))[-1])
+
+
+def _noise(terrain: Terrain, rng: np.random.Generator) -> Array:
+    """Enough that steps seldom share a stretch of it. The surplus is a prime."""
+    return rng.gumbel(size=len(terrain.local) + 5003)
+
+
+def _size(terrain: Terrain, support: Index) -> int:
+    return len(support) - len(terrain.local.forced)
+
+
+def _walk(
+    terrain: Terrain, arrays: kernel.Terrain, start: Index, plan: Index, heat: float, noise: Array
+) -> Walk:
+    local, items = terrain.local, len(arrays.ridge)
+    first, most = np.searchsorted(terrain.pool, start), max(plan.max(initial=0), len(start)) + 1
+    widest = np.sort(local.sizes[local.free])[::-1][:most].sum() + local.sizes[local.forced].sum()
+    room = min(widest + len(arrays.counts) // 2, int(_FULLEST * terrain.count))
+    room = max(room, local.sizes[first].sum() + len(terrain.aside))
+    squares = arrays.target @ arrays.target
+    state = kernel.State(
+        active=np.zeros(room, np.intp),
+        place=np.full(items, -1),
+        inverse=np.zeros((room, room)),
+        coef=np.zeros(room),
+        left=np.empty(items),
+        cross=np.empty(items),
+        sums=np.array([squares, 0.0, arrays.observations, 0.0, 0.0, 1e-13 * squares + 1e-200]),
+        sizes=np.zeros(3, np.intp),
+        scratch=np.empty((3, items)),
+    )
+    trail = kernel.Trail(
+        moves=np.empty(len(plan) + 1, np.intp),
+        energies=np.empty(len(plan) + 1),
+        least=np.full(most, np.inf),
+        variance=np.ones(most),
+        members=np.zeros((most, len(local)), dtype=bool),
+        coefs=np.zeros((most, len(arrays.columns))),
+    )
+    budget = _BUDGET if heat else np.inf
+    kernel.walk(arrays, state, trail, first, terrain.aside, plan, heat, noise, budget)
+    steps = state.sizes[kernel.STEPS]
+    visits = Visits(start, terrain.pool[trail.moves[1:steps]], trail.energies[:steps])
+    return Walk(terrain, trail, visits)
