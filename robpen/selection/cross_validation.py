@@ -63,7 +63,15 @@ class CrossValidation(Criterion):
 
     def eligible(self, step: Step) -> bool:
         # A shrunken fit may be dense enough to rest on sigma's floor, and still predict best.
-        return not self.tracer.unshrunk or super().eligible(step)
+        if not self.tracer.unshrunk:
+            return True
+        # A row or two can separate by chance, and each fold then meets other such rows or none.
+        separated = step.score.status is Status.SEPARATED
+        return super().eligible(step) and (not separated or self._start_separates)
+
+    @property
+    def _start_separates(self) -> bool:
+        return self.tracer.problem.robust.status is Status.SEPARATED
 
     def ends(self, step: Step, solution: Fit, least: float) -> bool:
         problem, rows, grid = self.tracer.problem, self.spec.rows, self.tracer.grid

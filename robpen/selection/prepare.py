@@ -13,13 +13,17 @@ from robpen.losses import DensityPower
 from robpen.selection.evidence import Working
 from robpen.selection.rlars import rlars_start
 from robpen.selection.search import Search
-from robpen.solver.descent import TIGHT
-from robpen.solver.objective import Objective
+from robpen.selection.subsets import FEW_COLUMNS
+from robpen.solver.descent import LOOSE, TIGHT, descend
+from robpen.solver.objective import Fit, Objective, Status
 from robpen.solver.problem import Problem, Solver
 from robpen.solver.specification import Specification
 
 # Discarded rows that disagree settle on the nearest of them in this many steps.
 _REVIVALS = 6
+# With up to the second number of rows, a few can make a minimum of their own. So many random
+# halves of them are tried as starts.
+_HALVES, _FEW_ROWS = 8, 1000
 
 #: "auto", "rlars", or coefficients for every column followed by the intercept's (NaN if open).
 StartChoice = Literal["auto", "rlars"] | Array
@@ -44,6 +48,8 @@ def prepare(
     solver = Solver(Objective(plain, rows), columns, spec.max_steps)
     chosen = columns.groups.present(best.groups)
     robust = solver.fit(chosen, *solver.project(chosen, at.eta, best.scale), tolerance=tolerance)
+    if loss.robustness and not loss.family.linear and not columns.groups.free.any():
+        robust = _lowest_minimum(solver, robust)
     floor = loss.family.scale_floor(robust.scale) * bool(loss.robustness)
     if loss != plain:
         solver = replace(solver, objective=Objective(loss.calibrated(robust.scale), rows))
@@ -54,6 +60,23 @@ def prepare(
     chosen, eta, scale = rlars_start(found.evidence.columns, rows) if lars else _given(spec, start)
     chosen = columns.groups.present(chosen)
     return Problem(solver, robust, floor, solver.at(chosen, *solver.project(chosen, eta, scale)))
+
+
+def _lowest_minimum(solver: Solver, fit: Fit) -> Fit:
+    """The lowest minimum of the loss that is reached from a fit, or from random halves of the rows.
+
+    Outside the linear model the loss is bounded, so with no columns to choose it can rank fits.
+    """
+    (loss, rows), fits = (solver.objective.loss, solver.objective.rows), [fit]
+    rng, Z = np.random.default_rng(0), solver.columns.take(fit.groups)
+    for _ in range(_HALVES * (len(Z) <= FEW_COLUMNS and len(rows.y) <= _FEW_ROWS)):
+        half = replace(rows, freq=rows.freq * rng.choice([1e-3, 1.0], len(rows.y)))
+        mild = Objective(DensityPower(loss.family, 0.05), half)
+        coef = descend(mild, Z, fit.groups, fit.coef, fit.scale, steps=3).coef
+        fits.append(descend(solver.objective, Z, fit.groups, coef, fit.scale, tolerance=LOOSE))
+    sound = [found for found in fits if found.status is Status.CONVERGED] or [fit]
+    best = min(sound, key=lambda found: round(loss.value(rows, found.eta, found.scale), 7))
+    return fit if best is fit else solver.fit(best.groups, best.coef, best.scale)
 
 
 def _revive(found: Search, Z: Array, gross: Array) -> Working:

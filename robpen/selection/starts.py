@@ -89,6 +89,17 @@ def subsets(climber: Climber) -> Iterator[Mode]:
     yield climber.score(chosen, *found)
 
 
+def far_rows(climber: Climber) -> Iterator[Mode]:
+    """One far cell in a column of the model can pin its coefficient, and its row then fits."""
+    evidence, best = climber.evidence, climber.best
+    far = (np.abs(evidence.columns.take(best.groups)) > 2 * FAR).any(axis=0)
+    if (far & (climber.vantage(best).rows.sound > 0.5)).any() and evidence.rows.share @ far < 0.5:
+        rows = replace(evidence.rows, freq=evidence.rows.freq * ~far)
+        without = replace(evidence, mixture=replace(evidence.mixture, rows=rows))
+        mode = without.mode(best.groups, best.coef, best.scale)
+        yield climber.score(mode.groups, mode.coef, mode.scale)
+
+
 def all_columns(climber: Climber) -> Iterator[Mode]:
     """Columns that matter only together come in by no single step, but show in the full model."""
     evidence, best, groups = climber.evidence, climber.best, climber.evidence.columns.groups
@@ -139,7 +150,9 @@ def discarded_rows(climber: Climber) -> Iterator[Mode]:
 
 def for_rows(evidence: Evidence) -> tuple[Start, ...]:
     """The starts that doubt which rows are wrong, and which a sample of the rows can settle."""
-    return (one_sided, subsets) if evidence.mixture.robust and evidence.family.linear else ()
+    if not evidence.mixture.robust:
+        return ()
+    return (one_sided, subsets, far_rows) if evidence.family.linear else (far_rows,)
 
 
 #: The starts that doubt the columns.

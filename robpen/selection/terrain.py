@@ -43,6 +43,8 @@ class Terrain:
         """
         columns, rows, family = evidence.columns, evidence.rows, evidence.family
         sound = at.sound * (rows.mass > 0) * (rigid | (at.sound > HOPELESS))
+        # A fit that keeps no row at all can only be mended by all of them.
+        sound = sound if sound.any() else np.sign(rows.mass)
         live: Index | slice = slice(None)
         movable = np.zeros(0, np.intp)
         if family.linear and evidence.mixture.robust and not rigid and len(sound) <= _FEW_ROWS:
