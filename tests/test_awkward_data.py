@@ -338,7 +338,7 @@ def fit_random_frame(seed):
     rng = np.random.default_rng(seed)
     model, options = MODELS[rng.integers(len(MODELS))]
     data = random_frame(rng, options.get("family", "gaussian"))
-    penalty = rng.choice(["scad", "scad", None, "lasso", "adaptive_lasso", "elastic_net"])
+    penalty = rng.choice(["auto", "auto", "scad", None, "lasso", "adaptive_lasso", "elastic_net"])
     fitting = [{}, {}, {"refit": False}, {"criterion": "hbic"}, {"criterion": "cv", "cv": 2}]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RobpenWarning)

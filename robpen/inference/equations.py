@@ -10,7 +10,7 @@ import numpy as np
 from robpen.arrays import Array
 from robpen.families import Rows
 from robpen.losses.base import DISCARDED, Terms, mean
-from robpen.solver.objective import Fit, Objective, Status
+from robpen.solver.objective import Fit, Objective
 from robpen.solver.predictors import Predictors
 
 # Central differences over this share of a standard deviation are accurate to about nine digits.
@@ -36,7 +36,7 @@ class Equations:
     @cached_property
     def with_scale(self) -> bool:
         """Whether the scale solves its equation, rather than resting on a bound."""
-        if not self.objective.loss.family.free_scale or self.fit.status is Status.COLLAPSED:
+        if not self.objective.loss.family.free_scale or self.fit.status.floored:
             return False
         low, high = self.objective.scale_range
         return low * 1.001 < self.fit.scale < high / 1.001

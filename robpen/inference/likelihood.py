@@ -30,7 +30,7 @@ class Likelihood:
     def inflation(self) -> float:
         """The variance by statsmodels' estimate, over that by the fit's own scale."""
         loss, rows, fit = self.objective.loss, self.objective.rows, self.fit
-        if loss.family.discrete or not loss.family.free_scale:
+        if loss.family.discrete or not loss.family.free_scale or fit.status is Status.HELD:
             return 1.0
         left = rows.n - len(fit.coef)
         if left <= 0:

@@ -6,6 +6,7 @@ import numpy as np
 
 from robpen.arrays import Array
 from robpen.inference.equations import Equations
+from robpen.solver.objective import Status
 from robpen.solver.problem import Problem
 from robpen.solver.shrinkage import Shrinkage
 
@@ -68,7 +69,8 @@ def check(problem: Problem, equations: Equations, shrinkage: Shrinkage | None) -
         pull = (problem.pull(fit)[outside] / shrinkage.thresholds[outside]).max(initial=0.0)
 
     scale = 0.0
-    if terms.scale_score is not None and (equations.with_scale or not loss.family.discrete):
+    excused = fit.status is Status.HELD or (loss.family.discrete and not equations.with_scale)
+    if terms.scale_score is not None and not excused:
         scale = abs(rows.share @ terms.scale_score) / np.sqrt(rows.share @ terms.scale_score**2)
 
     # The normalized equations minimize no joint objective, only one in beta for the scale given.

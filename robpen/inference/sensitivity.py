@@ -68,7 +68,7 @@ def standardized_sensitivity(loss: Loss, rows: Rows, fit: Fit) -> Array:
 
 def _rising(curves: Array) -> Mask:
     """Which curves are still growing at the last probe."""
-    return curves[:, -1] > 1.005 * curves[:, -2]
+    return curves[:, -1] > 1.005 * curves[:, -2:][:, 0]
 
 
 def gross_error_sensitivity(sandwich: Sandwich, to_user: Array) -> Array:

@@ -84,8 +84,7 @@ class Prediction:
         record, eta = self._record, self._eta
         family, scale = record.family, record.fit.scale
         if family.linear:
-            # The estimate of sigma has no correction for degrees of freedom, so it gets one here.
-            sigma = record.loss.row_scale(eta, scale) * np.sqrt(record.rows.n / record.df_resid)
+            sigma = record.loss.row_scale(eta, scale) * np.sqrt(record.likelihood.inflation)
             normal = interval(0.0, 1.0, np.inf, 2 * min(probability, 1 - probability))[1]
             student = interval(0.0, 1.0, record.df_resid, 2 * min(probability, 1 - probability))[1]
             own = family.quantile(probability, Rows.of(eta), 0 * eta, sigma)

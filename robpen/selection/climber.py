@@ -70,8 +70,7 @@ class Climber:
 
     def score(self, chosen: Index, coef: Array, scale: float | None = None) -> Mode:
         """The mode that is reached from these coefficients, less any term that repeats others."""
-        evidence, _groups = self.evidence, self.evidence.columns.groups
-        known = self.modes.get(chosen.tobytes())
+        evidence, known = self.evidence, self.modes.get(chosen.tobytes())
         if known is None and len(repeats := evidence.columns.redundant(chosen)):
             kept, at = np.setdiff1d(chosen, repeats), evidence.working(chosen, coef, scale or 1.0)
             return self.score(kept, evidence.near(kept, at), scale)

@@ -154,6 +154,8 @@ class Evidence:
         eta, found = coef @ Z + rows.offset, list[Mode]()
         scale = self._bounded(family.first_scale(rows, eta) if scale is None else scale)
         tolerance = TIE / 2 * max(len(coef) / 10, 1.0)
+        # The intercept has no prior, yet must not gain by running off to where the loss is flat.
+        least = family.weak_precision * (np.arange(len(coef)) < self.columns.groups.intercept)
         while True:
             at, (ee, tt) = family.likelihood(rows, eta, scale), family.fisher(rows, eta, scale)
             deviance, sound = self.mixture.weigh(at.log_f, shares)
@@ -161,7 +163,7 @@ class Evidence:
             weights, kept = mass * ee, mass.sum() + 1e-300
             precision, score, tied = variances.at(coef, spent, kept / (weights.sum() + 1e-300))
             rooted = Z * np.sqrt(weights)
-            covariance, log_determinant = invert(rooted @ rooted.T, precision)
+            covariance, log_determinant = invert(rooted @ rooted.T, precision + least)
             score += deviance + prior + log_determinant + precision @ coef**2
             found.append(Mode(chosen, coef, scale, precision, deviance, float(score)))
             if len(found) > steps or (found[1:] and not abs(found[-2].score - score) > tolerance):

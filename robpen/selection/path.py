@@ -125,7 +125,7 @@ class Criterion(ABC):
     def eligible(self, step: Step) -> bool:
         """Whether a step may win. A collapsed one may not, unless the start has collapsed too."""
         problem = self.tracer.problem
-        excused = problem.robust.status is Status.COLLAPSED and problem.objective.loss.normalize
+        excused = problem.robust.status.floored and problem.objective.loss.normalize
         return step.score.value < np.inf and (excused or step.score.status is not Status.COLLAPSED)
 
     def ends(self, step: Step, solution: Fit, least: float) -> bool:

@@ -24,6 +24,9 @@ _REVIVALS = 6
 # With up to the second number of rows, a few can make a minimum of their own. So many random
 # halves of them are tried as starts.
 _HALVES, _FEW_ROWS = 8, 1000
+# With fewer rows than this for each of more than a few coefficients, the residuals are so much
+# smaller than the errors that a divergence's sigma sheds sound rows, and then shrinks further.
+_ROWS_EACH, _FEW_COEFFICIENTS = 5, 10
 
 #: "auto", "rlars", or coefficients for every column followed by the intercept's (NaN if open).
 StartChoice = Literal["auto", "rlars"] | Array
@@ -47,13 +50,17 @@ def prepare(
     plain = DensityPower(loss.family.plain(), loss.robustness)
     solver = Solver(Objective(plain, rows), columns, spec.max_steps)
     chosen = columns.groups.present(best.groups)
-    robust = solver.fit(chosen, *solver.project(chosen, at.eta, best.scale), tolerance=tolerance)
+    crowded = len(Z) > max(rows.n / _ROWS_EACH, _FEW_COEFFICIENTS)
+    held = best.scale if crowded and loss.robustness and loss.family.linear else 0.0
+    robust = solver.fit(chosen, *solver.project(chosen, at.eta, best.scale), None, held, tolerance)
     if loss.robustness and not loss.family.linear and not columns.groups.free.any():
         robust = _lowest_minimum(solver, robust)
     floor = loss.family.scale_floor(robust.scale) * bool(loss.robustness)
     if loss != plain:
         solver = replace(solver, objective=Objective(loss.calibrated(robust.scale), rows))
-        robust = solver.fit(robust.groups, robust.coef, robust.scale, tolerance=tolerance)
+        robust = solver.fit(robust.groups, robust.coef, robust.scale, None, held, tolerance)
+    if robust.status is Status.COLLAPSED and robust.scale == held:
+        robust = replace(robust, status=Status.HELD)
     if isinstance(start, str) and start == "auto":
         return Problem(solver, robust, floor)
     lars = isinstance(start, str)

@@ -1,7 +1,6 @@
 """The search for the support with the most evidence."""
 
 import math
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -26,13 +25,12 @@ from robpen.solver.specification import Specification
 
 # The more columns for each row, the better a model can hide. The search ends after this many
 # fruitless rambles for each, but after no more than the second number.
-_PATIENCE, _MOST_PATIENCE = 3, int(os.environ.get("CYC", 15))
+_PATIENCE, _MOST_PATIENCE = 3, 15
 # The pairs of fruitless strolls after which the best mode's surroundings count as known.
 _STROLLS = 2
 # The starts for the rows run on a sample of this many, or of this many for each column that may
 # have to be in, if there are several times as many rows and the sample's copy is not too large.
 _SAMPLE, _SAMPLE_PER_COLUMN, _TALL, _SAMPLED_CELLS = 2000, 10, 4, 5_000_000
-OFF = os.environ.get("OFF", "").split(",")
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ def search(spec: Specification, seed: int) -> Search:
     columns = Columns(spec.X, groups, rows.mass, bulk=bulk)
     evidence = Evidence(Mixture(family, rows, robust), columns.at_hand(), Prior.of(columns.groups))
     climber = Climber(evidence, np.random.default_rng(seed))
-    doubts = starts.FOR_COLUMNS
+    doubts: tuple[starts.Start, ...] = (starts.all_columns, starts.discarded_rows)
     size = max(
         _SAMPLE, _SAMPLE_PER_COLUMN * int(groups.sizes[groups.forced].sum() + groups.sizes.max())
     )
@@ -76,13 +74,12 @@ def search(spec: Specification, seed: int) -> Search:
         climber.climb(_from_sample(climber, spec, size, seed))
     else:
         doubts = starts.for_rows(evidence) + doubts
-        if family.linear or "linearized" in OFF:
+        if family.linear:
             climber.set_out()
         else:
             climber.climb(starts.linearized(climber))
     if not climber.explains:
         climber.score(evidence.outset.groups, evidence.outset.coef, evidence.outset.scale)
-    doubts = tuple(s for s in doubts if s.__name__ not in OFF)
     plain, best = False, None
     while climber.best is not best:
         _doubt(climber, doubts)

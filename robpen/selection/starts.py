@@ -28,9 +28,9 @@ _ROUNDS = 4
 _HUBER, _FARTHEST = 1.5, 1e5
 # A start that needs only a rough fit takes about this many rows.
 _SAMPLE = 1000
-# The fit of all columns is made up to the first number of them, and up to the second if the answer
-# is not plain: it then costs more than the rest of the search.
-_CHEAP, _AFFORDABLE = 100, 2000
+# The fit of all columns is made up to the first number of them. If the answer is not plain, it is
+# climbed from up to the second, and asked which terms stand out up to the third.
+_CHEAP, _DENSE, _AFFORDABLE = 100, 300, 2000
 
 
 def linearized(climber: Climber) -> Mode:
@@ -108,18 +108,30 @@ def all_columns(climber: Climber) -> Iterator[Mode]:
     if not len(best.coef) < width <= min(0.9 * rows.n, _CHEAP if climber.explains else _AFFORDABLE):
         return
     at, sample = climber.vantage(best).rows, spaced_rows(rows.mass, max(_SAMPLE, 2 * width))
-    root = np.sqrt(at.sound * (at.sound > HOPELESS) * at.information)[sample]
-    Z, target = evidence.columns.take(groups.open, True, sample) * root, at.residual[sample] * root
-    covariance = invert(Z @ Z.T, np.full(width, 1e-8 * root @ root))[0]
+    root = weights = np.sqrt(at.sound * (at.sound > HOPELESS) * at.information)[sample]
+    Z, target = evidence.columns.take(groups.open, True, sample), at.residual[sample]
+    freedom = max(np.count_nonzero(root) - width, 1)
+    dense = evidence.family.linear and not climber.explains and width <= _DENSE
+    for _ in range(_ROUNDS * (dense and evidence.mixture.robust)):
+        # Outliers that the missing columns hide come out under Huber's weights. The smallest
+        # residuals are of the rows that the fit passes through, so they are not counted.
+        residual = np.abs(target - least_squares(Z, weights**2, target) @ Z)
+        typical = np.sort(residual * (root > 0))[-(freedom + 1) // 2] + 1e-300
+        weights = root * typical / np.maximum(residual, typical)
+    Z, target = Z * weights, target * weights
+    covariance = invert(Z @ Z.T, np.full(width, 1e-8 * weights @ weights))[0]
     step = covariance @ (Z @ target)
-    left = np.sum((target - step @ Z) ** 2) / max(np.count_nonzero(root) - width, 1)
-    squares = local.sums(step**2 / covariance.diagonal()) / (left + 1e-300)
+    left = np.sum((target - step @ Z) ** 2) / freedom + 1e-300
+    if dense:
+        coef = groups.carry(best.groups, best.coef, groups.open) + step
+        yield climber.score(groups.open, coef, best.scale * math.sqrt(left))
     # About one term of pure noise stands out as far as this.
-    shows = squares > local.sizes + np.sqrt(local.sizes) * 2 * math.log(len(local))
+    noise = local.sizes + np.sqrt(local.sizes) * 2 * math.log(len(local))
+    shows = local.sums(step**2 / covariance.diagonal()) > left * noise
     chosen = np.union1d(groups.open[shows], best.groups)
     if len(chosen) > len(best.groups):
-        target = replace(at, eta=at.eta + at.residual * evidence.family.linear)
-        yield climber.score(chosen, evidence.near(chosen, target))
+        aim = replace(at, eta=at.eta + at.residual * evidence.family.linear)
+        yield climber.score(chosen, evidence.near(chosen, aim))
 
 
 def discarded_rows(climber: Climber) -> Iterator[Mode]:
@@ -153,7 +165,3 @@ def for_rows(evidence: Evidence) -> tuple[Start, ...]:
     if not evidence.mixture.robust:
         return ()
     return (one_sided, subsets, far_rows) if evidence.family.linear else (far_rows,)
-
-
-#: The starts that doubt the columns.
-FOR_COLUMNS: tuple[Start, ...] = (all_columns, discarded_rows)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robpen.arrays import Array, Index
+from robpen.arrays import HUGE, Array, Index, clip
 from robpen.columns.groups import Groups
 from robpen.kernels import walk as kernel
 from robpen.selection.evidence import HOPELESS, Evidence, Mode, Working, variance_cost
@@ -62,7 +62,7 @@ class Terrain:
         kernel.weigh(Z, root, _LARGEST)
         # The intercept is taken out, so that a large one costs no digits.
         level = rows.offset + mode.coef[: local.intercept].sum()
-        target = (at.eta - level + at.residual)[live] * root
+        target = clip((at.eta - level + at.residual)[live] * root, -HUGE, HUGE)
 
         shown = local.sums((Z @ (root * at.residual[live] / weight)) ** 2) - local.sizes / weight
         unit = count / weight / local.sizes
@@ -88,6 +88,7 @@ class Terrain:
             observations=count * family.linear,
         )
         aside = np.flatnonzero(at.sound[movable] < 0.5)
+        aside = aside if len(aside) < len(movable) else aside[:0]
         return cls(mode, pool, local, arrays, aside, count, weight)
 
 

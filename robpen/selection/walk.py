@@ -1,6 +1,5 @@
 """Walks over the terms of a terrain, which propose supports."""
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,9 +16,10 @@ _FULLEST = 0.9
 # each row, about the most that can be found at all. Its ridge, a share of a column's sum of
 # squares, keeps them from fitting the noise, and its heat is below a Gibbs sampler's 2 because
 # that ridge inflates the variance. They affect how soon a model is found, not which one wins.
-_HELD, _RIDGE, _HEAT, _SWAPS = eval(os.environ.get("CFG", "0.25, 0.12, 1.2, 1"))
-_LOOSE = float(os.environ.get("LOOSE", 0.03))
-_STROLL = float(os.environ.get("STROLL", 1))
+_HELD, _RIDGE, _HEAT = 0.25, 0.12, 1.2
+# A loose stroll has this share of the prior's precision: enough room for the coefficients of two
+# columns that correlate by 0.99.
+_LOOSE = 0.03
 # The multiplications that one ramble may spend.
 _BUDGET = 1e8
 
@@ -118,7 +118,7 @@ def ramble(terrain: Terrain, rng: np.random.Generator) -> Index:
     ridge, cost, first = arrays.ridge.copy(), arrays.term_cost.copy(), local.bounds[:-1][single]
     ridge[first] = _RIDGE * terrain.weight
     cost[single] += np.log(arrays.ridge[first] / ridge[first])
-    swaps = np.tile([top + 1, top], int(_SWAPS * terms))
+    swaps = np.tile([top + 1, top], terms)
     plan = np.concatenate([np.full(abs(top - size), top), swaps])
     shrunken = arrays._replace(ridge=ridge, term_cost=cost)
     walk = _walk(terrain, shrunken, start, plan, _HEAT, _noise(terrain, rng))

@@ -20,10 +20,17 @@ class Status(Enum):
     UNFINISHED = "not converged"
     #: Converged, with the scale held at its floor.
     COLLAPSED = "collapsed"
+    #: Converged, with the scale held at an estimate that allows for the degrees of freedom.
+    HELD = "scale held"
     #: Converged, through half of the rows or more.
     EXACT = "exact fit"
     #: The loss has no finite minimum. With a restraint, the fit is the one under a weak prior.
     SEPARATED = "separated"
+
+    @property
+    def floored(self) -> bool:
+        """Whether the scale rests on a lower bound instead of solving its equation."""
+        return self in (Status.COLLAPSED, Status.HELD)
 
 
 @dataclass(frozen=True)
@@ -72,9 +79,9 @@ class Objective:
         """Each row's scale, or the one that all rows share."""
         return scale * np.exp(scale_coef @ self.scale_columns) if len(scale_coef) else scale
 
-    def first_scale(self, eta: Array) -> float:
-        """A rough scale from which to start at ``eta``."""
-        scale = self.loss.family.first_scale(self.rows, eta)
+    def first_scale(self, eta: Array, scale: float | None = None) -> float:
+        """A scale in range from which to start at ``eta``: the given one, or a rough estimate."""
+        scale = self.loss.family.first_scale(self.rows, eta) if scale is None else scale
         return float(clip(scale, *self.scale_range)) if self.loss.family.free_scale else scale
 
     def log_density(self, eta: Array, scale: Any) -> Array:

@@ -85,7 +85,7 @@ class Solver:
         """The coefficients on a support that come closest to ``eta``, and a scale for them."""
         Z, offset = self.columns.take(chosen), self.objective.rows.offset
         coef = least_squares(Z, self.columns.weights, eta - offset)
-        return coef, self.objective.first_scale(coef @ Z + offset) if scale is None else scale
+        return coef, self.objective.first_scale(coef @ Z + offset, scale)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from robpen.report.record import FitRecord, reported_scale
 from robpen.report.summary.coefficients import coefficients
 from robpen.report.summary.notes import alerts, notes
 from robpen.report.summary.render import Cells, Summary, printable
+from robpen.solver.objective import Status
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_LINES = 30, 5, 59
 _INFLUENTIAL = 5
@@ -85,7 +86,8 @@ def _model(record: FitRecord) -> Cells:
         right.append(("No. Clusters:", " and ".join(map(str, counts))))
     if family.scale_name is not None:
         right.append((f"{family.scale_name}:", f"{reported_scale(record.fit):.4g}"))
-        error = f"{record.scale_error:.3g}" if family.free_scale else "fixed"
+        held = record.fit.status is Status.HELD or not family.free_scale
+        error = "fixed" if held else f"{record.scale_error:.3g}"
         right.append((f"{family.scale_name} std err:", error))
     right.append(
         ("Robust R-squared:" if loss.robustness else "R-squared:", f"{record.rsquared:.3f}")

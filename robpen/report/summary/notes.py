@@ -88,6 +88,11 @@ def notes(record: FitRecord) -> Iterator[str]:
         fit.restraint is not None or (penalty is not None and not record.choice.refitted)
     ):
         yield "The estimates are shrunken, and the intervals are centered on them."
+    if fit.status is Status.HELD:
+        yield (
+            "There are few rows for each coefficient, so sigma is fixed at the evidence's "
+            "estimate, which allows for the degrees of freedom."
+        )
     if len(aliased := _aliased(record)):
         yield (
             f"Left out of a selected term, with coefficient 0: {_named(record, aliased)} (constant, "
