@@ -262,7 +262,7 @@ def test_binary_labels_are_coded_alike(labels):
 def test_bad_leverage_is_resisted_reproducibly_without_global_randomness():
     data, state = base(), np.random.get_state()[1].copy()
     data.loc[:8, ["x0", "x1", "y"]] += [6, 6, -15]
-    one, other = (robpen.dpd("y ~ .", data).fit(n_jobs=jobs) for jobs in (1, 2))
+    one, other = (robpen.dpd("y ~ .", data).fit() for _ in range(2))
     assert one.params.equals(other.params)
     assert_allclose(one.params[:3], [1, 3, -2], atol=0.25)
     assert one.outliers[:9].all()

@@ -273,6 +273,7 @@ VALUES = {
     "scad_weighted_lasso": lambda t, lam: lam * t,
     "elastic_net": lambda t, lam: lam * t / 2,
     "ridge": lambda t, lam: 0 * t,
+    "l0": lambda t, lam: lam**2 / 2 * (t > 0),
     "scad": scad,
     "mcp": lambda t, lam: np.where(t <= 3 * lam, lam * t - t**2 / 6, 1.5 * lam**2),
 }

@@ -181,11 +181,13 @@ def test_the_lasso_stays_finite_under_separation():
     assert 0 < results.params["x1"] < 1e3
 
 
-def test_a_separated_fit_does_not_win_the_tuning():
+def test_separation_costs_no_true_column():
     X = draw(n=100)[1]
-    with pytest.warns(SeparationWarning, match=r"larger model \(x1, x2\)"):
+    with pytest.warns(SeparationWarning, match="Separation: x1, x2 can predict"):
         results = robpen.DPD(2 * X[:, 0] + X[:, 1] > 0, X, family="binomial").fit()
-    assert results.support.tolist() == ["x1"]
+    assert results.support.tolist() == ["x1", "x2"]
+    assert 1.5 < results.params["x1"] / results.params["x2"] < 2.7
+    assert np.isfinite(results.conf_int()).all().all()
 
 
 def test_a_level_with_only_zero_counts_is_separation():
@@ -193,7 +195,8 @@ def test_a_level_with_only_zero_counts_is_separation():
     dummy = np.arange(200) < 15
     with pytest.warns(SeparationWarning):
         results = robpen.DPD(y * ~dummy, np.c_[X, dummy], family="poisson", penalty=None).fit()
-    assert results.bse.isna().all()
+    assert results.pvalues.isna().all()
+    assert -30 < results.params["x7"] < -3
 
 
 def test_overdispersed_counts_point_to_the_negative_binomial():

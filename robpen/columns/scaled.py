@@ -161,7 +161,7 @@ class Columns:
         local = self.groups.take(chosen)
         order = np.argsort(local.free, kind="stable")
         ordered = local.take(order)
-        repeats = ordered.sums(1.0 * aliased(self._gram(chosen[order]))) == ordered.sizes
+        repeats = ordered.sums(aliased(self._gram(chosen[order])).astype(float)) == ordered.sizes
         return np.sort(chosen[order][ordered.free & repeats])
 
     def correlated(self, block: Array, least: float) -> list[tuple[Index, Array]]:

@@ -228,7 +228,7 @@ class Family(ABC):
     def unreachable(self, rows: Rows, eta: Array) -> Mask | None:
         """The rows whose predictors put them so far out that a robust loss must ignore them."""
         far = np.atleast_2d(np.abs(eta) > ETA_LIMIT)
-        return far.any(axis=0) if far.any() else None
+        return np.logical_or.reduce(far) if far.any() else None
 
     def outliers(self, rows: Rows, eta: Array, scale: Any) -> Mask:
         """The rows that the fitted distribution makes improbable."""

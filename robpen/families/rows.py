@@ -1,6 +1,6 @@
 """The response and whatever else belongs to each row."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -70,5 +70,5 @@ class Rows:
 
     def take(self, index: Index | Mask | slice) -> "Rows":
         """The chosen rows."""
-        parts: list[Any] = [getattr(self, field.name) for field in fields(self)]
-        return Rows(*(part if part is None else part[index] for part in parts))
+        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: v[index] for name, v in parts.items() if v is not None})

@@ -153,5 +153,6 @@ class Equations:
     def prior_variance(self) -> Array:
         """What a prior that is the fit's restraint adds to the variance of the summed scores."""
         k, matrix = len(self.fit.coef), np.zeros((self.size, self.size))
-        matrix[:k, :k] = self.objective.rows.n * self._divisor[0] ** 2 * self.fit.restraint
+        if self.fit.restraint is not None:
+            matrix[:k, :k] = self.objective.rows.n * self._divisor[0] ** 2 * self.fit.restraint
         return matrix

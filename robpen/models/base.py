@@ -38,8 +38,9 @@ class PenalizedModel(Model):
     exog : array_like, DataFrame or scipy.sparse matrix
         The predictors. An array is not copied, so leave it unchanged while you use the results.
     penalty : str, Penalty or None
-        ``"l0"``, ``"scad"``, ``"mcp"``, ``"lasso"``, ``"adaptive_lasso"``, ``"scad_weighted_lasso"``,
-        ``"elastic_net"``, ``"ridge"``, an object from :mod:`robpen.penalties`, or None.
+        ``"l0"``, ``"scad"``, ``"mcp"``, ``"lasso"``, ``"adaptive_lasso"``,
+        ``"scad_weighted_lasso"``, ``"elastic_net"``, ``"ridge"``, an object from
+        :mod:`robpen.penalties`, or None.
         The default, ``"auto"``, is ``"l0"``: the best subset of the terms. That shrinks nothing,
         so it is ``"scad"`` if ``fit`` is given ``refit=False`` or ``normalize_loss=False``.
     family : str, statsmodels family or robpen.families.Family

@@ -8,6 +8,7 @@ follows the strength of the signal, and a factor pays only for the variation tha
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -65,7 +66,8 @@ class _Variances:
     def __init__(self, local: Groups, weak_precision: float) -> None:
         self._free = free = np.flatnonzero(local.free[local.owner])
         joint = local.sizes[local.owner[free]] > 1
-        self._kind, self._width = np.zeros(len(free), np.intp), np.ones(min(len(free), 1))
+        self._kind: Index = np.zeros(len(free), np.intp)
+        self._width: Index = np.ones(min(len(free), 1), np.intp)
         if joint.any():
             labels = np.where(joint, local.owner[free], -1)
             _, first, self._kind = np.unique(labels, return_index=True, return_inverse=True)
@@ -81,13 +83,13 @@ class _Variances:
         """
         freedom, units = np.bincount(self._kind, spent[self._free]) + 1, unit / self._width
         variance = (np.bincount(self._kind, coef[self._free] ** 2) + units) / freedom
-        precision, each = self._fixed.copy(), variance[self._kind]
+        precision, each = self._fixed.astype(float), variance[self._kind]
         precision[self._free] = 1 / each
         score = np.log(each).sum() + variance_cost(variance / units, freedom).sum()
         return precision, score, (1 - units / variance).sum()
 
 
-def variance_cost(ratio: Array, freedom: Array) -> Array:
+def variance_cost(ratio: Any, freedom: Any) -> Array:
     """What it costs to integrate out a variance of ``ratio`` times the Cauchy prior's own."""
     return np.log(ratio * freedom / 2) + 1 / ratio
 
@@ -164,7 +166,7 @@ class Evidence:
             precision, score, tied = variances.at(coef, spent, kept / (weights.sum() + 1e-300))
             rooted = Z * np.sqrt(weights)
             covariance, log_determinant = invert(rooted @ rooted.T, precision + least)
-            score += deviance + prior + log_determinant + precision @ coef**2
+            score += deviance + prior + log_determinant + float(precision @ coef**2)
             found.append(Mode(chosen, coef, scale, precision, deviance, float(score)))
             if len(found) > steps or (found[1:] and not abs(found[-2].score - score) > tolerance):
                 break

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from robpen.arrays import Array, Index, median
+from robpen.arrays import Array, Index, Mask, median
 from robpen.columns.bulk import GROSS
 from robpen.columns.scaled import Columns, raw_block
 from robpen.kernels.cholesky import least_squares
@@ -76,7 +76,9 @@ def _lowest_minimum(solver: Solver, fit: Fit) -> Fit:
     """
     (loss, rows), fits = (solver.objective.loss, solver.objective.rows), [fit]
     rng, Z = np.random.default_rng(0), solver.columns.take(fit.groups)
-    for _ in range(_HALVES * (len(Z) <= FEW_COLUMNS and len(rows.y) <= _FEW_ROWS)):
+    if fit.status is Status.SEPARATED or len(Z) > FEW_COLUMNS or len(rows.y) > _FEW_ROWS:
+        return fit
+    for _ in range(_HALVES):
         half = replace(rows, freq=rows.freq * rng.choice([1e-3, 1.0], len(rows.y)))
         mild = Objective(DensityPower(loss.family, 0.05), half)
         coef = descend(mild, Z, fit.groups, fit.coef, fit.scale, steps=3).coef
@@ -86,7 +88,7 @@ def _lowest_minimum(solver: Solver, fit: Fit) -> Fit:
     return fit if best is fit else solver.fit(best.groups, best.coef, best.scale)
 
 
-def _revive(found: Search, Z: Array, gross: Array) -> Working:
+def _revive(found: Search, Z: Array, gross: Mask) -> Working:
     """The rows at the best mode, once discarded ones have decided what no other row does.
 
     Without a prior, a level whose rows are all discarded has no estimate at all.
@@ -111,7 +113,7 @@ def _revive(found: Search, Z: Array, gross: Array) -> Working:
 
 
 def _given(spec: Specification, start: Any) -> tuple[Index, Array, None]:
-    """The support and the linear predictor of the user's coefficients, which leave the scale open."""
+    """The support and the linear predictor of the user's coefficients, but no scale."""
     groups, rows = spec.groups, spec.rows
     chosen = np.flatnonzero((groups.norms(start[groups.order]) > 0) & groups.free)
     used = groups.columns(np.union1d(groups.forced, chosen))

@@ -74,7 +74,7 @@ class Estimate:
 
 
 def estimate(spec: Specification, options: Options, found: Search | None = None) -> Estimate:
-    """Fit the model. The search, which is the same for any robust loss, may be ``found`` already."""
+    """Fit the model. The search, the same for any robust loss, may be ``found`` already."""
     found = found or search(spec, options.seed)
     problem = prepare(spec, found, options.start)
     if spec.penalty is None or not problem.columns.groups.free.any():

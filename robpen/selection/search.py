@@ -96,7 +96,7 @@ def _from_sample(climber: Climber, spec: Specification, size: int, seed: int) ->
     found = search(replace(spec, X=spec.X[sample], rows=rows), seed)
     chosen = evidence.columns.groups.present(found.best.groups)
     Z, kept = evidence.columns.take(chosen, rows=sample), found.rows.sound > 0.5
-    coef = least_squares(Z, 1.0 * kept, found.rows.eta - rows.offset)
+    coef = least_squares(Z, kept.astype(float), found.rows.eta - rows.offset)
     return climber.score(chosen, coef, found.best.scale)
 
 

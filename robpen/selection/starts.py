@@ -84,7 +84,7 @@ def subsets(climber: Climber) -> Iterator[Mode]:
             return
     sample = spaced_rows(evidence.rows.mass, _SAMPLE)
     Z, rows = evidence.columns.take(chosen, rows=sample), evidence.rows.take(sample)
-    known, usable = groups.carry(best.groups, best.coef, chosen), (np.abs(Z) < FAR).all(axis=0)
+    known, usable = groups.carry(best.groups, best.coef, chosen), np.abs(Z).max(axis=0) < FAR
     found = s_estimate(Z, rows.y - rows.offset, known, usable, evidence.scale_range[0], climber.rng)
     yield climber.score(chosen, *found)
 
@@ -110,7 +110,7 @@ def all_columns(climber: Climber) -> Iterator[Mode]:
     at, sample = climber.vantage(best).rows, spaced_rows(rows.mass, max(_SAMPLE, 2 * width))
     root = weights = np.sqrt(at.sound * (at.sound > HOPELESS) * at.information)[sample]
     Z, target = evidence.columns.take(groups.open, True, sample), at.residual[sample]
-    freedom = max(np.count_nonzero(root) - width, 1)
+    freedom = max(int(np.count_nonzero(root)) - width, 1)
     dense = evidence.family.linear and not climber.explains and width <= _DENSE
     for _ in range(_ROUNDS * (dense and evidence.mixture.robust)):
         # Outliers that the missing columns hide come out under Huber's weights. The smallest
@@ -164,4 +164,4 @@ def for_rows(evidence: Evidence) -> tuple[Start, ...]:
     """The starts that doubt which rows are wrong, and which a sample of the rows can settle."""
     if not evidence.mixture.robust:
         return ()
-    return (one_sided, subsets, far_rows) if evidence.family.linear else (far_rows,)
+    return (one_sided, subsets) if evidence.family.linear else (far_rows,)

@@ -77,7 +77,8 @@ class Objective:
 
     def scales(self, scale: float, scale_coef: Array) -> Any:
         """Each row's scale, or the one that all rows share."""
-        return scale * np.exp(scale_coef @ self.scale_columns) if len(scale_coef) else scale
+        columns = self.scale_columns
+        return scale if columns is None else scale * np.exp(scale_coef @ columns)
 
     def first_scale(self, eta: Array, scale: float | None = None) -> float:
         """A scale in range from which to start at ``eta``: the given one, or a rough estimate."""

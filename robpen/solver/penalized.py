@@ -22,7 +22,7 @@ _WIDEST = 5000
 def solve(
     problem: Problem, penalty: Penalty, lam: float, fit: Fit, tolerance: float = TIGHT
 ) -> Fit:
-    """The shrunken solution, on a working set that grows from ``fit`` until no group would enter."""
+    """The shrunken solution, on a working set that grows from ``fit`` until no group enters."""
     groups, shrinkage = problem.columns.groups, problem.shrinkage(penalty, lam)
     if penalty.ridge == 1 and len(groups.order) > len(fit.eta):
         floor = _floor(problem, fit, problem.row_space.freedom(lam))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -40,7 +41,7 @@ class Solver:
         Z, ridge = self.columns.take(chosen), None
         if shrinkage is not None and shrinkage.penalty.ridge:
             ridge = np.diag(shrinkage.ridge[shrinkage.groups.owner])
-        limits = {"floor": floor, "tolerance": tolerance, "steps": self.max_steps}
+        limits: dict[str, Any] = {"floor": floor, "tolerance": tolerance, "steps": self.max_steps}
         run = partial(descend, self.objective, Z, chosen, coef, scale, shrinkage, **limits)
 
         def restrained(restraint: Array) -> Fit:

@@ -95,8 +95,8 @@ def notes(record: FitRecord) -> Iterator[str]:
         )
     if len(aliased := _aliased(record)):
         yield (
-            f"Left out of a selected term, with coefficient 0: {_named(record, aliased)} (constant, "
-            "or collinear with earlier columns, in the rows that the fit keeps)."
+            f"Left out of a selected term, with coefficient 0: {_named(record, aliased)} "
+            "(constant, or collinear with earlier columns, in the rows that the fit keeps)."
         )
     if not record.obstacle and np.isnan(record.errors).any():
         yield (
