@@ -1,6 +1,7 @@
 """Awkward but ordinary data give the right result, for every model class and family."""
 
 import pickle
+import re
 import subprocess
 import sys
 import warnings
@@ -333,6 +334,20 @@ def random_frame(rng, family):
     return data.assign(y=y)
 
 
+def is_justified(refusal, data, penalty):
+    """Whether a refusal names a fault that the frame really has."""
+    complete, text = data.dropna(), data.select_dtypes(exclude=["number", "bool"])
+    faults = {
+        "Too few rows remain": len(complete) < min(len(data), 5),
+        "unpenalized coefficients but only": len(complete) <= 1
+        or (penalty is None and len(complete) <= data.shape[1] + text.shape[1]),
+        "overflows a loss|too extreme to square": data["y"].max() == 1e300,
+        "with one class|only zeros": complete["y"].nunique() == 1,
+        "looks like an identifier": (text.loc[complete.index].nunique() == len(complete)).any(),
+    }
+    return any(present and re.search(words, refusal) for words, present in faults.items())
+
+
 def fit_random_frame(seed):
     """Fit and report on a random frame. Returns the results, or None after a refusal."""
     rng = np.random.default_rng(seed)
@@ -345,7 +360,7 @@ def fit_random_frame(seed):
         try:
             built = model.from_formula("y ~ .", data, penalty=penalty, **options)
         except ValueError as error:
-            assert type(error) is ValueError
+            assert is_justified(str(error), data, penalty), error
             return None
         results = built.fit(**fitting[rng.integers(5)])
     assert np.isfinite(results.params).all()

@@ -247,3 +247,22 @@ def test_saving_without_data_and_loading_something_else_are_refused(tmp_path):
     (tmp_path / "list").write_bytes(pickle.dumps([]))
     with pytest.raises(TypeError, match="holds a list"):
         robpen.Results.load(tmp_path / "list")
+
+
+def test_predict_can_be_told_what_to_do_with_a_level_that_it_never_saw():
+    rng, levels = np.random.default_rng(0), np.repeat(["a", "b"], [30, 10])
+    data = pd.DataFrame({"g": levels, "y": 4.0 * (levels == "b") + rng.standard_normal(40)})
+    results, new = robpen.dpd("y ~ g", data).fit(), {"g": ["a", "b", "c"]}
+    with pytest.raises(ValueError, match="level 'c'"):
+        results.predict(new)
+    assert results.predict(new, unseen="nan").isna().tolist() == [False, False, True]
+    a, b, c = results.predict(new, unseen="average")
+    assert c == pytest.approx(0.75 * a + 0.25 * b)
+
+
+def test_a_word_that_fills_missing_cells_is_no_misspelt_level():
+    rng, levels = np.random.default_rng(0), np.tile(["None", "none", "Brick"], 20)
+    data = pd.DataFrame({"g": levels, "y": rng.standard_normal(60)})
+    assert len(robpen.dpd("y ~ g", data, penalty=None).fit().params) == 3
+    with pytest.raises(ValueError, match="spell each level in one way"):
+        robpen.dpd("y ~ g", data.replace("none", "brick"))

@@ -18,7 +18,7 @@ METHODS = {
     "MDLasso": (robpen.MDLasso, {}),
     **{
         f"DPD, {name}": (robpen.DPD, {"penalty": name})
-        for name in ("mcp", "adaptive_lasso", "scad_weighted_lasso", "lasso")
+        for name in ("scad", "mcp", "adaptive_lasso", "scad_weighted_lasso", "lasso")
     },
 }
 ERRORS = {
@@ -88,7 +88,7 @@ def one_with_factors(rng: np.random.Generator) -> dict:
 
 def factors(options: Namespace) -> pd.DataFrame:
     share = 100 * replicate(one_with_factors, options).exact.mean()
-    return pd.DataFrame({"right factors %": {"group SCAD": share}})
+    return pd.DataFrame({"right factors %": {"default": share}})
 
 
 def alpha(options: Namespace) -> pd.DataFrame:

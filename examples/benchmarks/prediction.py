@@ -80,7 +80,7 @@ def colon(options: Namespace) -> pd.DataFrame:
             for model in models
         ]
 
-    coefs = {"default": fits("scad"), "lasso, CV": fits("lasso", criterion="cv", refit=False)}
+    coefs = {"default": fits("auto"), "lasso, CV": fits("lasso", criterion="cv", refit=False)}
     if has_r():
         coefs["cv.glmnet"] = in_r(
             "cv.glmnet.binomial", [(y[train], X[train]) for train, _ in splits]

@@ -64,9 +64,9 @@ def leverage(rng: np.random.Generator) -> tuple:
 
 def far_cells(rng: np.random.Generator) -> tuple:
     X = rng.standard_normal((200, 2))
-    y = rng.random(200) < 1 / (1 + np.exp(-2 * X[:, :2].sum(axis=1)))
-    X[0, 0], X[1, 1] = 9999, -9999
-    return y, X, 2, {"family": "binomial", "penalty": None}
+    y = rng.poisson(np.exp(X.sum(axis=1)))
+    X[:3, 0] = 9999
+    return y, X, 2, {"family": "poisson", "penalty": None}
 
 
 def rare_dummy(rng: np.random.Generator) -> tuple:
@@ -89,7 +89,7 @@ CASES = {
     "80 of 80": dense,
     "gamma, 8 strong slopes": decades,
     "a fifth in a leverage cluster": leverage,
-    "logistic, two far cells": far_cells,
+    "counts, far cells, no penalty": far_cells,
     "rare dummy": rare_dummy,
 }
 

@@ -90,7 +90,7 @@ def tasks(options: Namespace) -> pd.DataFrame:
         ),
     ]:
         samples = [simulate(scenario, random_state=options.seed + k) for k in range(5)]
-        penalty = "lasso" if "lasso" in name else "scad"
+        penalty = "lasso" if "lasso" in name else "auto"
         models = [
             partial(robpen.dpd, "y ~ .", s.data, family=family, penalty=penalty) for s in samples
         ]
@@ -162,7 +162,7 @@ def variants(options: Namespace) -> pd.DataFrame:
     models |= {
         f"penalty={k}": (robpen.DPD, {"penalty": k}, {})
         for k in robpen.penalties.BY_NAME
-        if k != "scad"
+        if k != "l0"
     }
     models |= {
         f"family={f}": (robpen.DPD, {"family": f}, {})

@@ -48,8 +48,9 @@ def advance(
     """Move ``point`` to the next iterate, given the ``goal`` of a plain step of this ``size``.
 
     The step is damped when the iterates swing back and forth. It is extrapolated, by Anderson's
-    method, only while the steps shrink, so that a saddle point cannot attract it. The first
-    ``signed`` entries keep their zeros and signs. ``history`` holds the latest goals and steps.
+    method, only while the steps shrink and never backward, so that a saddle point cannot attract
+    it. The first ``signed`` entries keep their zeros and signs. ``history`` holds the latest goals
+    and steps.
     """
     goals, steps = history[0], history[1]
     count, last, damping = int(pace[_COUNT]), pace[_LAST], pace[_DAMPING]
@@ -78,15 +79,18 @@ def advance(
                 gram[a, b] += change * (steps[0, j] - steps[b + 1, j])
     factorize(gram, count, ALIASED)
     full_solve(gram, shares, count)
-    safe, distance = count > 0, 0.0
+    safe, distance, against = count > 0, 0.0, 0.0
     for j in range(len(point)):
         jump = 0.0
         for a in range(count if j >= signed or goal[j] != 0 else 0):
             jump += shares[a] * (goal[j] - goals[a + 1, j])
         point[j] = goal[j] - jump
         distance += jump * jump
+        against += jump * steps[0, j]
         safe = safe and (j >= signed or point[j] * goal[j] >= 0)
-    if not (safe and distance <= _FARTHEST**2 * own and distance * size**2 <= own):
+    if not (
+        safe and against < own and distance <= _FARTHEST**2 * own and distance * size**2 <= own
+    ):
         for j in range(len(point)):
             gone = j < signed and goal[j] == 0 and goals[1, j] == 0 and reach == 1
             point[j] = 0.0 if gone else goal[j] - (1 - reach * damping) * steps[0, j]

@@ -153,6 +153,7 @@ class Evidence:
         family, rows, Z = self.family, self.rows, self.columns.take(chosen)
         variances = _Variances(self.columns.groups.take(chosen), family.weak_precision)
         shares, prior, spent = first_shares(), self.prior(chosen), np.ones(len(coef))
+        coef = clip(coef, -(HUGE**3), HUGE**3)
         eta, found = coef @ Z + rows.offset, list[Mode]()
         scale = self._bounded(family.first_scale(rows, eta) if scale is None else scale)
         tolerance = TIE / 2 * max(len(coef) / 10, 1.0)

@@ -74,7 +74,7 @@ def search(spec: Specification, seed: int) -> Search:
         climber.climb(_from_sample(climber, spec, size, seed))
     else:
         doubts = starts.for_rows(evidence) + doubts
-        if family.linear:
+        if family.linear or family.labelled(rows):
             climber.set_out()
         else:
             climber.climb(starts.linearized(climber))

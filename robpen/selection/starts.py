@@ -39,12 +39,9 @@ def linearized(climber: Climber) -> Mode:
     Far from the truth, most counts are impossible under a family with no free scale.
     """
     evidence, rows = climber.evidence, climber.evidence.rows
-    robust = evidence.mixture.robust and not evidence.family.labelled(rows)
     linear = Rows.of(evidence.family.linearized(rows), rows.offset, rows.freq, weight=rows.weight)
-    other = Climber(
-        replace(evidence, mixture=Mixture(LocationScale(), linear, robust)), climber.rng
-    )
-    mode = other.set_out()
+    mixture = Mixture(LocationScale(), linear, evidence.mixture.robust)
+    mode = Climber(replace(evidence, mixture=mixture), climber.rng).set_out()
     return climber.score(mode.groups, mode.coef)
 
 
