@@ -62,6 +62,13 @@ class Climber:
         family = self.evidence.family
         return family.unit(self.best.scale) < _PLAIN * family.spread(self.evidence.rows)
 
+    @property
+    def has_room(self) -> bool:
+        """Whether the errors could hide more terms: they are large, or as large as a term found."""
+        best, groups = self.best, self.evidence.columns.groups.take(self.best.groups)
+        single = (groups.free & (groups.sizes == 1))[groups.owner]
+        return not self.explains or bool((best.scale**2 * best.precision[single] > 1).any())
+
     def vantage(self, mode: Mode) -> Vantage:
         """A mode's rows and terrain. The latest are kept, since each start asks for the best's."""
         if not self._latest or self._latest[0].mode is not mode:

@@ -174,7 +174,9 @@ class Path:
             least = min(least, step.score.value) if criterion.eligible(step) else least
             if lams is None and criterion.ends(step, solution, least):
                 break
-            if lams is None and not whole and step.size > steps[0].size and criterion.final(least):
+            # Among fits on one support, the last has the least shrinkage.
+            passed = step.size > steps[0].size or not tracer.penalty.shrinks
+            if lams is None and not whole and passed and criterion.final(least):
                 return cls(criterion, tuple(steps), criterion.choose(steps), False)
         for step, _ in _steps(criterion, above) if lams is not None or steps[0].size else ():
             steps.insert(0, step)

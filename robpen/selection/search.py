@@ -25,7 +25,7 @@ from robpen.solver.specification import Specification
 
 # The more columns for each row, the better a model can hide. The search ends after this many
 # fruitless rambles for each, but after no more than the second number.
-_PATIENCE, _MOST_PATIENCE = 3, 15
+_PATIENCE, _MOST_PATIENCE = 5, 25
 # The pairs of fruitless strolls after which the best mode's surroundings count as known.
 _STROLLS = 2
 # The starts for the rows run on a sample of this many, or of this many for each column that may
@@ -117,7 +117,7 @@ def _wander(climber: Climber) -> bool:
     if not evidence.columns.groups.free.any():
         return False
     glance = stroll(climber.vantage(best).terrain, climber.rng, brief=True)
-    settled = glance.settled and (climber.explains or not evidence.family.linear)
+    settled = glance.settled and not (evidence.family.linear and climber.has_room)
     for walk in [glance] if settled else chain([glance], _long_walks(climber)):
         climber.climb(climber.judge(walk))
         if climber.best is not best:
@@ -134,7 +134,7 @@ def _long_walks(climber: Climber) -> Iterator[Walk]:
     here = Terrain.around(evidence, best, climber.vantage(best).rows, trimmed=False)
     for loose in (True, False) * _STROLLS:
         yield stroll(here, rng, loose=loose)
-    if evidence.family.linear and not climber.explains:
+    if evidence.family.linear and climber.has_room:
         patience = _PATIENCE * len(evidence.columns.groups.order) / evidence.rows.n
         terrains = cycle([climber.first_terrain(), here])
         for terrain in islice(terrains, min(math.ceil(patience), _MOST_PATIENCE)):

@@ -16,7 +16,7 @@ _FULLEST = 0.9
 # each row, about the most that can be found at all. Its ridge, a share of a column's sum of
 # squares, keeps them from fitting the noise, and its heat is below a Gibbs sampler's 2 because
 # that ridge inflates the variance. They affect how soon a model is found, not which one wins.
-_HELD, _RIDGE, _HEAT = 0.25, 0.12, 1.2
+_HELD, _RIDGE, _HEAT = 0.25, 0.17, 1.4
 # A loose stroll has this share of the prior's precision: enough room for the coefficients of two
 # columns that correlate by 0.99.
 _LOOSE = 0.03
