@@ -15,9 +15,6 @@ from robpen.solver.problem import Problem
 _FEW = 0.2
 # Otherwise its confounders are sought among this many of the columns most correlated with it.
 _CANDIDATES = 80
-# A needless confounder costs a little variance and a missed one brings bias, so the odds against
-# one are lower than in the model itself.
-_ODDS = 0.5
 
 
 def debias(
@@ -61,5 +58,5 @@ def _confounders(problem: Problem, base: Fit, group: int) -> Index:
         near = others[np.argsort(-pull, kind="stable")[:_CANDIDATES]]
         ids = np.setdiff1d(np.union1d(near, base.groups), [group])
         local, targets = groups.take(ids), Rows.of(target, freq=rows.freq, weight=weights)
-        found.append(ids[predictors_of(targets, columns.take(ids), local, _ODDS)])
+        found.append(ids[predictors_of(targets, columns.take(ids), local)])
     return np.concatenate(found)

@@ -28,7 +28,6 @@ class Prior:
     groups: Groups
     #: What each term costs beyond a typical one, for its penalty weight; NaN if it is not chosen.
     extra: Array
-    odds: float = ODDS
 
     @classmethod
     def of(cls, groups: Groups) -> "Prior":
@@ -46,7 +45,7 @@ class Prior:
 
     def of_size(self, count: Index | int) -> Array:
         """The cost of any support of ``count`` typical terms."""
-        return 2 * (count * math.log(self.odds) + log_choose(self._terms, count))
+        return 2 * (count * math.log(ODDS) + log_choose(self._terms, count))
 
     def __call__(self, chosen: Index) -> float:
         extra = self.extra[chosen[self.groups.free[chosen]]]

@@ -141,12 +141,11 @@ def _long_walks(climber: Climber) -> Iterator[Walk]:
             yield sweep(terrain, ramble(terrain, rng))
 
 
-def predictors_of(rows: Rows, Z: Array, local: Groups, odds: float) -> Index:
-    """The groups in a block that predict a response by least squares, at these odds a term."""
+def predictors_of(rows: Rows, Z: Array, local: Groups) -> Index:
+    """The groups in a block that predict a response by least squares."""
     lead = int(local.intercept)
     order = np.arange(-lead, len(Z) - lead)
     columns = Columns(Z[lead:].T, Groups(order, local.bounds, np.sign(local.factor)), rows.mass)
-    prior = replace(Prior.of(columns.groups), odds=odds)
-    evidence = Evidence(Mixture(LocationScale(), rows, robust=False), columns, prior)
+    evidence = Evidence(Mixture(LocationScale(), rows, False), columns, Prior.of(columns.groups))
     climber = Climber(evidence, np.random.default_rng(0))
     return climber.set_out().groups
