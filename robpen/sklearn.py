@@ -171,7 +171,7 @@ class DPDRegressor(RegressorMixin, _Estimator):
     def predict(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Array:
         """The mean of the response."""
         linear = self._linear(X, offset, exposure)
-        return self.results_.model.family.mean(linear)
+        return self.results_.family.mean(linear)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, exposure: Any = None
@@ -229,13 +229,13 @@ class DPDClassifier(ClassifierMixin, _Estimator):
         That value is 0 for the logit and the probit, and log(log(2)) for the cloglog link.
         """
         linear = self._linear(X, offset, exposure)
-        mean = self.results_.model.family.mean
+        mean = self.results_.family.mean
         return linear - optimize.brentq(lambda eta: mean(np.array([eta]))[0] - 0.5, -2, 2)
 
     def predict_proba(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Array:
         """The probability of each class."""
         linear = self._linear(X, offset, exposure)
-        second = self.results_.model.family.mean(linear)
+        second = self.results_.family.mean(linear)
         return np.column_stack([1 - second, second])
 
     def predict(self, X: Any, *, offset: Any = None, exposure: Any = None) -> np.ndarray:

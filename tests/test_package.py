@@ -20,6 +20,7 @@ LAYERS = [
     "losses",
     "solver",
     "selection",
+    "adaptation",
     "inference",
     "inputs",
     "report",
@@ -29,7 +30,16 @@ LAYERS = [
     "__init__",
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
-ARRAYS_ONLY = {"kernels", "columns", "families", "losses", "solver", "selection", "inference"}
+ARRAYS_ONLY = {
+    "kernels",
+    "columns",
+    "families",
+    "losses",
+    "solver",
+    "selection",
+    "adaptation",
+    "inference",
+}
 
 
 def imports(tree):

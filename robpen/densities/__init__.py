@@ -4,6 +4,7 @@ from robpen.densities.base import Density
 from robpen.densities.laplace import Laplace
 from robpen.densities.logistic import Logistic
 from robpen.densities.normal import Normal
+from robpen.densities.skewed import Skewed
 from robpen.densities.student import StudentT
 
 BY_NAME: dict[str, Density] = {
@@ -11,6 +12,7 @@ BY_NAME: dict[str, Density] = {
     "laplace": Laplace(),
     "logistic": Logistic(),
     "t": StudentT(),
+    "skewed": Skewed(),
 }
 
-__all__ = ["Density", "Laplace", "Logistic", "Normal", "StudentT"]
+__all__ = ["Density", "Laplace", "Logistic", "Normal", "Skewed", "StudentT"]

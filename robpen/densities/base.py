@@ -55,7 +55,7 @@ def integrate(weights: Array, log_f: Array, power: float, e: Array, t: Any = Non
 
 
 class Density(ABC):
-    """A density with mean 0, variance 1 and its mode at 0.
+    """A density with mean 0 and variance 1.
 
     A subclass needs only ``log_pdf``. The score, the integrals and the quantiles then come from
     differences and quadrature.
@@ -76,6 +76,11 @@ class Density(ABC):
     def name(self) -> str:
         """What the summary calls this density."""
         return type(self).__name__
+
+    @property
+    def mode(self) -> float:
+        """Where the density peaks."""
+        return 0.0
 
     @abstractmethod
     def log_pdf(self, z: Array) -> Array:
@@ -130,7 +135,8 @@ class Density(ABC):
 
 
 def _secant(density: Density, z: Array, score: Array) -> Array:
-    """score / z, the curvature of the parabola that majorizes minus the log density."""
+    """score / (z - mode), the curvature of the parabola that majorizes minus the log density."""
+    z = z - density.mode
     near = np.abs(z) < _WIDTH
     secant = np.abs(score / np.where(near, 1.0, z))
     return np.where(near, density.moments(1.0).ee, secant)

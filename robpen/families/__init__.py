@@ -2,14 +2,17 @@
 
 from robpen.densities.base import Moments
 from robpen.families.base import Family, Likelihood
+from robpen.families.beta_binomial import BetaBinomial
 from robpen.families.binomial import Binomial
 from robpen.families.gamma import Gamma
 from robpen.families.location import LocationScale
 from robpen.families.negative_binomial import NegativeBinomial
 from robpen.families.poisson import Poisson
 from robpen.families.rows import Rows
+from robpen.families.zero_inflated import ZeroInflated
 
 __all__ = [
+    "BetaBinomial",
     "Binomial",
     "Family",
     "Gamma",
@@ -19,4 +22,5 @@ __all__ = [
     "NegativeBinomial",
     "Poisson",
     "Rows",
+    "ZeroInflated",
 ]

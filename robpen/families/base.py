@@ -47,8 +47,6 @@ class Family(ABC):
     bounded: ClassVar[bool] = False
     #: The number of linear predictors for the mean. With several, eta has a row for each.
     predictors: int = 1
-    #: At 0.3 the linear model is 92% efficient and resists a third of the rows being wrong.
-    default_alpha: ClassVar[float] = 0.3
     #: The precision of a weak prior on a standardized coefficient, which keeps it finite under
     #: separation. Its standard deviation is the scale of Gelman et al. (2008).
     weak_precision: ClassVar[float] = 2.5**-2
@@ -58,8 +56,8 @@ class Family(ABC):
     #: What the scale parameter is called, if there is one.
     scale_name: ClassVar[str | None] = None
     residual_name: ClassVar[str] = "Pearson residual"
-    #: The family to turn to if the response varies more than this one allows.
-    wider: ClassVar[str | None] = None
+    #: The bounds of the shape, if there is one.
+    shape_range: ClassVar[tuple[float, float]] = (0.0, 0.0)
     #: What the exponential of a coefficient is called, if it means anything.
     ratio_name: str | None = None
     link_name: str = "log"
@@ -93,8 +91,32 @@ class Family(ABC):
     def invalid(self, rows: Rows) -> tuple[Mask, str]:
         """The responses outside the family's range, and that range in words."""
 
-    def check(self, alpha: float) -> None:  # noqa: B027
-        """Refuse a robustness that the family cannot bear."""
+    def log_jacobian(self, rows: Rows) -> Any:
+        """What turns the log density into that of y, if it is that of a function of y."""
+        return 0.0
+
+    def row_variance(self, rows: Rows, mean: Array, scale: Any) -> Array:
+        """The variance of each row's response, on the scale of its mean."""
+        return self.variance(mean, scale) / trials_of(rows)
+
+    def atom(self, rows: Rows, eta: Array, scale: Any) -> Any:
+        """P(Y = y)."""
+        return np.exp(self.likelihood(rows, eta, scale).log_f) if self.discrete else 0.0
+
+    # Wider models.
+
+    @property
+    def shape(self) -> tuple[str, float] | None:
+        """The name and the value of one more parameter that a fit estimates, if there is one."""
+        return None
+
+    def reshaped(self, value: float) -> "Family":
+        """The family at another value of that parameter."""
+        return self
+
+    def overdispersed(self, rows: Rows, dispersion: float | None = None) -> "Family | None":
+        """The family for responses that vary more than this one allows, if there is one."""
+        return None
 
     # The link.
 
@@ -117,6 +139,10 @@ class Family(ABC):
     def linearized(self, rows: Rows) -> Array:
         """The response on the scale of eta."""
         return np.log(rows.y + 0.5)
+
+    def located(self, rows: Rows) -> Any:
+        """The rows for which that says anything about eta."""
+        return True
 
     def center(self, rows: Rows) -> float:
         """A rough, robust intercept."""
@@ -141,9 +167,14 @@ class Family(ABC):
         """A rough, robust scale at ``eta``."""
         return 1.0
 
-    def scale_range(self, rows: Rows, alpha: float) -> tuple[float, float]:
+    def scale_range(self, rows: Rows) -> tuple[float, float]:
         """The bounds of a free scale."""
         return 0.0, np.inf
+
+    @property
+    def exact_at_floor(self) -> bool:
+        """Whether a fit is exact at the lower bound. Counts still have a variance of their own."""
+        return not self.discrete
 
     def supported_scale(self, rows: Rows, eta: Array, fitted: int, scale: float) -> float:
         """``scale``, raised if a fit of so many coefficients would describe under half the rows."""
@@ -223,7 +254,9 @@ class Family(ABC):
         deviations = values - median(values, rows.mass)
         scale = max(spread(deviations, rows.mass), 1.0 if self.discrete else 1e-8)
         log_g, tail = broad_density(deviations / scale)
-        return log_g - math.log(scale) - np.log(rows.y + self.discrete), tail
+        return log_g - math.log(scale) - np.log(rows.y + self.discrete) - self.log_jacobian(
+            rows
+        ), tail
 
     def unreachable(self, rows: Rows, eta: Array) -> Mask | None:
         """The rows whose predictors put them so far out that a robust loss must ignore them."""
@@ -238,19 +271,19 @@ class Family(ABC):
         """The probability that a row from the model is flagged."""
         return FLAG_PROBABILITY
 
-    def cutoffs(self, row: Rows, eta: Array, scale: float) -> Array:
-        """The standardized residuals at which one row's flag begins, below and above."""
+    def cutoffs(self, rows: Rows, row: Rows, eta: Array, scale: float) -> Array:
+        """The standardized residuals at which the flag of one of the rows begins, below and above."""
         tails = (FLAG_PROBABILITY / 2, 1 - FLAG_PROBABILITY / 2)
         ends = np.concatenate([self.quantile(tail, row, eta, scale) for tail in tails])
         # A count at the quantile is not flagged, and the next one is.
         ends += self.discrete * np.array([-0.5, 0.5])
-        mean, trials = self.mean(eta), trials_of(row)
-        return (ends / trials - mean) / np.sqrt(self.variance(mean, scale) / trials)
+        mean = self.mean(eta)
+        return (ends / trials_of(row) - mean) / np.sqrt(self.row_variance(row, mean, scale))
 
     def probes(self, row: Rows, eta: float, scale: float, z: Array) -> Array:
         """Responses for one row that lie about ``z`` standard deviations from its mean."""
         mean, trials = self.mean(np.array([eta])).clip(1 / HUGE, HUGE), trials_of(row)
-        variation = np.minimum(np.sqrt(self.variance(mean, scale) / trials) / mean, 1.0)
+        variation = np.minimum(np.sqrt(self.row_variance(row, mean, scale)) / mean, 1.0)
         y = trials * mean * np.exp(np.clip(variation * z, -40, 40))
         top = trials if self.bounded else 1e15
         return np.unique(np.minimum(y.round(), top)) if self.discrete else y
@@ -270,9 +303,16 @@ class Family(ABC):
         """One over the standard deviation of one observation's estimate of eta."""
         return np.sqrt(self.fisher(row, eta, scale)[0]).item()
 
-    def unexplained(self, observed: Array, mean: Array, scale: Any) -> Array:
+    def unexplained(self, rows: Rows, mean: Array, scale: Any) -> Array:
         """Each row's part in the variance that a fit leaves."""
-        return (np.minimum(observed, 1e100) - mean) ** 2
+        return (np.minimum(rows.y / np.maximum(trials_of(rows), 1), 1e100) - mean) ** 2
+
+
+def around_shape(family: Family) -> list[tuple[float, Family]]:
+    """The family just below and just above its shape, for central differences."""
+    (_, value), (low, high) = family.shape or ("", 0.0), family.shape_range
+    width = 1e-3 * min(value - low + 1e-5, high - value + 1e-3, 0.1)
+    return [(each, family.reshaped(each)) for each in (value - width, value + width)]
 
 
 def trials_of(rows: Rows) -> Any:

@@ -12,7 +12,8 @@ from robpen.families import counts, links
 from robpen.families.base import Family, Likelihood, trials_of
 from robpen.families.rows import Rows
 
-# A binary row has no tails to speak of: it is flagged when its label is this improbable.
+# A binary row has no tails to speak of: it is flagged when its label is this improbable, or
+# less so in proportion if under half of the rows have that label.
 FLAG_LABEL_PROBABILITY = 0.025
 # Rows summed at once, which bounds the memory of the sums over y.
 _CHUNK = 4096
@@ -24,8 +25,6 @@ class Binomial(Family):
 
     link_name: str = "logit"
     bounded: ClassVar[bool] = True
-    # A wrong label is less of a surprise than a wrong number, so it takes more to set one aside.
-    default_alpha: ClassVar[float] = 0.7
     name = "binomial"
 
     @property
@@ -45,14 +44,25 @@ class Binomial(Family):
             mass = p + q
             p, q = p * up / mass, q * down / mass
             return Moments(np.log(mass), p - q, p * up + q * down)
-        chunks = (slice(first, first + _CHUNK) for first in range(0, len(eta), _CHUNK))
-        return Moments(*np.hstack([self._sums(rows.trials[at], eta[at], power) for at in chunks]))
+        return self._in_chunks(rows.trials, eta, scale, power)
 
-    def _sums(self, trials: Array, eta: Array, power: float) -> Array:
+    def _in_chunks(self, trials: Array, eta: Array, scale: float, power: float) -> Moments:
+        chunks = (slice(first, first + _CHUNK) for first in range(0, len(eta), _CHUNK))
+        return Moments(*np.hstack([self._sums(trials[at], eta[at], scale, power) for at in chunks]))
+
+    def _sums(self, trials: Array, eta: Array, scale: float, power: float) -> Array:
         p = self.mean(eta)
         y, weights = counts.window(trials * p, np.sqrt(trials * p * (1 - p)), trials)
         at = _at(y, trials[:, None], self._link(eta[:, None]))
         return np.array(integrate(weights, at.log_f, power, at.e)[:3])
+
+    def overdispersed(self, rows: Rows, dispersion: float | None = None) -> Family | None:
+        if self.scale_name is not None or rows.trials is None or rows.trials.max() < 2:
+            return None
+        # The wider family extends this one.
+        from robpen.families.beta_binomial import BetaBinomial
+
+        return BetaBinomial(self.link_name, dispersion)
 
     def mean(self, eta: Array) -> Array:
         return np.exp(self._link(eta)[0])
@@ -105,18 +115,25 @@ class Binomial(Family):
     def outliers(self, rows: Rows, eta: Array, scale: Any) -> Mask:
         if rows.trials is not None:
             return super().outliers(rows, eta, scale)
-        return self.likelihood(rows, eta, scale).log_f < np.log(FLAG_LABEL_PROBABILITY)
+        limits = _flag_limits(rows)
+        return np.exp(self.likelihood(rows, eta, scale).log_f) < np.where(rows.y, *limits)
 
-    def cutoffs(self, row: Rows, eta: Array, scale: float) -> Array:
+    def cutoffs(self, rows: Rows, row: Rows, eta: Array, scale: float) -> Array:
         if row.trials is not None:
-            return super().cutoffs(row, eta, scale)
-        return np.array([-1, 1]) * np.sqrt(1 / FLAG_LABEL_PROBABILITY - 1)
+            return super().cutoffs(rows, row, eta, scale)
+        return np.array([-1, 1]) * np.sqrt(1 / _flag_limits(rows)[::-1] - 1)
 
     def chance_of_flag(self, rows: Rows, eta: Array, scale: Any) -> Any:
         if rows.trials is not None:
             return super().chance_of_flag(rows, eta, scale)
-        rarer = np.exp(np.minimum(*self._link(eta)[:2]))
-        return rarer * (rarer < FLAG_LABEL_PROBABILITY)
+        chances = np.exp(self._link(eta)[:2])
+        return (chances * (chances < _flag_limits(rows)[:, None])).sum(axis=0)
+
+
+def _flag_limits(rows: Rows) -> Array:
+    """The probabilities below which a success and a failure are flagged."""
+    rate = rows.share @ rows.y
+    return FLAG_LABEL_PROBABILITY * np.minimum(2 * np.array([rate, 1 - rate]) + 1e-300, 1.0)
 
 
 def _at(y: Array, trials: Array | None, link: links.Link) -> Likelihood:

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
-
 from robpen.arrays import Array, spread
 from robpen.families.base import Family
 from robpen.families.rows import Rows
@@ -24,4 +22,6 @@ class Dispersed(Family):
     def first_scale(self, rows: Rows, eta: Array) -> float:
         if self.dispersion is not None:
             return self.dispersion
-        return float(np.minimum(spread(self.linearized(rows) - eta, rows.mass), 1.0) ** 2)
+        # The log of a gamma variate spreads like the root of a small dispersion, or like a large one.
+        width = min(spread(self.linearized(rows) - eta, rows.mass), 30.0)
+        return min(width, width**2)

@@ -1,14 +1,15 @@
 """The linear model: any error density as a location-scale family."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from robpen.arrays import HUGE, Array, Mask, clip, spread
-from robpen.densities import Density, Normal
+from robpen.densities import Density, Normal, Skewed
 from robpen.densities.base import Kink, Moments
+from robpen.densities.skewed import MOST_SKEWNESS
 from robpen.families.base import (
     FLAG_PROBABILITY,
     FLOOR,
@@ -28,6 +29,9 @@ class LocationScale(Family):
     """``y = eta + sigma * error``."""
 
     density: Density = field(default_factory=Normal)
+    #: For tied responses, the least that sigma may be.
+    least: float = 0.0
+    shape_range: ClassVar[tuple[float, float]] = (-MOST_SKEWNESS, MOST_SKEWNESS)
     linear: ClassVar[bool] = True
     discrete: ClassVar[bool] = False
     scale_name: ClassVar[str] = "sigma"
@@ -54,19 +58,30 @@ class LocationScale(Family):
         return "Errors:", self.density.name
 
     def smoothed(self) -> Family:
-        return LocationScale(self.density.smoothed())
+        return replace(self, density=self.density.smoothed())
 
     def plain(self) -> Family:
-        return LocationScale()
+        return self if self.shape else replace(self, density=Normal())
+
+    @property
+    def shape(self) -> tuple[str, float] | None:
+        return ("skewness", self.density.skewness) if isinstance(self.density, Skewed) else None
+
+    def reshaped(self, value: float) -> Family:
+        return replace(self, density=Skewed(value))
+
+    @property
+    def exact_at_floor(self) -> bool:
+        return not self.least
 
     def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
-        z = standardized(rows.y, eta, scale)
+        z = standardized(rows.y, eta, scale := sigma_of(rows, scale))
         return self._at(z, scale, self.density.score(z))
 
     def working(
         self, rows: Rows, eta: Array, scale: Any, power: float, kink: Kink | None
     ) -> Likelihood:
-        z = standardized(rows.y, eta, scale)
+        z = standardized(rows.y, eta, scale := sigma_of(rows, scale))
         return self._at(z, scale, *self.density.working(z, power, kink))
 
     def _at(self, z: Array, scale: Any, score: Array, *solver: Any) -> Likelihood:
@@ -74,7 +89,7 @@ class LocationScale(Family):
         return Likelihood(log_f, score / scale, z * score - 1, *solver)
 
     def moments(self, rows: Rows, eta: Array, scale: Any, power: float) -> Moments:
-        log_mass, _, ee, t, et, tt = self.density.moments(power)
+        (log_mass, _, ee, t, et, tt), scale = self.density.moments(power), sigma_of(rows, scale)
         log_mass = log_mass - (power - 1) * np.log(scale)
         return Moments(log_mass, 0.0, ee / scale**2, t, et / scale, tt)
 
@@ -84,12 +99,15 @@ class LocationScale(Family):
     def variance(self, mean: Array, scale: Any) -> Array:
         return np.full_like(mean, 1.0) * scale**2
 
+    def row_variance(self, rows: Rows, mean: Array, scale: Any) -> Array:
+        return self.variance(mean, sigma_of(rows, scale))
+
     def tails(self, rows: Rows, eta: Array, scale: Any) -> tuple[Array, Array]:
-        below = self.density.cdf(standardized(rows.y, eta, scale))
+        below = self.density.cdf(standardized(rows.y, eta, sigma_of(rows, scale)))
         return below, 1 - below
 
     def quantile(self, probability: float, rows: Rows, eta: Array, scale: Any) -> Array:
-        return eta + scale * self.density.quantile(probability)
+        return eta + sigma_of(rows, scale) * self.density.quantile(probability)
 
     def invalid(self, rows: Rows) -> tuple[Mask, str]:
         return ~np.isfinite(rows.y), "finite"
@@ -112,26 +130,26 @@ class LocationScale(Family):
         return np.ones_like(eta)
 
     def mode(self, rows: Rows, eta: Array, scale: float) -> Array:
-        return eta
+        return eta + sigma_of(rows, scale) * self.density.mode
 
     def linearized(self, rows: Rows) -> Array:
         return rows.y
 
     def information(self, rows: Rows, eta: Array, scale: float) -> Any:
-        return 1.0
+        return sigma_of(rows, 1.0) ** -2
 
     def center(self, rows: Rows) -> float:
         return rows.location[0]
 
     def first_scale(self, rows: Rows, eta: Array) -> float:
-        return spread(rows.y - eta, rows.mass)
+        return spread((rows.y - eta) / sigma_of(rows, 1.0), rows.mass)
 
-    def scale_range(self, rows: Rows, alpha: float) -> tuple[float, float]:
+    def scale_range(self, rows: Rows) -> tuple[float, float]:
         center, scale = rows.location
-        return min(_EXACT * scale + _ROUNDING * abs(center), HUGE**2), HUGE**2
+        return min(_EXACT * scale + _ROUNDING * abs(center) + self.least, HUGE**2), HUGE**2
 
     def supported_scale(self, rows: Rows, eta: Array, fitted: int, scale: float) -> float:
-        return least_spread(rows.y - eta, rows, fitted, scale)
+        return least_spread((rows.y - eta) / sigma_of(rows, 1.0), rows, fitted, scale)
 
     def scale_floor(self, scale: float) -> float:
         return FLOOR * scale
@@ -150,26 +168,34 @@ class LocationScale(Family):
     def contaminant(self, rows: Rows) -> tuple[Array, Mask]:
         center, scale = rows.location
         log_g, tail = broad_density(standardized(rows.y, rows.offset + center, scale))
-        return log_g - math.log(scale), tail
+        log_g -= math.log(scale)
+        if rows.outlying is None:
+            return log_g, tail
+        return np.logaddexp(log_g, rows.outlying), tail | (rows.outlying > log_g)
 
-    def cutoffs(self, row: Rows, eta: Array, scale: float) -> Array:
+    def cutoffs(self, rows: Rows, row: Rows, eta: Array, scale: float) -> Array:
         tails = (FLAG_PROBABILITY / 2, 1 - FLAG_PROBABILITY / 2)
         return np.array([self.density.quantile(tail) for tail in tails])
 
     def probes(self, row: Rows, eta: float, scale: float, z: Array) -> Array:
-        return eta + scale * z
+        return eta + sigma_of(row, scale) * z
 
     def test_freedom(self, left: float) -> float:
         return left
 
     def precision(self, row: Rows, eta: Array, scale: float) -> float:
-        return 1 / scale
+        return 1 / float(np.ravel(sigma_of(row, scale))[0])
 
-    def unexplained(self, observed: Array, mean: Array, scale: Any) -> Array:
-        return self.variance(mean, scale)
+    def unexplained(self, rows: Rows, mean: Array, scale: Any) -> Array:
+        return self.row_variance(rows, mean, scale)
 
     def unreachable(self, rows: Rows, eta: Array) -> None:
         return None
+
+
+def sigma_of(rows: Rows, scale: Any) -> Any:
+    """Each row's sigma, or the one that they share."""
+    return scale if rows.stretch is None else scale * rows.stretch
 
 
 def standardized(y: Array, eta: Any, scale: Any) -> Array:

@@ -80,7 +80,7 @@ class NegativeBinomial(Dispersed):
         mean = bounded_mean(eta)
         return mean / (1 + scale * mean)
 
-    def scale_range(self, rows: Rows, alpha: float) -> tuple[float, float]:
+    def scale_range(self, rows: Rows) -> tuple[float, float]:
         # Below 1e-4 the counts are Poisson for all purposes, and the scale's score is rounding.
         return 1e-4, 100.0
 

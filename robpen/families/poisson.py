@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy import special, stats
@@ -11,6 +11,7 @@ from robpen.arrays import Array, Mask
 from robpen.densities.base import Moments, integrate
 from robpen.families import counts
 from robpen.families.base import Family, Likelihood, bounded_mean
+from robpen.families.negative_binomial import NegativeBinomial
 from robpen.families.rows import Rows
 
 _POINTS = counts.lattice(counts.LOWEST, counts.HIGHEST)
@@ -20,7 +21,6 @@ _POINTS = counts.lattice(counts.LOWEST, counts.HIGHEST)
 class Poisson(Family):
     """Counts whose variance equals their mean."""
 
-    wider: ClassVar[str] = "negative_binomial"
     name = "poisson"
     ratio_name = "rate ratio"
 
@@ -36,6 +36,9 @@ class Poisson(Family):
 
     def fisher(self, rows: Rows, eta: Array, scale: float) -> tuple[Any, Any]:
         return bounded_mean(eta), 0.0
+
+    def overdispersed(self, rows: Rows, dispersion: float | None = None) -> Family:
+        return NegativeBinomial(dispersion)
 
     def variance(self, mean: Array, scale: Any) -> Array:
         return mean

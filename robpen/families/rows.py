@@ -24,6 +24,10 @@ class Rows:
     #: The rows with a gross value in a column of the model, if any are known.
     gross: Mask | None = None
     weight: Array | None = None
+    #: In a linear model, each row's sigma over the typical one.
+    stretch: Array | None = None
+    #: Each row's log density as one of a known cluster of outliers.
+    outlying: Array | None = None
 
     @classmethod
     def of(

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from robpen.adaptation import at_alpha
 from robpen.arrays import Array, Index
 from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
@@ -38,14 +39,14 @@ def choose_alpha(spec: Specification, found: Search) -> AlphaTable:
     The bias is measured against a pilot: first the fit that they set out from, then each winner in
     turn, until the winner repeats. A pilot at alpha = 1 is so noisy that it often elects itself.
     """
-    problem = prepare(replace(spec, loss=replace(spec.loss, alpha=_SELECTING)), found)  # type: ignore[call-arg]
+    problem = prepare(replace(spec, loss=at_alpha(spec.loss, _SELECTING)), found)
     columns, robust = problem.columns, problem.robust
     chosen, k = robust.groups, len(robust.coef)
     Z, local = columns.take(chosen), columns.groups.take(chosen)
     slopes = slice(int(local.intercept and k > 1), k)
     fits, variance = [], np.empty(len(ALPHAS))
     for i, alpha in enumerate(ALPHAS):
-        objective = Objective(replace(spec.loss, alpha=float(alpha)), spec.rows)  # type: ignore[call-arg]
+        objective = Objective(at_alpha(spec.loss, float(alpha)), spec.rows)
         fits.append(
             fit := descend(objective, Z, chosen, robust.coef, robust.scale, tolerance=LOOSE)
         )

@@ -1,14 +1,15 @@
 """The estimating equations at a fit, and their derivatives."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from robpen.arrays import Array
-from robpen.families import Rows
+from robpen.families import Family, Rows
+from robpen.families.base import around_shape
 from robpen.losses.base import DISCARDED, Terms, mean
 from robpen.solver.objective import Fit, Objective
 from robpen.solver.predictors import Predictors
@@ -21,7 +22,8 @@ _FAR = 8.0
 
 @dataclass(frozen=True)
 class Equations:
-    """The parameters are the standardized coefficients, then those of the log of a free scale.
+    """The parameters are the standardized coefficients, those of the log of a free scale, and the
+    family's shape.
 
     Matrices for each row run over its linear predictors in the same order.
     """
@@ -32,6 +34,8 @@ class Equations:
     fit: Fit
     #: The gradient and the Hessian of the penalty, if the fit has one.
     penalty: tuple[Array, Array] | None = None
+    #: The centered columns, one in each row, from which the rows' stretch was estimated.
+    spread_columns: Array | None = None
 
     @cached_property
     def with_scale(self) -> bool:
@@ -42,11 +46,27 @@ class Equations:
         return low * 1.001 < self.fit.scale < high / 1.001
 
     @cached_property
+    def with_shape(self) -> bool:
+        """The same for the family's shape."""
+        shape, (low, high) = (
+            self.objective.loss.family.shape,
+            self.objective.loss.family.shape_range,
+        )
+        return shape is not None and low + 1e-7 < shape[1] < high - 1e-7
+
+    @cached_property
     def _blocks(self) -> list[tuple[slice, Predictors]]:
-        """The mean's predictors and the scale's, each with its place among a row's."""
-        count = self.objective.loss.family.predictors
-        blocks = [(slice(count), Predictors(self.Z, count))]
-        return blocks + [(slice(count, None), self.objective.scale_predictors)] * self.with_scale
+        """The predictors of the mean, the scale and the shape, each with its place in a row's."""
+        count, level = self.objective.loss.family.predictors, np.ones((1, self.Z.shape[1]))
+        others = [self._scale_columns(self.spread_columns, level)] * self.with_scale
+        others += [level] * self.with_shape
+        places = [slice(count + j, count + j + 1) for j in range(len(others))]
+        blocks = zip(places, map(Predictors, others), strict=True)
+        return [(slice(count), Predictors(self.Z, count)), *blocks]
+
+    @staticmethod
+    def _scale_columns(spread: Array | None, level: Array) -> Array:
+        return level if spread is None else np.vstack([level, spread])
 
     @property
     def size(self) -> int:
@@ -54,62 +74,80 @@ class Equations:
         return sum(len(predictors) for _, predictors in self._blocks)
 
     @cached_property
-    def _scales(self) -> Any:
-        return self.objective.scales(self.fit.scale, self.fit.scale_coef)
-
-    @cached_property
     def expected(self) -> tuple[Array, Array]:
         """Under the model, each row's curvature and variance."""
         objective, fit = self.objective, self.fit
-        curvature, variance = objective.loss.expected(objective.rows, fit.eta, self._scales)
+        curvature, variance = objective.loss.expected(objective.rows, fit.eta, fit.scale)
         # A discarded row whose predictors are far out must not pass for a wealth of information.
         lost = np.flatnonzero(fit.terms.kept < DISCARDED)
         lost = lost[np.abs(self.Z[:, lost]).max(axis=0, initial=0.0) > _FAR]
         curvature[..., lost] = variance[..., lost] = 0.0
-        return curvature, variance
+        if not self.with_shape:
+            return curvature, variance
+        # For the shape, which has no closed forms, the rows' own values stand in.
+        known, scores = slice(1 + self.with_scale), self._values(fit.eta, fit.scale)[:-1]
+        observed, products = self._derivatives[0].copy(), scores[:, None] * scores
+        observed[known, known], products[known, known] = (
+            curvature[known, known],
+            variance[known, known],
+        )
+        return observed, products
 
     def total(self, each: Array) -> Array:
         """Sum a matrix for each row into one over the parameters."""
         each, blocks = each * self.objective.rows.mass, self._blocks
         return np.block([[a.cross(each[i, j], b) for j, b in blocks] for i, a in blocks])
 
-    def _scores_at(self, Z: Array, terms: Terms, scale_columns: Array) -> Array:
+    def _scores_at(
+        self, rows: Rows, Z: Array, eta: Array, terms: Terms, spread: Array | None
+    ) -> Array:
         """The estimating functions of any rows, one column for each, with the penalty's share."""
-        scores = Predictors(Z, self.objective.loss.family.predictors).each(terms.score)
+        loss: Any = self.objective.loss
+        scores = [Predictors(Z, loss.family.predictors).each(terms.score)]
         if self.penalty is not None:
-            scores -= self.penalty[0][:, None] * (self._divisor[0] + self._divisor_shift(terms))
-        return np.vstack([scores, scale_columns * terms.scale_score]) if self.with_scale else scores
+            scores[0] -= self.penalty[0][:, None] * (self._divisor[0] + self._divisor_shift(terms))
+        if self.with_scale:
+            scores.append(self._scale_columns(spread, np.ones(Z.shape[1])) * terms.scale_score)
+        if self.with_shape:
+            scores.append(loss.shape_score(rows, eta, self.fit.scale))
+        return np.vstack(scores)
 
     @cached_property
     def scores(self) -> Array:
         """The estimating functions of the rows that were fitted."""
-        return self._scores_at(self.Z, self.fit.terms, self.objective.scale_predictors.Z)
+        rows, fit = self.objective.rows, self.fit
+        return self._scores_at(rows, self.Z, fit.eta, fit.terms, self.spread_columns)
 
-    def at(self, rows: Rows, Z: Array) -> Array:
-        """The estimating functions of new rows that have the typical scale."""
+    def at(self, rows: Rows, Z: Array, spread: Array | None = None) -> Array:
+        """The estimating functions of new rows, which have these columns for their ``spread``."""
         eta = self.fit.coef @ Z + rows.offset
-        typical = np.eye(1 + len(self.fit.scale_coef), 1)
-        return self._scores_at(Z, self.objective.loss.terms(rows, eta, self.fit.scale), typical)
+        terms = self.objective.loss.terms(rows, eta, self.fit.scale)
+        return self._scores_at(rows, Z, eta, terms, spread)
 
     @cached_property
     def _derivatives(self) -> tuple[Array, Array]:
         """Minus the derivatives of each row's scores, and those of its part in the divisor."""
-        family, fit, scales = self.objective.loss.family, self.fit, self._scales
-        information = family.fisher(self.objective.rows, fit.eta, scales)[0]
+        family, fit, scale = self.objective.loss.family, self.fit, self.fit.scale
+        information = family.fisher(self.objective.rows, fit.eta, scale)[0]
         information = np.diagonal(information).T if family.predictors > 1 else information
-        unit = 1 / np.sqrt(np.maximum(information, family.unit(scales) ** -2.0))
+        unit = 1 / np.sqrt(np.maximum(information, family.unit(scale) ** -2.0))
         # The floor keeps the step from vanishing in the rounding of a large eta.
         steps, slopes = np.maximum(_WIDTH * unit, 1e-13 * np.abs(fit.eta)), []
         for which in np.eye(family.predictors):
             step = (steps.T * which).T
             up, down = fit.eta + step, fit.eta - step
             width = np.atleast_2d(up - down).sum(axis=0)
-            slopes.append((self._values(up, scales) - self._values(down, scales)) / width)
+            slopes.append((self._values(up, scale) - self._values(down, scale)) / width)
         if self.with_scale:
             wider, narrower = (
-                self._values(fit.eta, scales * math.exp(s)) for s in (_WIDTH, -_WIDTH)
+                self._values(fit.eta, scale * math.exp(s)) for s in (_WIDTH, -_WIDTH)
             )
             slopes.append((wider - narrower) / (2 * _WIDTH))
+        if self.with_shape:
+            (low, lower), (high, higher) = (
+                (value, self._values(fit.eta, scale, each)) for value, each in around_shape(family)
+            )
+            slopes.append((higher - lower) / (high - low))
         stacked, size = np.stack(slopes, axis=1), len(slopes)
         if not family.smooth:
             # The curvature sits in the kink, where no row shows it; discarded rows have none.
@@ -121,10 +159,14 @@ class Equations:
         """Each row's observed curvature in eta."""
         return self._derivatives[0][0, 0]
 
-    def _values(self, eta: Array, scale: Any) -> Array:
-        terms = self.objective.loss.terms(self.objective.rows, eta, scale)
+    def _values(self, eta: Array, scale: float, family: Family | None = None) -> Array:
+        loss: Any = self.objective.loss
+        loss = loss if family is None else replace(loss, family=family)
+        terms = loss.terms(self.objective.rows, eta, scale)
         share = self._divisor_shift(terms) if self.penalty else 0.0
         parts: list[Any] = [terms.score, terms.scale_score][: 1 + self.with_scale]
+        if self.with_shape:
+            parts.append(loss.shape_score(self.objective.rows, eta, scale))
         return np.vstack([*parts, share + np.zeros(len(terms.kept))])
 
     def _divisor_shift(self, terms: Terms) -> Any:

@@ -19,6 +19,8 @@ class Likelihood:
 
     objective: Objective
     fit: Fit
+    #: The number of parameters in the spread and the shape.
+    others: int = 0
 
     @property
     def _by_pearson(self) -> bool:
@@ -67,12 +69,14 @@ class Likelihood:
         if self._by_pearson and self.scale > 0:
             scale = self.scale
         counted = rows.freq > 0
-        return float(rows.mass[counted] @ self.objective.log_density(self.fit.eta, scale)[counted])
+        log_f = self.objective.log_density(self.fit.eta, scale)
+        log_f = log_f + self.objective.loss.family.log_jacobian(rows)
+        return float(rows.mass[counted] @ log_f[counted])
 
     @property
     def _parameters(self) -> int:
         family = self.objective.loss.family
-        return len(self.fit.coef) + (family.discrete and family.free_scale)
+        return len(self.fit.coef) + (family.discrete and family.free_scale) + self.others
 
     @property
     def aic(self) -> float:

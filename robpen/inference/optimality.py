@@ -69,7 +69,7 @@ def check(problem: Problem, equations: Equations, shrinkage: Shrinkage | None) -
         pull = (problem.pull(fit)[outside] / shrinkage.thresholds[outside]).max(initial=0.0)
 
     scale = 0.0
-    excused = fit.status is Status.HELD or (loss.family.discrete and not equations.with_scale)
+    excused = fit.status is Status.HELD or not (loss.family.exact_at_floor or equations.with_scale)
     if terms.scale_score is not None and not excused:
         scale = abs(rows.share @ terms.scale_score) / np.sqrt(rows.share @ terms.scale_score**2)
 

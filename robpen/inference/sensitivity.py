@@ -38,7 +38,7 @@ def _probes(loss: Loss, row: Rows, eta: float, scale: float) -> Rows:
     """One row, repeated with responses that cover the family's range."""
     y = loss.family.probes(row, eta, scale, _PROBES)
     repeated = row.take(np.zeros(len(y), np.intp))
-    return Rows(y, repeated.offset, np.ones(len(y)), repeated.trials)
+    return Rows(y, repeated.offset, np.ones(len(y)), repeated.trials, stretch=repeated.stretch)
 
 
 def _bounded(loss: Loss) -> bool:
@@ -87,9 +87,9 @@ def gross_error_sensitivity(sandwich: Sandwich, to_user: Array) -> Array:
     reach = (mapping[:, : len(Z)] @ Z) * np.sqrt(np.abs(equations.expected[1][0, 0]))
     for i in _extremes(reach):
         probes = _probes(loss, rows.take(slice(i, i + 1)), fit.eta[i], fit.scale)
-        curves = np.abs(
-            mapping @ equations.at(probes, np.repeat(Z[:, i : i + 1], len(probes.y), axis=1))
-        )
+        again, spread = np.full(len(probes.y), i), equations.spread_columns
+        spread = None if spread is None else spread[:, again]
+        curves = np.abs(mapping @ equations.at(probes, Z[:, again], spread))
         found = np.where(_rising(curves) & (not _bounded(loss)), np.inf, curves.max(axis=1))
         largest = np.maximum(largest, found)
     return largest

@@ -11,7 +11,7 @@ from scipy import special
 from robpen.arrays import Array
 from robpen.densities.base import Kink, Moments
 from robpen.families import Rows
-from robpen.families.base import Likelihood
+from robpen.families.base import Likelihood, around_shape
 from robpen.losses.base import DISCARDED, Loss, Terms, matrix, mean, outer
 
 # Below this log weight a row counts for nothing, whatever its predictors; cutting it off also
@@ -77,6 +77,20 @@ class PowerLoss(Loss):
             top, bottom = weight, kept * self.family.information(rows, eta, scale)
         score, weight = factor * score, weight * at.stiffness
         return Terms(score, weight, kept, scale_score, scale_weight, top, bottom, at.kink)
+
+    def shape_score(self, rows: Rows, eta: Array, scale: float) -> Array:
+        """Each row's estimating function for the family's shape."""
+        (below, lower), (above, upper) = (
+            (value, replace(self, family=family)._parts(rows, eta, scale))
+            for value, family in around_shape(self.family)
+        )
+        score = (upper[0].log_f - lower[0].log_f) / (above - below)
+        first = (upper[1].log_mass - lower[1].log_mass) / (above - below) / (1 + self.alpha)
+        kept, log_mass = (
+            self.terms(rows, eta, scale).kept,
+            self._parts(rows, eta, scale)[1].log_mass,
+        )
+        return self._factor(log_mass) * self._equation(score * (kept > 0), first, 0.0, kept)[0]
 
     def peak(self, rows: Rows, eta: Array, scale: float) -> Any:
         at, moments = self._parts(rows, eta, scale)

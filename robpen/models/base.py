@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import patsy
 from statsmodels.base.model import Model
 
+from robpen.adaptation import Freedom, adapt, at_alpha, tuned
 from robpen.families import Family
 from robpen.inference.alpha import choose_alpha
 from robpen.inference.sandwich import COV_TYPES
@@ -14,13 +15,19 @@ from robpen.inputs.arguments import checks
 from robpen.inputs.arguments.clusters import read_clusters
 from robpen.inputs.arguments.columns import read_groups, read_penalty
 from robpen.inputs.arguments.fitting import read_lams, read_splits, read_start
-from robpen.inputs.arguments.response import read_family, read_rows
+from robpen.inputs.arguments.response import (
+    is_auto,
+    read_family,
+    read_rows,
+    read_spread,
+    read_zeros,
+)
 from robpen.losses import Loss
+from robpen.losses.power import PowerLoss
 from robpen.parallel import Workers
 from robpen.penalties import SCAD
 from robpen.results import Results
 from robpen.selection.procedure import CRITERIA, Options, estimate
-from robpen.selection.search import search
 from robpen.solver.descent import MAX_STEPS
 from robpen.solver.specification import Specification
 
@@ -46,10 +53,18 @@ class PenalizedModel(Model):
     family : str, statsmodels family or robpen.families.Family
         ``"gaussian"``, ``"binomial"``, ``"poisson"``, ``"gamma"`` or ``"negative_binomial"``.
     dispersion : float, optional
-        Fixes the dispersion of the gamma or negative binomial family.
+        Fixes the dispersion. By default gamma and the negative binomial estimate it, and Poisson
+        and binomial counts do so where the evidence is clear. 0 keeps those two strict.
     errors : str or Density
-        In the linear model: ``"normal"``, ``"laplace"``, ``"logistic"``, ``"t"``, or an object
-        from :mod:`robpen.densities`.
+        In the linear model: ``"normal"``, ``"skewed"``, ``"laplace"``, ``"logistic"``, ``"t"``, or
+        an object from :mod:`robpen.densities`. The default, ``"auto"``, is normal unless the
+        evidence for skewed is clear, and allows for tied responses.
+    spread : "auto", None, str or list of str
+        What the log of sigma depends on: what the data clearly call for, nothing, or these columns
+        or terms. ``"fitted"`` names the fitted value.
+    zero_inflation : "auto" or bool
+        Whether a share of the counts or gamma responses are structural zeros. The coefficients
+        describe the other rows, and ``predict`` gives the overall mean.
     unpenalized : str or list of str, optional
         Columns or terms that are always kept.
     penalty_weights : array_like or mapping, optional
@@ -79,7 +94,9 @@ class PenalizedModel(Model):
         penalty: Any = "auto",
         family: Any = "gaussian",
         dispersion: float | None = None,
-        errors: Any = "normal",
+        errors: Any = "auto",
+        spread: Any = "auto",
+        zero_inflation: Any = "auto",
         unpenalized: Any = None,
         penalty_weights: Any = None,
         groups: Any = None,
@@ -97,11 +114,11 @@ class PenalizedModel(Model):
         )
         settings = self.loss_arguments | loss_arguments
         self.family = read_family(family, errors, dispersion)
-        self._auto_alpha = isinstance(settings.get("alpha"), str) and settings["alpha"] == "auto"
+        self._auto_alpha = is_auto(settings.get("alpha"))
         loss = self._loss(
             self.family, **(settings | {"alpha": None} if self._auto_alpha else settings)
         )
-        self._auto_penalty = isinstance(penalty, str) and penalty == "auto"
+        self._auto_penalty = is_auto(penalty)
         self.penalty = read_penalty(self.default_penalty if self._auto_penalty else penalty)
         self.design = design = (
             endog
@@ -119,6 +136,26 @@ class PenalizedModel(Model):
         )
         self.endog, self.exog, self.k_constant = design.endog, design.exog, int(design.intercept)
         self.formula: str | None = None
+        power = isinstance(loss, PowerLoss)
+        adaptive = power and loss.robustness > 0
+        self.family = read_zeros(self.family, zero_inflation, design, adaptive)
+        self._spread = read_spread(self.family, spread, design)
+        if not power and (self.family.shape is not None or self._spread is not None):
+            raise ValueError(
+                f"{type(self).__name__} takes neither a spread nor zero inflation. Use DPD."
+            )
+        named = adaptive and not isinstance(family, Family)
+        self._freedom = Freedom(
+            alpha=adaptive and settings["alpha"] is None,
+            errors=named and self.family.linear and is_auto(errors),
+            spread=named and self.family.linear and is_auto(spread),
+            dispersion=named and dispersion is None,
+            zeros=named
+            and is_auto(zero_inflation)
+            and self.family.discrete
+            and not self.family.bounded,
+        )
+        loss = replace(loss, family=self.family)
         self.specification = Specification(
             design.exog,
             read_rows(design, self.family, loss.robustness > 0),
@@ -282,11 +319,13 @@ class PenalizedModel(Model):
             seed,
             Workers(n_jobs, checks.flag("progress", progress)),
         )
-        found = search(spec, seed)
+        # The papers' objective is taken literally.
+        freedom = self._freedom if loss.normalize else Freedom()
+        spec, found, problem = adapt(spec, freedom, self._spread, options.start, seed)
         table = choose_alpha(spec, found) if self._auto_alpha else None
         if table is not None:
-            spec = replace(spec, loss=replace(loss, alpha=table.alpha))  # type: ignore[call-arg]
-        outcome = estimate(spec, options, found)
+            spec = tuned(replace(spec, loss=at_alpha(spec.loss, table.alpha)), found)
+        outcome = estimate(spec, options, found, None if table else problem)
         results = Results(self, spec, options, outcome, cov_type, clusters, table)
         results.warn()
         return results

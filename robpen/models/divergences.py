@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar
 
 from robpen import losses
+from robpen.adaptation import USUAL
 from robpen.families import Family, LocationScale
 from robpen.inputs.arguments import checks
 from robpen.losses.bregman import NAMED
@@ -18,9 +19,8 @@ class _PowerModel(PenalizedModel):
     def _loss(self, family: Family, **settings: Any) -> losses.Loss:
         alpha = settings["alpha"]
         if alpha is None:
-            alpha = family.default_alpha
+            alpha = USUAL
         alpha = checks.number("alpha", alpha, zero=True, other="'auto'")
-        family.check(alpha)
         return self.loss_class(family, alpha)
 
 
@@ -33,7 +33,8 @@ class DPD(_PowerModel):
         The response and the predictors.
     alpha : float or "auto"
         Robustness: 0 is maximum likelihood, and more resists outliers better at some cost in
-        efficiency. The default is 0.3, or 0.7 for the binomial family. It is not the penalty level.
+        efficiency. By default it is 0.3, unless the data clearly need more or cannot afford
+        that much. It is not the penalty level.
     **arguments
         Those of :class:`robpen.PenalizedModel`.
 
@@ -123,7 +124,7 @@ class Bregman(PenalizedModel):
             q = "quasi" if variance is not None else "quadratic" if family.linear else "deviance"
         if not callable(q):
             checks.choice("q", q, NAMED, "a concave function")
-        if family != family.plain():
+        if family != family.plain() or (family.linear and family.shape is not None):
             raise ValueError("Bregman losses have no error density, so they take no errors=.")
         if q == "exponential" and not family.bounded:
             raise ValueError(f"q='exponential' is for family='binomial', not {family.name!r}.")

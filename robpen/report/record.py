@@ -12,6 +12,7 @@ from robpen.arrays import Array, Index, Mask
 from robpen.columns.groups import INTERCEPT
 from robpen.columns.passes import dense
 from robpen.columns.scaled import Columns, raw_block
+from robpen.columns.spread import FITTED, Spread
 from robpen.families import Family, Rows
 from robpen.families.base import trials_of
 from robpen.inference.distances import robust_distances
@@ -52,6 +53,9 @@ class FitRecord:
     clusters: Index | None
     #: With ``alpha="auto"``, the estimated error, the scale and the coefficients by alpha.
     alpha_table: pd.DataFrame | None
+    #: The loss as the user named it, and what the log of sigma depends on.
+    named: Loss
+    spread: Spread | None
     #: Gives the gradient and the Hessian of the fit's penalty, if it has one.
     penalty_derivatives: Callable[[], tuple[Array, Array] | None]
 
@@ -119,7 +123,7 @@ class FitRecord:
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        return Likelihood(self.objective, self.fit)
+        return Likelihood(self.objective, self.fit, len(self.added))
 
     def params_of(self, fit: Fit) -> pd.Series:
         """A fit's coefficient for every column."""
@@ -138,7 +142,8 @@ class FitRecord:
             return None
         groups = self.fit.groups
         Z, penalty = self.columns.take(groups), self.penalty_derivatives()
-        equations = Equations(self.objective, Z, self.fit, penalty)
+        spread = self.spread and self.spread.standardized(self.design.exog, self.fit.eta)
+        equations = Equations(self.objective, Z, self.fit, penalty, spread)
         return Sandwich(equations, self.columns.groups.take(groups), self.cov_type, self.clusters)
 
     @property
@@ -155,10 +160,35 @@ class FitRecord:
         return self.sandwich
 
     @cached_property
+    def spread_params(self) -> pd.Series:
+        """The slopes of the log of sigma."""
+        if self.spread is None:
+            return pd.Series([], pd.Index([], dtype=object), float)
+        names = ["fitted" if j == FITTED else self.design.names[j] for j in self.spread.columns]
+        return pd.Series(self.spread.coef / self.spread.scale, names)
+
+    @cached_property
+    def added(self) -> pd.Series:
+        """The parameters that the textbook model lacks: those of the spread, then the shape."""
+        shape = self.family.shape
+        values = self.spread_params.add_prefix("log sigma: ").to_dict()
+        return pd.Series(values | dict([shape] if shape else []), dtype=float)
+
+    @cached_property
+    def _others(self) -> list[tuple[str, float]]:
+        """The name and the unit of each parameter that solves an equation, but no coefficient."""
+        equations, others = self.require("covariance").equations, []
+        if equations.with_scale:
+            units = [] if self.spread is None else 1 / self.spread.scale
+            others = [(str(self.family.scale_name), self.fit.scale)]
+            others += zip(self.added.index, units, strict=False)
+        return others + [(self.added.index[-1], 1.0) for _ in range(equations.with_shape)]
+
+    @cached_property
     def full_mapping(self) -> Array:
-        """The map from the standardized coefficients and a free log scale to the user's units."""
+        """The map from all the standardized parameters to the user's units."""
         k = len(self.used)
-        mapping = np.eye(k + self.require("covariance").equations.with_scale) * self.fit.scale
+        mapping = np.diag([1.0] * k + [unit for _, unit in self._others])
         to_user = self.columns.to_user(self.fit.groups, np.eye(k))
         mapping[:k, :k] = to_user[np.argsort(self.fit_columns)]
         return mapping
@@ -170,11 +200,9 @@ class FitRecord:
 
     @cached_property
     def full_names(self) -> pd.Index:
-        """The names of the coefficients and of a free scale."""
-        if len(self.full_mapping) == len(self.used):
-            return self.names
-        name = self.family.scale_name
-        return self.names.insert(len(self.used), f"{name} (scale)" if name in self.names else name)
+        """The names of all the parameters."""
+        others = [f"{name} (scale)" if name in self.names else name for name, _ in self._others]
+        return self.names.append(pd.Index(others)) if others else self.names
 
     def covariance(self) -> pd.DataFrame:
         """The covariance of the coefficients."""
@@ -195,10 +223,14 @@ class FitRecord:
         """The standard errors of the coefficients."""
         return self._errors[: len(self.used)]
 
+    def error_of(self, name: str | None) -> float:
+        """The standard error of the scale or of an added parameter; NaN if it has none."""
+        names = [] if self.sandwich is None else [each for each, _ in self._others]
+        return float(self._errors[len(self.used) + names.index(name)]) if name in names else np.nan
+
     @property
     def scale_error(self) -> float:
-        """The standard error of the scale; NaN if it is not estimated."""
-        return float(self._errors[-1]) if len(self._errors) > len(self.used) else np.nan
+        return self.error_of(self.family.scale_name)
 
     @property
     def freedom(self) -> float:
@@ -251,7 +283,7 @@ class FitRecord:
     def standardized(self) -> Array:
         """Each residual over its standard deviation under the fit."""
         mean = self.family.moderate_mean(self.fit.eta)
-        variance = self.family.variance(mean, self.row_scale) / trials_of(self.rows)
+        variance = self.family.row_variance(self.rows, mean, self.row_scale)
         with np.errstate(over="ignore"):
             return ((self.observed - mean) / np.sqrt(variance)).clip(-1e300, 1e300)
 
@@ -285,7 +317,7 @@ class FitRecord:
         live = weights > 1e-12 * weights.max()
         weights = weights[live] / weights[live].sum()
         mean, scale = self.family.moderate_mean(self.fit.eta), self.row_scale
-        unexplained = self.family.unexplained(self.observed, mean, scale)[live] @ weights
+        unexplained = self.family.unexplained(self.rows, mean, scale)[live] @ weights
         mean = mean[live]
         explained = weights @ (mean - self.design.intercept * (weights @ mean)) ** 2
         return float(explained / (explained + unexplained + 1e-300))

@@ -8,6 +8,7 @@ from robpen.arrays import Index
 from robpen.columns.groups import INTERCEPT
 from robpen.inference.alpha import ALPHAS, AlphaTable
 from robpen.inputs import Design
+from robpen.losses import Loss
 from robpen.report.choice import Choice
 from robpen.report.record import FitRecord, coefficient_names
 from robpen.results.path import label_path
@@ -18,6 +19,7 @@ from robpen.solver.specification import Specification
 
 def build_record(
     design: Design,
+    named: Loss,
     spec: Specification,
     options: Options,
     estimate: Estimate,
@@ -35,6 +37,8 @@ def build_record(
         cov_type=cov_type,
         clusters=clusters,
         alpha_table=None if alpha_table is None else _label_alphas(design, alpha_table),
+        named=named,
+        spread=spec.spread,
         penalty_derivatives=partial(estimate.penalty_derivatives, estimate.reported),
     )
 

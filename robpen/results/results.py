@@ -65,7 +65,14 @@ class Results(WaldTests, Statistics, Plots):
     ) -> None:
         self._spec, self._options, self._estimate = spec, options, estimate
         record = build_record(
-            model.design, spec, options, estimate, cov_type, clusters, alpha_table
+            model.design,
+            model.specification.loss,
+            spec,
+            options,
+            estimate,
+            cov_type,
+            clusters,
+            alpha_table,
         )
         super().__init__(model, record)
 

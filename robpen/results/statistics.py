@@ -8,6 +8,7 @@ import pandas as pd
 from statsmodels.base import model as statsmodels
 
 from robpen.arrays import Array
+from robpen.families import Family
 from robpen.report.record import FitRecord, reported_scale
 from robpen.solver.objective import Fit
 
@@ -50,8 +51,34 @@ class Statistics(statsmodels.Results):
 
     @property
     def dispersion(self) -> float | None:
-        """The dispersion of the gamma or negative binomial family."""
+        """The dispersion of a gamma response, or of overdispersed counts."""
         return self._scale(self._record.fit, "dispersion")
+
+    @property
+    def family(self) -> Family:
+        """The distribution of the sound rows, which may be wider than the model's own."""
+        return self._record.family
+
+    @property
+    def spread_params(self) -> pd.Series:
+        """The slopes of the log of sigma, if it varies. ``sigma`` is then the typical row's."""
+        return self._record.spread_params
+
+    @property
+    def skewness(self) -> float | None:
+        """The skewness of the errors, if they are skewed."""
+        return self._record.added.get("skewness")
+
+    @property
+    def zero_share(self) -> float | None:
+        """The share of structural zeros, if there are any."""
+        return self._record.added.get("zero share")
+
+    @cached_property
+    def added_bse(self) -> pd.Series:
+        """The standard errors of those three; NaN for one that rests on a bound."""
+        names = self._record.added.index
+        return pd.Series([self._record.error_of(name) for name in names], names, float)
 
     def _sum_over_rows(self, matrix: Array) -> pd.DataFrame:
         inverse = np.linalg.inv(self._record.full_mapping)

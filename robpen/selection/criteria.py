@@ -13,14 +13,16 @@ from robpen.selection.prior import log_choose
 from robpen.selection.search import Search
 from robpen.solver.objective import Fit, Status
 
+#: Odds of 20 to 1, on the scale of a deviance: Occam's window (Madigan and Raftery, 1994).
+CLEAR = 2 * math.log(20)
+
 
 @dataclass(frozen=True)
 class InSample(Criterion):
     """A measure of misfit, plus a charge for the columns."""
 
     search: Search
-    # Odds of 20 to 1: Occam's window (Madigan and Raftery, 1994).
-    window: ClassVar[float] = 2 * math.log(20)
+    window: ClassVar[float] = CLEAR
 
     @cached_property
     def _mixture(self) -> Mixture:

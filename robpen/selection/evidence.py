@@ -115,7 +115,7 @@ class Evidence:
     @cached_property
     def scale_range(self) -> tuple[float, float]:
         """The bounds of a free scale."""
-        low, high = self.family.scale_range(self.rows, 0.0)
+        low, high = self.family.scale_range(self.rows)
         ceiling = self.family.scale_ceiling(self.rows, self.columns.groups.intercept)
         return low, max(min(high, ceiling), low) if self.mixture.robust else high
 

@@ -8,6 +8,7 @@ import numpy as np
 from robpen.arrays import Array, Index, Mask, median
 from robpen.columns.bulk import GROSS
 from robpen.columns.scaled import Columns, raw_block
+from robpen.families import Rows
 from robpen.kernels.cholesky import least_squares
 from robpen.losses import DensityPower
 from robpen.selection.evidence import Working
@@ -50,7 +51,7 @@ def prepare(
     plain = DensityPower(loss.family.plain(), loss.robustness)
     solver = Solver(Objective(plain, rows), columns, spec.max_steps)
     chosen = columns.groups.present(best.groups)
-    crowded = len(Z) > max(rows.n / _ROWS_EACH, _FEW_COEFFICIENTS)
+    crowded = is_crowded(rows, len(Z)) and spec.spread is None
     held = best.scale if crowded and loss.robustness and loss.family.linear else 0.0
     robust = solver.fit(chosen, *solver.project(chosen, at.eta, best.scale), None, held, tolerance)
     if loss.robustness and not loss.family.linear and not columns.groups.free.any():
@@ -67,6 +68,11 @@ def prepare(
     chosen, eta, scale = rlars_start(found.evidence.columns, rows) if lars else _given(spec, start)
     chosen = columns.groups.present(chosen)
     return Problem(solver, robust, floor, solver.at(chosen, *solver.project(chosen, eta, scale)))
+
+
+def is_crowded(rows: Rows, coefficients: int) -> bool:
+    """Whether the residuals of so many coefficients say little about the errors."""
+    return coefficients > max(rows.n / _ROWS_EACH, _FEW_COEFFICIENTS)
 
 
 def _lowest_minimum(solver: Solver, fit: Fit) -> Fit:

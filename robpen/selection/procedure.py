@@ -73,10 +73,15 @@ class Estimate:
         return (sum(p[0] for p in parts), sum(p[1] for p in parts)) if parts else None  # type: ignore[return-value]
 
 
-def estimate(spec: Specification, options: Options, found: Search | None = None) -> Estimate:
-    """Fit the model. The search, the same for any robust loss, may be ``found`` already."""
+def estimate(
+    spec: Specification,
+    options: Options,
+    found: Search | None = None,
+    problem: Problem | None = None,
+) -> Estimate:
+    """Fit the model. Its search and its problem may be known already."""
     found = found or search(spec, options.seed)
-    problem = prepare(spec, found, options.start)
+    problem = problem or prepare(spec, found, options.start)
     if spec.penalty is None or not problem.columns.groups.free.any():
         solution = reported = problem.refit(problem.columns.groups.forced)
         path = None

@@ -59,8 +59,13 @@ class Search:
         return known or self.evidence.mode(chosen, self.evidence.near(chosen, self.rows))
 
 
-def search(spec: Specification, seed: int) -> Search:
-    """Climb from each start, then ramble for as long as a better model may be hiding."""
+def search(
+    spec: Specification, seed: int, known: tuple[Index, Array, float] | None = None
+) -> Search:
+    """Climb from each start, then ramble for as long as a better model may be hiding.
+
+    A ``known`` support, with its coefficients and scale, has settled which rows are wrong.
+    """
     rows, groups, family = spec.rows, spec.groups, spec.loss.family.smoothed()
     bulk, robust = Bulk.of(spec.X, rows.mass, groups.intercept), spec.loss.robustness > 0
     columns = Columns(spec.X, groups, rows.mass, bulk=bulk)
@@ -70,7 +75,11 @@ def search(spec: Specification, seed: int) -> Search:
     size = max(
         _SAMPLE, _SAMPLE_PER_COLUMN * int(groups.sizes[groups.forced].sum() + groups.sizes.max())
     )
-    if np.count_nonzero(rows.mass) > _TALL * size and size * len(groups.order) < _SAMPLED_CELLS:
+    if known is not None:
+        climber.climb(climber.score(*known))
+        if not family.linear:
+            climber.climb(starts.linearized(climber))
+    elif np.count_nonzero(rows.mass) > _TALL * size and size * len(groups.order) < _SAMPLED_CELLS:
         climber.climb(_from_sample(climber, spec, size, seed))
     else:
         doubts = starts.for_rows(evidence) + doubts

@@ -39,7 +39,8 @@ def linearized(climber: Climber) -> Mode:
     Far from the truth, most counts are impossible under a family with no free scale.
     """
     evidence, rows = climber.evidence, climber.evidence.rows
-    linear = Rows.of(evidence.family.linearized(rows), rows.offset, rows.freq, weight=rows.weight)
+    freq = rows.freq * evidence.family.located(rows)
+    linear = Rows.of(evidence.family.linearized(rows), rows.offset, freq, weight=rows.weight)
     mixture = Mixture(LocationScale(), linear, evidence.mixture.robust)
     mode = Climber(replace(evidence, mixture=mixture), climber.rng).set_out()
     return climber.score(mode.groups, mode.coef)

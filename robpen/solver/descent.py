@@ -68,7 +68,6 @@ def descend(
     """
     rows, family, k = objective.rows, objective.loss.family, len(coef)
     predictors, kink = Predictors(Z, family.predictors), Kink(tolerance)
-    tilt = np.zeros(0 if objective.scale_columns is None else len(objective.scale_columns))
     # The iterate holds the coefficients and then the log scale, both in the units of eta.
     unit, (history, pace) = family.unit(scale), first_pace(k + 1)
     fitted, signed = k * (shrinkage is None and quadratic is None), k * (shrinkage is not None)
@@ -78,8 +77,7 @@ def descend(
     defined = coef * (np.arange(k) < family.predictors)
     status = Status.UNFINISHED
     for count in range(steps + 1):
-        scales = objective.scales(scale, tilt)
-        coef, eta, terms, gradient = _evaluate(objective, predictors, coef, defined, scales, kink)
+        coef, eta, terms, gradient = _evaluate(objective, predictors, coef, defined, scale, kink)
         if count == steps:
             break
         defined, weights, kink = coef, terms.weight * rows.share, terms.kink or kink
@@ -94,12 +92,10 @@ def descend(
         else:
             target = _shrink(gram, gradient, coef, shrinkage)
         new_scale, ending = _next_scale(objective, terms, eta, scale, floor, fitted)
-        tilting = _tilt_step(objective, terms) if len(tilt) else tilt
 
         moved = predictors.at(target - coef)
         stride = Stride.of(family, scale, moved, eta, rows.share, terms.kept, weights)
         size = max(stride.length, stride.largest / 3) + abs(math.log(new_scale / scale))
-        size += math.sqrt(tilting @ tilting)
         # Rounding in eta sets a limit to the accuracy.
         small = size < tolerance + 3e-15 * math.sqrt(coef @ coef) / family.unit(scale)
         if small and kink.settled and np.array_equal(target != 0, coef != 0):
@@ -112,8 +108,8 @@ def descend(
         if flat and stride.length > 1e-3:
             status = Status.SEPARATED
             break
-        reach, tilt = stride.reach(family), tilt + tilting
-        if small or not family.smooth or len(tilt):
+        reach = stride.reach(family)
+        if small or not family.smooth:
             coef, scale = target - (1 - reach) * (target - coef), new_scale
             continue
         point, goal = np.empty((2, k + 1))
@@ -124,7 +120,7 @@ def descend(
         if family.free_scale:
             low, high = objective.scale_range
             scale = min(max(math.exp(point[k] / unit), low), high)
-    return Fit(groups, coef, scale, eta, terms, status, scale_coef=tilt)
+    return Fit(groups, coef, scale, eta, terms, status)
 
 
 def _evaluate(
@@ -182,14 +178,5 @@ def _next_scale(
     if new < floor and floor > 1.001 * low:
         return min(floor, high), Status.COLLAPSED
     if new <= low:
-        # Counts with no dispersion beyond their own are not fitted exactly.
-        return low, Status.CONVERGED if family.discrete else Status.EXACT
+        return low, Status.EXACT if family.exact_at_floor else Status.CONVERGED
     return min(new, high), Status.CONVERGED
-
-
-def _tilt_step(objective: Objective, terms: Terms) -> Array:
-    """One scoring step for the slopes of the log scale, of length 1/2 at most."""
-    predictors, share = objective.scale_predictors, objective.rows.share
-    gram = predictors.gram(terms.scale_weight * share)
-    step = solve_gram(gram, predictors.total(terms.scale_score * share))[1:]
-    return step / max(2 * math.sqrt(step @ step), 1.0)

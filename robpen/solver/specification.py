@@ -5,6 +5,7 @@ from typing import Any
 
 from robpen.arrays import Index
 from robpen.columns.groups import Groups
+from robpen.columns.spread import Spread
 from robpen.families import Rows
 from robpen.losses import Loss
 from robpen.penalties import Penalty
@@ -22,6 +23,8 @@ class Specification:
     penalty: Penalty | None
     standardize: bool = True
     max_steps: int = MAX_STEPS
+    #: What gives the rows their ``stretch``.
+    spread: Spread | None = None
 
     def on_rows(self, index: Index) -> "Specification":
         """The same model on some of the rows."""

@@ -1,4 +1,4 @@
-"""The arguments that describe the response: family, errors and dispersion."""
+"""The arguments that describe the response: its family, errors, dispersion, zeros and spread."""
 
 from typing import Any
 
@@ -6,11 +6,22 @@ import numpy as np
 from statsmodels.genmod import families as sm
 
 from robpen import densities
-from robpen.arrays import Mask
-from robpen.families import Binomial, Family, Gamma, LocationScale, NegativeBinomial, Poisson, Rows
+from robpen.arrays import Index, Mask
+from robpen.columns.spread import FITTED
+from robpen.families import (
+    BetaBinomial,
+    Binomial,
+    Family,
+    Gamma,
+    LocationScale,
+    NegativeBinomial,
+    Poisson,
+    Rows,
+    ZeroInflated,
+)
 from robpen.families.base import trials_of
 from robpen.inputs import Design
-from robpen.inputs.arguments.checks import choice, number
+from robpen.inputs.arguments.checks import choice, flag, number
 from robpen.inputs.messages import in_full, row_name
 
 _FAMILIES = {
@@ -25,7 +36,8 @@ _LARGEST = 1e100
 
 
 def read_family(family: Any, errors: Any, dispersion: Any) -> Family:
-    """The family that the three arguments describe."""
+    """The family that the three arguments describe, before the data have had their say."""
+    errors = "normal" if is_auto(errors) else errors
     if isinstance(family, Family):
         if errors != "normal" or dispersion is not None:
             raise ValueError(
@@ -59,18 +71,48 @@ def read_family(family: Any, errors: Any, dispersion: Any) -> Family:
     if name in ("gamma", "negative_binomial"):
         fixed = None if dispersion is None else number("dispersion", dispersion, other="None")
         return (Gamma if name == "gamma" else NegativeBinomial)(fixed)
-    if dispersion is not None:
-        raise ValueError(
-            f"dispersion is for the gamma and negative_binomial families, not for {name!r}."
-        )
     if name == "gaussian":
+        if dispersion is not None:
+            raise ValueError("dispersion is not for the linear model, whose scale is sigma.")
         return LocationScale(_density(errors))
-    return Binomial(link) if name == "binomial" else Poisson()
+    if dispersion is None or not number("dispersion", dispersion, zero=True, other="None"):
+        return Binomial(link) if name == "binomial" else Poisson()
+    return BetaBinomial(link, dispersion) if name == "binomial" else NegativeBinomial(dispersion)
+
+
+def is_auto(value: Any) -> bool:
+    """Whether an argument leaves the choice to the data."""
+    return isinstance(value, str) and value == "auto"
+
+
+def read_zeros(family: Family, zero_inflation: Any, design: Design, adaptive: bool) -> Family:
+    """The family with structural zeros, if they are asked for or nothing else can hold them."""
+    share = np.average(design.endog == 0, weights=design.freq_weights)
+    possible = not (family.linear or family.bounded)
+    if is_auto(zero_inflation):
+        needed = adaptive and possible and not family.discrete and (design.endog == 0).any()
+    elif (needed := flag("zero_inflation", zero_inflation)) and not possible:
+        raise ValueError(f"zero_inflation is for counts and gamma, not for {family.name!r}.")
+    if not needed or family.shape is not None:
+        return family
+    return ZeroInflated(family, float(np.clip(share / (1 + family.discrete), 1e-3, 0.99)))
+
+
+def read_spread(family: Family, spread: Any, design: Design) -> Index | None:
+    """The columns that the log of sigma is to depend on, if the user names any."""
+    if spread is None or is_auto(spread):
+        return None
+    if not family.linear:
+        raise ValueError(f"spread is for the linear model, not for family={family.name!r}.")
+    names = [spread] if np.ndim(spread) == 0 and not isinstance(spread, set) else list(spread)
+    fitted = "fitted" in names and "fitted" not in design.names and "fitted" not in design.terms
+    columns = design.locate([name for name in names if not fitted or name != "fitted"], "spread")
+    return np.append(columns, np.full(int(fitted), FITTED)) if len(columns) or fitted else None
 
 
 def _density(errors: Any) -> densities.Density:
     if not isinstance(errors, densities.Density):
-        other = "an instance of a robpen.densities.Density"
+        other = "'auto', or an instance of a robpen.densities.Density"
         return densities.BY_NAME[choice("errors", errors, densities.BY_NAME, other)]
     errors.check()
     return errors
@@ -97,13 +139,15 @@ def read_rows(design: Design, family: Family, robust: bool) -> Rows:
         refuse(size == size.max(), "and its spread is too extreme to square: change its units")
     counted = rows.freq > 0
     if family.bounded:
+        if family.scale_name is not None and np.max(trials_of(rows)) < 2:
+            raise ValueError("dispersion needs counts of successes: single trials cannot show one.")
         for kind, value in (("failures", 0), ("successes", trials_of(rows))):
             if np.all((rows.y == value)[counted]):
                 raise ValueError(
                     f"The response {design.endog_name!r} has only {kind}: with one class there is "
                     "nothing to fit."
                 )
-    elif family.discrete and not rows.y[counted].any():
+    elif not family.linear and not rows.y[counted].any():
         raise ValueError(
             f"The response {design.endog_name!r} is 0 in every row: there is nothing to fit."
         )

@@ -78,7 +78,7 @@ def _worst(record: FitRecord, most: int) -> Index:
 def _cutoffs(record: FitRecord) -> Array:
     """The Pearson residuals at which the flags begin, for the median row."""
     row, eta = typical_rows(record.rows, record.fit, 1)
-    return record.family.cutoffs(row, eta, record.fit.scale)
+    return record.family.cutoffs(record.rows, row, eta, record.fit.scale)
 
 
 def outlier_map(record: FitRecord, ax: Any, most: int) -> list[Any]:
@@ -107,10 +107,8 @@ def quantile_residuals(record: FitRecord, seed: int) -> Array:
     """Dunn and Smyth's residuals, which are standard normal under the model even for counts."""
     family, at = record.family, (record.rows, record.fit.eta, record.row_scale)
     below, above = family.tails(*at)
-    if family.discrete:
-        mass = np.exp(family.likelihood(*at).log_f)
-        share = np.random.default_rng(seed).random(len(mass))
-        below, above = below - share * mass, above - (1 - share) * mass
+    mass, share = family.atom(*at), np.random.default_rng(seed).random(len(below))
+    below, above = below - share * mass, above - (1 - share) * mass
     # The smaller tail keeps its digits where the larger rounds to 1.
     return np.sign(above - below) * special.ndtri(np.minimum(below, above).clip(1e-300, 0.5))
 

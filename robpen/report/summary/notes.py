@@ -70,11 +70,6 @@ def alerts(record: FitRecord) -> Iterator[str]:
     if share > _MANY_FLAGS:
         verb = "sets aside" if record.loss.robustness else "flags"
         yield f"The fit {verb} {share:.0%} of the rows, so it describes only part of the data."
-    if patterns.overdispersed(record):
-        yield (
-            f"The counts are more dispersed than {record.family.name.title()} counts, so sound "
-            f"rows are taken for outliers. Use family={record.family.wider!r}."
-        )
 
 
 def notes(record: FitRecord) -> Iterator[str]:

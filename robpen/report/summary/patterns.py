@@ -46,17 +46,6 @@ def findings(record: FitRecord) -> Iterator[str]:
             yield f"{heading} {'; '.join(items[:_NAMED])}{more}. {ending}"
 
 
-def overdispersed(record: FitRecord) -> bool:
-    """Whether even the rows that a Poisson fit keeps vary more than it allows."""
-    if record.family.wider is None:
-        return False
-    weights = record.rows.freq * ~record.flags
-    if 2 * weights.sum() < record.rows.n:
-        return True
-    squares = np.minimum(np.abs(record.standardized), 4.0) ** 2
-    return bool(weights @ squares > 1.15 * weights.sum() + 3 * np.sqrt(2 * weights.sum()))
-
-
 def _carriers(record: FitRecord) -> Iterator[str]:
     sandwich = record.sandwich
     if sandwich is None or sandwich.obstacle:

@@ -1,0 +1,11 @@
+"""Fitting the model of the sound rows, and the default alpha, to the data.
+
+A divergence discounts whatever its model cannot explain, so too narrow a model gives a wrong answer
+with small standard errors.
+"""
+
+from robpen.adaptation.procedure import adapt, tuned
+from robpen.adaptation.rivals import Freedom
+from robpen.adaptation.robustness import USUAL, at_alpha
+
+__all__ = ["USUAL", "Freedom", "adapt", "at_alpha", "tuned"]

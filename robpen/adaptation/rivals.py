@@ -1,0 +1,141 @@
+"""The wider models of the sound rows. Each is offered as a few trials, close to the current fit."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from robpen.adaptation.contest import residuals
+from robpen.adaptation.joint import Candidate
+from robpen.arrays import Array, Index, median
+from robpen.columns.spread import FITTED, Spread, values_of
+from robpen.densities import Normal, Skewed
+from robpen.families import Family, ZeroInflated
+from robpen.families.base import trials_of
+from robpen.kernels.cholesky import aliased, least_squares
+from robpen.selection.search import Search
+
+# A sigma of its own takes at least the first number of rows, so rarer values of a column get none.
+# Sigma follows at most the second number of columns.
+_FEWEST_ROWS, _MOST_COLUMNS = 8, 30
+
+
+@dataclass(frozen=True)
+class Freedom:
+    """What the user has left to the data."""
+
+    alpha: bool = False
+    errors: bool = False
+    spread: bool = False
+    dispersion: bool = False
+    zeros: bool = False
+
+
+class Rival(NamedTuple):
+    """A wider model: where to try it, its further parameters, and among how many it was picked."""
+
+    trials: list[Candidate]
+    parameters: int = 1
+    among: int = 1
+
+
+def rivals(
+    now: Candidate, freedom: Freedom, found: Search, scatter: Callable[[Array], Array]
+) -> Iterator[Rival]:
+    """The models that are one step wider. ``scatter`` lays a sample's values out over all rows."""
+    family = now.family
+    if freedom.errors and getattr(family, "density", None) == Normal():
+        skewed = replace(family, density=Skewed())  # type: ignore[type-var]
+        side = np.sign(now.rows.mass @ np.sin(residuals(now).clip(-np.pi, np.pi)))
+        yield Rival([replace(now, family=skewed.reshaped(-side * size)) for size in (0.4, 1.2)])
+    if freedom.spread:
+        yield from _spreads(now, found, scatter)
+    if freedom.dispersion and (wider := _overdispersed(now)) is not None:
+        yield Rival([replace(now, family=wider, scale=each) for each in _dispersions(now)])
+    if freedom.zeros and family.shape is None and now.rows.mass @ (now.rows.y == 0):
+        yield Rival(list(_with_zeros(now)))
+
+
+def _overdispersed(now: Candidate) -> Family | None:
+    family = now.family
+    if not isinstance(family, ZeroInflated):
+        return family.overdispersed(now.rows)
+    base = family.base.overdispersed(now.rows)
+    return base and replace(family, base=base)
+
+
+def _dispersions(now: Candidate) -> list[float]:
+    """Those that add a little, and much, to the variance of a typical row; and a large one."""
+    rows, family = now.rows, now.family
+    size = median(trials_of(rows) - 1 if family.bounded else family.mean(now.eta), rows.mass)
+    return [*np.clip(np.array([0.3, 3.0]) / max(size, 1e-3), 1e-4, 3.0).tolist(), 0.3]
+
+
+def _with_zeros(now: Candidate) -> Iterator[Candidate]:
+    """Small and large shares of zeros at the same mean, and a fit to the other rows alone."""
+    rows, Z = now.rows, now.sample.Z
+    zeros, positive = float(rows.share @ (rows.y == 0)), rows.mass * (rows.y > 0)
+    level = least_squares(Z, positive, np.ones(len(rows.y)))
+    for share in (0.1 * zeros, 0.5 * zeros):
+        coef = now.coef - math.log1p(-share) * level
+        scale = now.scale * (1 - share) ** (2 * now.family.free_scale)
+        yield replace(now, family=ZeroInflated(now.family, share), coef=coef, scale=scale)
+    family = ZeroInflated(now.family, min(zeros, 0.99))
+    coef = least_squares(Z, positive, now.family.linearized(rows) - rows.offset)
+    yield replace(
+        now, family=family, coef=coef, scale=family.first_scale(rows, coef @ Z + rows.offset)
+    )
+
+
+def _spreads(now: Candidate, found: Search, scatter: Callable[[Array], Array]) -> Iterator[Rival]:
+    """Sigma along the fitted value, and along the term that the residuals' sizes follow most."""
+    z, mass = np.abs(residuals(now)), now.rows.mass
+    # A row beyond any sigma that the others could give it has no say.
+    counted = mass * (z < 12)
+    sizes = np.minimum(z, 2.5) - np.average(np.minimum(z, 2.5), weights=counted + 1e-300)
+    columns, have = found.evidence.columns, () if now.spread is None else now.spread.columns
+    groups = columns.groups
+    noise = counted @ sizes**2 + 1e-300
+    squares = groups.sums(columns.products(scatter(counted * sizes)) ** 2) / noise
+    standing = squares - groups.sizes * math.log(now.rows.n)
+    standing[(groups.sizes == 0) | (groups.sizes + len(have) > _MOST_COLUMNS)] = -np.inf
+    standing[groups.owner[np.isin(groups.order, [*have, -1])]] = -np.inf
+    options = [(np.array([FITTED]), 1)] * (len(now.coef) > 1 + groups.intercept)
+    if standing.max() > math.log(len(groups)):
+        options.append((groups.columns(standing.argmax(keepdims=True)), len(groups)))
+    for which, among in options:
+        if FITTED in which and (FITTED in have or _unrelated(now.eta, sizes, counted)):
+            continue
+        wider = with_spread(now, which, _FEWEST_ROWS)
+        if added := len(wider.spread_columns) - len(have):
+            step = least_squares(wider.spread_columns, counted, sizes)
+            spread = wider.spread and wider.spread.moved(step)
+            yield Rival([replace(wider, spread=spread)], added, among)
+
+
+def _unrelated(eta: Array, sizes: Array, counted: Array) -> bool:
+    """Whether the residuals' sizes correlate with eta by less than two standard errors."""
+    centered = (eta - median(eta, counted)) * (counted > 0)
+    centered = centered / (np.abs(centered).max() + 1e-300)
+    centered -= np.average(centered, weights=counted)
+    products = centered * sizes
+    return bool((counted @ products) ** 2 <= 4 * (counted @ products**2))
+
+
+def with_spread(now: Candidate, which: Index, fewest: int) -> Candidate:
+    """The candidate with more columns for its spread: those that differ in ``fewest`` rows or
+    more, and repeat no others."""
+    rows, values = now.rows, values_of(which, now.sample.X, now.eta)
+    more = Spread.of(
+        which,
+        values,
+        rows.mass,
+        np.abs(residuals(now)) <= max(12, np.median(np.abs(residuals(now)))),
+    )
+    usable = np.array([rows.mass @ (each != median(each, rows.mass)) >= fewest for each in values])
+    spread = more.take(usable) if now.spread is None else now.spread + more.take(usable)
+    block = spread.standardized(now.sample.X, now.eta) * np.sqrt(rows.share)
+    spread = spread.take(~aliased(block @ block.T))
+    return replace(now, spread=spread if len(spread.columns) else None)

@@ -1,0 +1,157 @@
+"""Widening the model of the sound rows, one step at a time and only on clear evidence."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from robpen.adaptation.contest import (
+    Contest,
+    Entry,
+    cluster_density,
+    residuals,
+    with_cluster,
+    without_cluster,
+)
+from robpen.adaptation.joint import Candidate, Sample
+from robpen.adaptation.rivals import Freedom, Rival, rivals, with_spread
+from robpen.arrays import Array, Index
+from robpen.columns.bulk import FAR, spaced_rows
+from robpen.families.location import sigma_of
+from robpen.selection.criteria import CLEAR
+from robpen.selection.search import Search
+from robpen.selection.subsets import FEW_COLUMNS, s_estimate
+from robpen.solver.specification import Specification
+
+# Models are compared on this many rows at most. What they cannot show hardly biases a fit.
+_MOST_ROWS = 10_000
+# A rival is fitted if one of its trials already lowers the deviance by this much.
+_PROMISING = 2.0
+_MOST_STEPS = 5
+
+
+def sample_of(spec: Specification, found: Search, index: Index | None = None) -> Candidate:
+    """The search's best mode, on all the rows or on some that then count once each."""
+    best, X, rows = found.best, spec.X, spec.rows
+    if index is not None:
+        X, rows = X[index], replace(rows.take(index), freq=np.ones(len(index)), weight=None)
+    sample = Sample(X, rows, best.groups, found.evidence.columns.take(best.groups, rows=index))
+    return Candidate(sample, found.evidence.family, best.coef, best.scale, spec.spread)
+
+
+def widen(
+    spec: Specification, found: Search, freedom: Freedom, spread: Index | None
+) -> Candidate | None:
+    """The model that the data call for, on all the rows; None if that is the one searched.
+
+    ``spread`` holds the columns that the user gave for it.
+    """
+    n = len(spec.rows.y)
+    index = spaced_rows(spec.rows.mass, _MOST_ROWS) if n > _MOST_ROWS else None
+    first = now = sample_of(spec, found, index)
+    mixture = found.evidence.mixture
+    contest = Contest(mixture if index is None else replace(mixture, rows=now.sample.rows))
+
+    def scatter(values: Array) -> Array:
+        return values if index is None else np.bincount(index, values, n)
+
+    if spread is not None:
+        now = with_spread(now, spread, 2)
+    if spread is not None or now.family.shape is not None:
+        now = contest.enter(now).candidate
+    doubted = now.family.linear and contest.mixture.robust and any(vars(freedom).values())
+    best = None
+    for _ in range(_MOST_STEPS):
+        promising = _promising(contest, without_cluster(now), rivals(now, freedom, found, scatter))
+        if best is None and (promising or (doubted and _misshapen(now))):
+            best = _baseline(contest, now) if doubted else contest.enter(now)
+            now = best.candidate
+        if best is None or not promising:
+            break
+        entries = [_enter(contest, best, rival) for rival in promising]
+        gains = [
+            best.deviance - entry.deviance - _price(rival.parameters, now, rival.among)
+            for entry, rival in zip(entries, promising, strict=True)
+        ]
+        if not max(gains) > 0:
+            break
+        best = entries[int(np.argmax(gains))]
+        now = best.candidate
+    if best is not None and len(now.extra):
+        plain = min(
+            (contest.enter(without_cluster(each)) for each in (now, _like(now, first))),
+            key=lambda entry: entry.deviance,
+        )
+        now = now if plain.deviance - best.deviance > _price(2, now) else plain.candidate
+    same = now.family == first.family and not len(now.extra) and spread is None
+    if same and len(now.spread_columns) == len(first.spread_columns):
+        return None
+    return now if index is None else replace(now, sample=sample_of(spec, found).sample)
+
+
+def _price(parameters: int, now: Candidate, among: int = 1) -> float:
+    """What further parameters must lower the deviance by: Schwarz's charge, and clear odds."""
+    return parameters * math.log(now.rows.n) + 2 * math.log(among) + CLEAR
+
+
+def _like(now: Candidate, other: Candidate) -> Candidate:
+    """A model at the other's coefficients, and at its scale if that has the same meaning."""
+    return replace(now, coef=other.coef, scale=other.scale if now.family.linear else now.scale)
+
+
+def _promising(contest: Contest, now: Candidate, offered: object) -> list[Rival]:
+    """The rivals that are worth a fit, each with its best trial."""
+    found, current = [], None
+    for rival in offered:  # type: ignore[attr-defined]
+        current = contest.deviance(now) if current is None else current
+        scores = [contest.deviance(without_cluster(trial)) for trial in rival.trials]
+        if min(scores) < current - _PROMISING:
+            found.append(rival._replace(trials=[rival.trials[int(np.argmin(scores))]]))
+    return found
+
+
+def _enter(contest: Contest, best: Entry, rival: Rival) -> Entry:
+    """A rival at its best: from where it was tried, and beside the best fit's cluster."""
+    (trial,), now = rival.trials, best.candidate
+    trials = [without_cluster(trial)]
+    if len(now.extra):
+        trials.append(replace(_like(trial, now), extra=now.extra, bounds=now.bounds))
+    return min(map(contest.enter, trials), key=lambda entry: entry.deviance)
+
+
+def _misshapen(now: Candidate) -> bool:
+    """Whether the residuals are clearly flatter than normal ones, as two clusters make them."""
+    z, mass = residuals(now), now.rows.mass
+    mass = mass * (np.abs(z) < 3)
+    z = z.clip(-3, 3)
+    # Within three sigma, normal residuals have the kurtosis 2.83, with the variance 11 / n.
+    kurtosis = mass.sum() * (mass @ z**4) / ((mass @ z**2) ** 2 + 1e-300)
+    return bool((2.83 - kurtosis) * math.sqrt(mass.sum() / 11) > 2.5)
+
+
+def _baseline(contest: Contest, now: Candidate) -> Entry:
+    """The best fit beside a cluster. One that has dragged the fit shows from an S-estimate."""
+    starts, rows = [now], now.rows
+    if len(now.coef) <= FEW_COLUMNS:
+        some = spaced_rows(rows.mass, 500)
+        Z, y = now.sample.Z[:, some], (rows.y - rows.offset)[some]
+        usable, least = np.abs(Z).max(axis=0) < FAR, now.family.scale_range(rows)[0]
+        coef, scale = s_estimate(Z, y, now.coef, usable, least, np.random.default_rng(0))
+        other = replace(now, coef=coef, scale=scale)
+        # Outliers inflate an S-estimate's scale, but hardly that of the rows near it.
+        z = residuals(other)
+        near = rows.mass * (np.abs(z) < 2)
+        scale *= math.sqrt(near @ z.clip(-2, 2) ** 2 / (near.sum() + 1e-300)) / 0.88
+        starts += [replace(other, scale=scale)] * bool(least < scale < 0.9 * now.scale)
+    entries = [contest.enter(with_cluster(each)) for each in starts]
+    return min(entries, key=lambda entry: entry.deviance)
+
+
+def specified(spec: Specification, now: Candidate) -> Specification:
+    """The specification with a candidate's family, spread and cluster."""
+    rows = now.rows
+    if len(now.extra):
+        outlying = cluster_density(residuals(now), sigma_of(rows, now.scale), now.extra)
+        rows = replace(rows, outlying=outlying)
+    family = spec.loss.family if now.family == spec.loss.family.smoothed() else now.family
+    return replace(spec, rows=rows, loss=replace(spec.loss, family=family), spread=now.spread)
