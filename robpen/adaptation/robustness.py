@@ -47,7 +47,7 @@ class _Typical:
         self._directions = np.array([np.ones(len(some)), centered**2 + 1e-100])
 
     def efficiency(self, alpha: float) -> float:
-        """Against maximum likelihood under the model: for the signal and for an unrelated column."""
+        """Against maximum likelihood under the model: for the signal and for any other column."""
         curvature, variance = (
             self._directions @ part[0, 0]
             for part in at_alpha(self._loss, alpha).expected(*self._at)

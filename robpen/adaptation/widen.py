@@ -90,8 +90,9 @@ def widen(
 
 
 def _price(parameters: int, now: Candidate, among: int = 1) -> float:
-    """What further parameters must lower the deviance by: Schwarz's charge, and clear odds."""
-    return parameters * math.log(now.rows.n) + 2 * math.log(among) + CLEAR
+    """What further parameters must lower the deviance by: Schwarz's charge, the prior odds for
+    the textbook model, and as much again to be clear."""
+    return parameters * math.log(now.rows.n) + 2 * math.log(among) + 2 * CLEAR
 
 
 def _like(now: Candidate, other: Candidate) -> Candidate:

@@ -58,7 +58,22 @@ class Spread:
 
     def standardized(self, X: Any, fitted: Array) -> Array:
         """The columns, one in each row."""
-        values = values_of(self.columns, X, fitted).clip(self.low[:, None], self.high[:, None])
+        return self._scaled(values_of(self.columns, X, fitted))
+
+    def on_new_rows(self, own: Array, fitted: Array) -> Array:
+        """The same from a matrix that holds just the ``own_columns``."""
+        places = np.searchsorted(self.own_columns, self.columns)
+        return self._scaled(
+            values_of(np.where(self.columns == FITTED, FITTED, places), own, fitted)
+        )
+
+    @property
+    def own_columns(self) -> Index:
+        """The columns of the design that sigma depends on, in their order."""
+        return np.sort(self.columns[self.columns != FITTED])
+
+    def _scaled(self, values: Array) -> Array:
+        values = values.clip(self.low[:, None], self.high[:, None])
         return (values - self.center[:, None]) / self.scale[:, None]
 
     def stretch(self, standardized: Array) -> Array:

@@ -22,6 +22,6 @@ class Dispersed(Family):
     def first_scale(self, rows: Rows, eta: Array) -> float:
         if self.dispersion is not None:
             return self.dispersion
-        # The log of a gamma variate spreads like the root of a small dispersion, or like a large one.
+        # A gamma's log spreads like the root of a small dispersion, or like a large one itself.
         width = min(spread(self.linearized(rows) - eta, rows.mass), 30.0)
         return min(width, width**2)

@@ -7,7 +7,7 @@ from robpen.families import Rows
 from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
 from robpen.selection.search import predictors_of
-from robpen.solver.descent import descend
+from robpen.solver.descent import LOOSE, descend
 from robpen.solver.objective import Fit
 from robpen.solver.problem import Problem
 
@@ -35,8 +35,11 @@ def debias(
 
     Z, local = columns.take(chosen), groups.take(chosen)
     coef = groups.carry(base.groups, base.coef, chosen)
-    steps = 1 if objective.loss.family.smooth else 100
-    fit = descend(objective, Z, chosen, coef, base.scale, steps=steps)
+    if objective.loss.family.linear and objective.loss.family.smooth:
+        fit = descend(objective, Z, chosen, coef, base.scale, steps=1)
+    else:
+        # One step is far off where the curvature changes fast, as it does with rare events.
+        fit = problem.solver.fit(chosen, coef, base.scale, tolerance=LOOSE)
     sandwich = Sandwich(Equations(objective, Z, fit), local, cov_type, clusters)
     mapping = columns.to_user(chosen, np.eye(len(Z)))[chosen[local.owner] == group]
     return mapping @ fit.coef, sandwich.errors(mapping), sandwich.degrees_of_freedom

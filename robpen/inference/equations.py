@@ -48,10 +48,8 @@ class Equations:
     @cached_property
     def with_shape(self) -> bool:
         """The same for the family's shape."""
-        shape, (low, high) = (
-            self.objective.loss.family.shape,
-            self.objective.loss.family.shape_range,
-        )
+        family = self.objective.loss.family
+        shape, (low, high) = family.shape, family.shape_range
         return shape is not None and low + 1e-7 < shape[1] < high - 1e-7
 
     @cached_property

@@ -126,7 +126,7 @@ class Sandwich:
             omega = (scores * (rows.mass * rows.relative * inflation)) @ scores.T
         else:
             inflation = 1.0
-            omega = _clustered(scores, rows.mass, self.clusters) * ((rows.n - 1) / left)
+            omega = clustered(scores, rows.mass, self.clusters) * ((rows.n - 1) / left)
         if rare.any():
             # Such a row moves the estimates at least as much as one from the model would.
             curvature, variance = (part[0, 0] for part in equations.expected)
@@ -217,7 +217,7 @@ def cluster_counts(clusters: Index, freq: Array) -> list[int]:
     return [int(np.count_nonzero(np.bincount(way, freq))) for way in clusters.T]
 
 
-def _clustered(scores: Array, freq: Array, clusters: Index) -> Array:
+def clustered(scores: Array, freq: Array, clusters: Index) -> Array:
     """The summed outer products of the clusters' scores.
 
     Two ways count twice the pairs of rows that share both clusters, so those are taken off once

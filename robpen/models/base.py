@@ -145,7 +145,8 @@ class PenalizedModel(Model):
                 f"{type(self).__name__} takes neither a spread nor zero inflation. Use DPD."
             )
         named = adaptive and not isinstance(family, Family)
-        self._freedom = Freedom(
+        #: What the data may settle.
+        self.left_open = Freedom(
             alpha=adaptive and settings["alpha"] is None,
             errors=named and self.family.linear and is_auto(errors),
             spread=named and self.family.linear and is_auto(spread),
@@ -320,7 +321,7 @@ class PenalizedModel(Model):
             Workers(n_jobs, checks.flag("progress", progress)),
         )
         # The papers' objective is taken literally.
-        freedom = self._freedom if loss.normalize else Freedom()
+        freedom = self.left_open if loss.normalize else Freedom()
         spec, found, problem = adapt(spec, freedom, self._spread, options.start, seed)
         table = choose_alpha(spec, found) if self._auto_alpha else None
         if table is not None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robpen.adaptation import Freedom
 from robpen.arrays import Array, Index, Mask
 from robpen.columns.groups import INTERCEPT
 from robpen.columns.passes import dense
@@ -15,6 +16,7 @@ from robpen.columns.scaled import Columns, raw_block
 from robpen.columns.spread import FITTED, Spread
 from robpen.families import Family, Rows
 from robpen.families.base import trials_of
+from robpen.inference.comparison import Comparison
 from robpen.inference.distances import robust_distances
 from robpen.inference.equations import Equations
 from robpen.inference.likelihood import Likelihood
@@ -26,6 +28,7 @@ from robpen.losses import Loss
 from robpen.report.choice import Choice
 from robpen.report.terms import Terms
 from robpen.solver.objective import Fit, Objective, Status
+from robpen.solver.problem import Solver
 
 #: By whether a row is flagged, plus two if it is far out in x.
 CLASSES = ["regular", "vertical outlier", "good leverage", "bad leverage"]
@@ -53,8 +56,9 @@ class FitRecord:
     clusters: Index | None
     #: With ``alpha="auto"``, the estimated error, the scale and the coefficients by alpha.
     alpha_table: pd.DataFrame | None
-    #: The loss as the user named it, and what the log of sigma depends on.
+    #: The loss as the user named it, and what was left to the data.
     named: Loss
+    left_open: Freedom
     spread: Spread | None
     #: Gives the gradient and the Hessian of the fit's penalty, if it has one.
     penalty_derivatives: Callable[[], tuple[Array, Array] | None]
@@ -74,6 +78,11 @@ class FitRecord:
     @property
     def alpha(self) -> float | None:
         return getattr(self.loss, "alpha", None)
+
+    @property
+    def alpha_adapted(self) -> bool:
+        """Whether the data moved the default alpha."""
+        return self.left_open.alpha and self.loss.robustness != self.named.robustness
 
     @property
     def c(self) -> float | None:
@@ -256,6 +265,20 @@ class FitRecord:
         k = len(self.used)
         covariance = self.require("test").covariance[:k, :k]
         return joint_test(self.mapping[positions], self.fit.coef, covariance, self.freedom)
+
+    def comparison(self) -> pd.DataFrame:
+        """Each coefficient beside maximum likelihood's, with a test of their difference."""
+        solver = Solver(self.objective, self.columns, self.choice.max_steps)
+        both = Comparison(self.require("comparison"), solver, self.named.family)
+        other = self.mapping @ both.plain.equations.fit.coef
+        gap, errors = self.coef - other, both.errors(self.mapping)
+        # The same fit twice differs only by the solver's tolerance.
+        same = np.abs(gap) <= 1e-6 * self.errors
+        with np.errstate(divide="ignore", invalid="ignore"):
+            pvalues = pvalue(np.where(same, 0.0, gap / errors), self.freedom)
+        columns = {"coef": self.coef, "ml": other, "ml_std_err": both.plain.errors(self.mapping)}
+        columns |= {"difference": gap, "std_err": errors, "pvalue": pvalues}
+        return pd.DataFrame(columns, self.names)
 
     def conf_int(self, alpha: float) -> pd.DataFrame:
         return pd.DataFrame(self.table(alpha)[4:].T, self.names)

@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 
+from robpen.adaptation import Freedom
 from robpen.arrays import Index
 from robpen.columns.groups import INTERCEPT
 from robpen.inference.alpha import ALPHAS, AlphaTable
@@ -20,6 +21,7 @@ from robpen.solver.specification import Specification
 def build_record(
     design: Design,
     named: Loss,
+    left_open: Freedom,
     spec: Specification,
     options: Options,
     estimate: Estimate,
@@ -38,6 +40,7 @@ def build_record(
         clusters=clusters,
         alpha_table=None if alpha_table is None else _label_alphas(design, alpha_table),
         named=named,
+        left_open=left_open,
         spread=spec.spread,
         penalty_derivatives=partial(estimate.penalty_derivatives, estimate.reported),
     )

@@ -1,5 +1,6 @@
 """Which rows matter, and how much."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +15,7 @@ from robpen.report.record import CLASSES, FitRecord
 
 
 class Influence:
-    """The influence of rows on the intercept, the selected coefficients and the scale.
+    """The influence of rows on the intercept, the selected coefficients and any other parameters.
 
     The influence function is the derivative of the estimates in the share of the data that is
     moved to one point, with the selected set held fixed. Deleting a row changes the estimates by
@@ -67,7 +68,12 @@ class Influence:
         block[used != INTERCEPT] = new.exog[which].T[
             np.searchsorted(record.slopes, used[used != INTERCEPT])
         ]
-        scores = self._sandwich.equations.at(rows, columns.standardized(groups, block))
+        Z, spread = columns.standardized(groups, block), None
+        if record.spread is not None:
+            own = record.design.new_rows(x, record.spread.own_columns, offset, exposure).exog
+            spread = record.spread.on_new_rows(own[which], record.fit.coef @ Z + rows.offset)
+            rows = replace(rows, stretch=record.spread.stretch(spread))
+        scores = self._sandwich.equations.at(rows, Z, spread)
         index = new.index if len(new.index) == len(y) else None
         found = pd.DataFrame(
             (self._mapping @ self._sandwich.influence_of(scores)).T, index, self._names

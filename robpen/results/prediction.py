@@ -8,7 +8,7 @@ import pandas as pd
 
 from robpen.arrays import Array
 from robpen.columns.passes import dense
-from robpen.families import Rows
+from robpen.families import Rows, ZeroInflated
 from robpen.inference.wald import interval
 from robpen.inputs import NewRows
 from robpen.inputs.arguments import checks
@@ -26,6 +26,7 @@ class Prediction:
         self, record: FitRecord, exog: Any, offset: Any, exposure: Any, unseen: str
     ) -> None:
         design, self._record = record.design, record
+        self._given = exog, offset, exposure, unseen
         if exog is not None:
             self._new = design.new_rows(exog, record.slopes, offset, exposure, unseen)
         elif offset is None and exposure is None:
@@ -43,11 +44,25 @@ class Prediction:
 
     @cached_property
     def _error(self) -> Array:
-        """The standard error of eta."""
+        """The standard error of eta, together with that of a share of zeros in the mean."""
         record, exog = self._record, self._new.exog
+        sandwich, k = record.require("interval"), len(record.used)
         points = np.c_[np.ones(len(exog)), exog] if record.design.intercept else exog
         with np.errstate(over="ignore", invalid="ignore"):
-            return record.require("interval").errors(points @ record.mapping)
+            points = points @ record.mapping
+            if isinstance(record.family, ZeroInflated) and sandwich.equations.with_shape:
+                points = np.pad(points, [(0, 0), (0, sandwich.equations.size - k)])
+                points[:, -1] = -1 / (1 - record.family.share)
+            return sandwich.errors(points)
+
+    @cached_property
+    def _stretch(self) -> Array | None:
+        """Each row's sigma over the typical one. Only this needs the columns of the spread."""
+        record, (exog, *others) = self._record, self._given
+        if record.spread is None or exog is None:
+            return record.rows.stretch
+        own = record.design.new_rows(exog, record.spread.own_columns, *others).exog
+        return record.spread.stretch(record.spread.on_new_rows(own, self._eta))
 
     def _series(self, values: Array) -> pd.Series:
         return pd.Series(values, self._new.index)
@@ -85,6 +100,7 @@ class Prediction:
         family, scale = record.family, record.fit.scale
         if family.linear:
             sigma = record.loss.row_scale(eta, scale) * np.sqrt(record.likelihood.inflation)
+            sigma = sigma if self._stretch is None else sigma * self._stretch
             normal = interval(0.0, 1.0, np.inf, 2 * min(probability, 1 - probability))[1]
             student = interval(0.0, 1.0, record.df_resid, 2 * min(probability, 1 - probability))[1]
             own = family.quantile(probability, Rows.of(eta), 0 * eta, sigma)
@@ -92,6 +108,8 @@ class Prediction:
         etas = eta + np.multiply.outer(_NODES, self._error)
         ends = family.quantile(probability, Rows.of(eta), etas[[0, -1]].clip(-30, 30), scale)
         low, high = ends[0] - family.discrete, ends[1]
+        if not family.discrete and not np.any(high > 0):
+            return high
         for _ in range(_BISECTIONS):
             if family.discrete and not np.any(high - low > 1):
                 break

@@ -67,6 +67,7 @@ class Results(WaldTests, Statistics, Plots):
         record = build_record(
             model.design,
             model.specification.loss,
+            model.left_open,
             spec,
             options,
             estimate,
@@ -174,6 +175,20 @@ class Results(WaldTests, Statistics, Plots):
         """
         return term_table(self._record)
 
+    def compare(self) -> pd.DataFrame:
+        """Each coefficient beside its ``alpha=0`` estimate on the same columns.
+
+        That is maximum likelihood in the family that you named, with one sigma for all rows.
+        Structural zeros, if the fit has them, are kept.
+
+        Returns
+        -------
+        DataFrame
+            ``coef``; ``ml`` and ``ml_std_err``; and their ``difference``, with its ``std_err``
+            and ``pvalue``.
+        """
+        return self._record.comparison()
+
     def save(self, fname: Any, remove_data: bool = False) -> None:
         """Pickle the results, with their data, to a path or an open binary file."""
         if remove_data:
@@ -211,8 +226,8 @@ class Results(WaldTests, Statistics, Plots):
     ) -> pd.DataFrame:
         """Estimates and intervals for any columns, selected or not.
 
-        Each comes from one step along the robust score, decorrelated from the other columns, so
-        it stays valid when the selection misses a weak coefficient.
+        Each comes from the robust score, decorrelated from the other columns, so it
+        stays valid when the selection misses a weak coefficient.
 
         Parameters
         ----------

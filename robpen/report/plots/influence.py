@@ -41,7 +41,8 @@ class _Model:
             z = np.linspace(-_REACH, _REACH, count)
             return eta + self.unit * z, z
         mean, trials = self.family.mean(eta), trials_of(self.row)
-        top = trials * mean + _REACH * np.sqrt(trials * self.family.variance(mean, self.scale))
+        deviation = np.sqrt(self.family.row_variance(self.row, mean, self.scale))
+        top = trials * (mean + _REACH * deviation)
         y = np.linspace(0, top.item(), count)
         if self.family.discrete:
             y = np.linspace(0, top.item() + _REACH, count).round()

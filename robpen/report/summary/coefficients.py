@@ -1,10 +1,15 @@
 """The summary's table of coefficients, shortened by terms where it is too long."""
 
+from typing import Any
+
 import numpy as np
 
 from robpen.arrays import Index
+from robpen.inference.wald import interval, pvalue
 from robpen.report.record import FitRecord
 from robpen.report.summary.render import Cells, printable
+
+_SPREAD_LINES = 5
 
 
 def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cells, str | None]:
@@ -24,14 +29,29 @@ def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cel
             )
             rows.append([printable(f"{name} ({len(at)} columns)"), *tested, "", ""])
         else:
-            coef, error, statistic, p, low, high = table[:, at[0]].tolist()
-            cells = [_number(coef, 4), _number(error, 3), *_test(statistic, p)]
-            rows.append([printable(record.names[at[0]]), *cells, _number(low, 3), _number(high, 3)])
+            rows.append(_line(record.names[at[0]], *table[:, at[0]].tolist()))
     if hidden:
         plain = hidden == total - sum(map(len, lines))
         rows.append([f"({hidden} more{'' if plain else ' term' + 's' * (hidden > 1)})", *[""] * 6])
+    slopes = record.added.iloc[: len(record.spread_params)]
+    shown = slopes if most is None else slopes.iloc[:_SPREAD_LINES]
+    for name, value in shown.items():
+        error = record.error_of(str(name))
+        tested = value / error, pvalue(value / error, record.freedom)
+        rows.append(
+            _line(name, value, error, *tested, *interval(value, error, record.freedom, alpha))
+        )
+    if len(shown) < len(slopes):
+        rows.append([f"({len(slopes) - len(shown)} more for log sigma)", *[""] * 6])
     note = "Shortened: see terms(), or summary(max_rows=None) for every coefficient."
-    return rows, note if short else None
+    return rows, note if short or len(shown) < len(slopes) else None
+
+
+def _line(
+    name: Any, coef: float, error: float, statistic: float, p: float, *bounds: float
+) -> list[str]:
+    cells = [_number(coef, 4), _number(error, 3), *_test(statistic, p)]
+    return [printable(name), *cells, *(_number(bound, 3) for bound in bounds)]
 
 
 def _each(positions: Index) -> list[Index]:

@@ -12,7 +12,6 @@ from robpen.report.record import FitRecord, reported_scale
 from robpen.report.summary.coefficients import coefficients
 from robpen.report.summary.notes import alerts, notes
 from robpen.report.summary.render import Cells, Summary, printable
-from robpen.solver.objective import Status
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_LINES = 30, 5, 59
 _INFLUENTIAL = 5
@@ -60,7 +59,8 @@ def _short(value: Any) -> str:
 def _model(record: FitRecord) -> Cells:
     design, loss, family, choice = record.design, record.loss, record.family, record.choice
     if record.alpha is not None:
-        constant = ("alpha:", f"{record.alpha:g}" + " (auto)" * (record.alpha_table is not None))
+        how = " (auto)" * (record.alpha_table is not None) + " (adapted)" * record.alpha_adapted
+        constant = ("alpha:", f"{record.alpha:g}{how}")
     elif record.c is not None:
         constant = ("c:", f"{record.c:.4g}")
     else:
@@ -86,9 +86,15 @@ def _model(record: FitRecord) -> Cells:
         right.append(("No. Clusters:", " and ".join(map(str, counts))))
     if family.scale_name is not None:
         right.append((f"{family.scale_name}:", f"{reported_scale(record.fit):.4g}"))
-        held = record.fit.status is Status.HELD or not family.free_scale
+        held = not family.free_scale or (np.isnan(record.scale_error) and not record.obstacle)
         error = "fixed" if held else f"{record.scale_error:.3g}"
         right.append((f"{family.scale_name} std err:", error))
+    if family.shape is not None:
+        name, value = family.shape
+        error = record.error_of(name)
+        bounded = np.isnan(error) and not record.obstacle
+        right.append((f"{name}:", f"{value:.4g}"))
+        right.append((f"{name} std err:", "at its bound" if bounded else f"{error:.3g}"))
     right.append(
         ("Robust R-squared:" if loss.robustness else "R-squared:", f"{record.rsquared:.3f}")
     )

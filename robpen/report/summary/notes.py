@@ -9,7 +9,7 @@ from robpen.arrays import Index
 from robpen.columns.groups import INTERCEPT
 from robpen.inputs.messages import listing
 from robpen.report.record import FitRecord
-from robpen.report.summary import patterns
+from robpen.report.summary import adapted, patterns
 from robpen.solver.objective import Status
 
 # Beyond this share of flagged rows, the fit describes a part of the data rather than the whole.
@@ -41,7 +41,7 @@ def troubles(record: FitRecord) -> Iterator[tuple[type[Warning], str]]:
         text = (
             f"Exact fit: {record.rows.freq @ ~record.flags:g} of {record.rows.n:g} rows lie "
             "exactly on the fit, so its scale is zero and there are no standard errors. If the "
-            "response is heavily tied, use a family for counts or categories, or alpha=0."
+            "response is a count or a category, use a family for those."
         )
         yield exceptions.ExactFitWarning, text
     elif record.fit.status is Status.COLLAPSED and not choice.scale_held:
@@ -83,6 +83,8 @@ def notes(record: FitRecord) -> Iterator[str]:
         fit.restraint is not None or (penalty is not None and not record.choice.refitted)
     ):
         yield "The estimates are shrunken, and the intervals are centered on them."
+    yield from adapted.adaptations(record)
+    yield from adapted.estimand(record)
     if fit.status is Status.HELD:
         yield (
             "There are few rows for each coefficient, so sigma is fixed at the evidence's "
