@@ -1,14 +1,15 @@
 """How models of the sound rows are compared: by the mixture's likelihood, on one support.
 
 A long tail can pass for a cluster of outliers, and such a cluster for a long tail. So in a linear
-model the contaminant may also hold a copy of the fit that is shifted clear of it.
+model the contaminant may also hold a copy of the fit that is shifted clear of it, and that may
+gather at one end of the fitted values.
 """
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from robpen.adaptation.joint import ROUGH, Candidate, fit_jointly
 from robpen.arrays import Array, median
@@ -20,8 +21,8 @@ from robpen.selection.mixture import Mixture, first_shares
 # A cluster lies at least the first number of sigmas out. Beyond the second, no model of the sound
 # rows could reach it, and the broad contaminant serves.
 _APART, _REMOTE = 3.5, 12.0
-# The bounds of a cluster's share of the rows.
-_SHARES = (1e-4, 0.45)
+# The bound of a cluster's log odds, and of their slope.
+_STEEPEST = 30.0
 
 
 @dataclass(frozen=True)
@@ -35,21 +36,24 @@ class Entry:
 @dataclass(frozen=True)
 class Contest:
     """Fits and scores candidates against one contaminant. Their ``extra`` parameters, if any, are
-    a cluster's share and shift."""
+    a cluster's log odds, its shift, and the slope of those odds."""
 
     mixture: Mixture
+    #: What that slope is along: the rows' ranks by their fitted values, from -1 to 1.
+    along: Array
 
     def _misfit(
         self, family: Family, rows: Rows, eta: Array, scale: float, extra: Array
     ) -> tuple[float, Array, Any]:
         log_f, e, t = family.likelihood(rows, eta, scale)[:3]
         if len(extra):
-            z, sigma = standardized(rows.y, eta, sigma := sigma_of(rows, scale)), sigma
-            own = log_f + math.log1p(-extra[0])
-            log_f = np.logaddexp(own, cluster_density(z, sigma, extra) + math.log(extra[0]))
+            z, other = _in_cluster(rows, eta, scale, extra[1])
+            odds = extra[0] + extra[2] * self.along
+            own = log_f - np.logaddexp(0.0, odds)
+            log_f = np.logaddexp(own, other - np.logaddexp(0.0, -odds))
             part = np.exp(own - log_f)
-            e = part * e + (1 - part) * (z - extra[1]) / sigma
-            t = part * t + (1 - part) * (z * (z - extra[1]) - 1)
+            e = part * e + (1 - part) * z / sigma_of(rows, scale)
+            t = part * t + (1 - part) * (z * z - 1)
         deviance, sound = self.mixture.weigh(log_f, first_shares())
         mass = sound * rows.mass
         return deviance / 2, mass * e, None if t is None else mass * t
@@ -65,15 +69,34 @@ class Contest:
         return self.mixture.weigh(at.log_f, first_shares())[1]
 
     def enter(self, candidate: Candidate) -> Entry:
-        """The candidate at its best."""
+        """The candidate at its best. A cluster that turns out to be a tail is given up."""
         weights = (self.sound(candidate) + 1e-12) * candidate.rows.mass
         found, misfit = fit_jointly(candidate, self._misfit, weights, ROUGH)
+        if len(found.extra) and not _stands_apart(found):
+            return self.enter(without_cluster(candidate))
         return Entry(found, 2 * misfit)
 
 
-def cluster_density(z: Array, sigma: Any, cluster: Array) -> Array:
-    """The log density, as members of a cluster, of rows with these standardized residuals."""
-    return Normal().log_pdf(z - cluster[1]) - np.log(sigma)
+def _in_cluster(rows: Rows, eta: Array, scale: float, shift: float) -> tuple[Array, Array]:
+    """Each row's standardized residual and log density as a member of a cluster."""
+    sigma = sigma_of(rows, scale)
+    z = standardized(rows.y, eta + shift, sigma)
+    return z, Normal().log_pdf(z) - np.log(sigma)
+
+
+def cluster_density(candidate: Candidate) -> Array:
+    """Each row's log density as a member of the candidate's cluster."""
+    return _in_cluster(candidate.rows, candidate.eta, candidate.scale, candidate.extra[1])[1]
+
+
+def _stands_apart(candidate: Candidate) -> bool:
+    """Whether more rows lie at the cluster than on the way to it."""
+    rows, scale, shift = candidate.rows, candidate.scale, candidate.extra[1]
+    there, between = (
+        rows.mass @ (np.abs(_in_cluster(rows, candidate.eta, scale, part * shift)[0]) < 0.75)
+        for part in (1.0, 0.62)
+    )
+    return bool(there > between)
 
 
 def residuals(candidate: Candidate) -> Array:
@@ -96,6 +119,8 @@ def with_cluster(candidate: Candidate) -> Candidate:
     if not near.any():
         return without_cluster(candidate)
     shift = side * max(median(side * z, near), _APART)
-    low, high = sorted((side * _APART, side * 2 * _REMOTE))
-    extra = np.array([np.clip(near.sum(), *_SHARES), shift])
-    return replace(candidate, extra=extra, bounds=(_SHARES, (low, high)))
+    scale = candidate.scale
+    low, high = sorted((side * (_APART - 1) * scale, side * 2 * _REMOTE * scale))
+    extra = np.array([special.logit(min(near.sum(), 0.5)), shift * scale, 0.0])
+    bounds = (-_STEEPEST, 0.0, 4.0), (low, high, 3 * scale), (-_STEEPEST, _STEEPEST, 8.0)
+    return replace(candidate, extra=extra, bounds=bounds)

@@ -42,9 +42,10 @@ class Candidate:
     coef: Array
     scale: float
     spread: Spread | None = None
-    #: Further parameters of whatever measures the misfit, and their bounds.
+    #: Further parameters of whatever measures the misfit, and for each its bounds and its
+    #: standard error in one row.
     extra: Array = field(default_factory=lambda: np.zeros(0))
-    bounds: tuple[tuple[float, float], ...] = ()
+    bounds: tuple[tuple[float, float, float], ...] = ()
 
     @cached_property
     def eta(self) -> Array:
@@ -81,16 +82,18 @@ def fit_jointly(
     information, count = family.fisher(start.rows, start.eta, start.scale)[0], weights.sum()
     # In these coordinates, a unit is about a standard error in any direction.
     for_coef, for_spread = _whitener(Z, weights * information), _whitener(W, 2 * weights)
-    unit, first = 1 / math.sqrt(count), k + len(W)
+    first = k + len(W)
     origin, bounds = list(start.extra), list(start.bounds)
     if family.shape is not None:
-        origin, bounds = [*origin, family.shape[1]], [*bounds, family.shape_range]
+        origin, bounds = [*origin, family.shape[1]], [*bounds, (*family.shape_range, 1.0)]
     differenced = range(first, first + len(origin))
     if family.free_scale:
         low, high = family.scale_range(start.rows)
         ends = max(low, start.scale / _FARTHEST), min(high, start.scale * _FARTHEST)
-        origin, bounds = [*origin, math.log(start.scale)], [*bounds, tuple(np.log(ends))]
-    limits = (np.reshape(bounds, (-1, 2)) - np.array(origin)[:, None]) / unit
+        origin, bounds = [*origin, math.log(start.scale)], [*bounds, (*np.log(ends), 1.0)]
+    table = np.reshape(bounds, (-1, 3))
+    unit = table[:, 2] / math.sqrt(count)
+    limits = (table[:, :2] - np.array(origin)[:, None]) / unit[:, None]
 
     def candidate(x: Array) -> Candidate:
         others, own = origin + unit * x[first:], len(start.extra)
@@ -112,7 +115,7 @@ def fit_jointly(
         (value, e, t), gradient = at(x), np.empty(len(x))
         gradient[:k] = -clip(Z @ e, -1e100, 1e100) @ for_coef
         if family.free_scale:
-            gradient[k:first], gradient[-1] = -(W @ t) @ for_spread, -unit * t.sum()
+            gradient[k:first], gradient[-1] = -(W @ t) @ for_spread, -unit[-1] * t.sum()
         for j in differenced:
             # One side is enough for a rough fit. Neither leaves the bounds.
             up, down = x.copy(), x.copy()

@@ -112,7 +112,7 @@ def tuned(spec: Specification, found: Search) -> Specification:
         return units * own.value(rows, eta, scale), each * terms.score, t
 
     # A spread along the fitted value moves with the fit.
-    for _ in range(1 + 2 * (now.spread is not None and FITTED in now.spread.columns)):
+    for _ in range(1 + (now.spread is not None and FITTED in now.spread.columns)):
         now = fit_jointly(now, misfit, sound, PRECISE)[0]
     rows = replace(spec.rows, stretch=now.rows.stretch)
     return replace(spec, rows=rows, loss=replace(spec.loss, family=now.family), spread=now.spread)

@@ -14,12 +14,15 @@ from robpen.columns.spread import FITTED, Spread, values_of
 from robpen.densities import Normal, Skewed
 from robpen.families import Family, ZeroInflated
 from robpen.families.base import trials_of
+from robpen.families.location import sigma_of
 from robpen.kernels.cholesky import aliased, least_squares
 from robpen.selection.search import Search
 
 # A sigma of its own takes at least the first number of rows, so rarer values of a column get none.
 # Sigma follows at most the second number of columns.
 _FEWEST_ROWS, _MOST_COLUMNS = 8, 30
+# A row this many typical sigmas out has no say in the spread.
+_BEYOND_ANY_SIGMA = 30.0
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Rival(NamedTuple):
     trials: list[Candidate]
     parameters: int = 1
     among: int = 1
+    #: Whether a test of its own has shown it to be worth a fit.
+    screened: bool = False
 
 
 def rivals(
@@ -92,8 +97,7 @@ def _with_zeros(now: Candidate) -> Iterator[Candidate]:
 def _spreads(now: Candidate, found: Search, scatter: Callable[[Array], Array]) -> Iterator[Rival]:
     """Sigma along the fitted value, and along the term that the residuals' sizes follow most."""
     z, mass = np.abs(residuals(now)), now.rows.mass
-    # A row beyond any sigma that the others could give it has no say.
-    counted = mass * (z < 12)
+    counted = mass * (z < _BEYOND_ANY_SIGMA)
     sizes = np.minimum(z, 2.5) - np.average(np.minimum(z, 2.5), weights=counted + 1e-300)
     columns, have = found.evidence.columns, () if now.spread is None else now.spread.columns
     groups = columns.groups
@@ -103,37 +107,42 @@ def _spreads(now: Candidate, found: Search, scatter: Callable[[Array], Array]) -
     standing[(groups.sizes == 0) | (groups.sizes + len(have) > _MOST_COLUMNS)] = -np.inf
     standing[groups.owner[np.isin(groups.order, [*have, -1])]] = -np.inf
     options = [(np.array([FITTED]), 1)] * (len(now.coef) > 1 + groups.intercept)
-    if standing.max() > math.log(len(groups)):
+    if standing.max() > 2 * math.log(len(groups)):
         options.append((groups.columns(standing.argmax(keepdims=True)), len(groups)))
     for which, among in options:
         if FITTED in which and (FITTED in have or _unrelated(now.eta, sizes, counted)):
             continue
         wider = with_spread(now, which, _FEWEST_ROWS)
         if added := len(wider.spread_columns) - len(have):
-            step = least_squares(wider.spread_columns, counted, sizes)
-            spread = wider.spread and wider.spread.moved(step)
-            yield Rival([replace(wider, spread=spread)], added, among)
+            yield Rival([wider, _reweighted(wider, counted)], added, among, screened=True)
+
+
+def _reweighted(now: Candidate, counted: Array) -> Candidate:
+    """A rough fit of the spread, and of the coefficients under it. A noisy group's coefficient may
+    have settled on a few of its rows that agree by chance."""
+    logs = np.log(np.abs(residuals(now)) + 0.3)
+    step = least_squares(now.spread_columns, counted, logs - median(logs, counted))
+    now = replace(now, spread=now.spread and now.spread.moved(step))
+    z, sigma = residuals(now), sigma_of(now.rows, now.scale)
+    step = least_squares(now.sample.Z, counted * (np.abs(z) < 4) / sigma**2, z.clip(-4, 4) * sigma)
+    return replace(now, coef=now.coef + step)
 
 
 def _unrelated(eta: Array, sizes: Array, counted: Array) -> bool:
-    """Whether the residuals' sizes correlate with eta by less than two standard errors."""
+    """Whether the residuals' sizes correlate with eta by less than three standard errors."""
     centered = (eta - median(eta, counted)) * (counted > 0)
     centered = centered / (np.abs(centered).max() + 1e-300)
     centered -= np.average(centered, weights=counted)
     products = centered * sizes
-    return bool((counted @ products) ** 2 <= 4 * (counted @ products**2))
+    return bool((counted @ products) ** 2 <= 9 * (counted @ products**2))
 
 
 def with_spread(now: Candidate, which: Index, fewest: int) -> Candidate:
     """The candidate with more columns for its spread: those that differ in ``fewest`` rows or
     more, and repeat no others."""
     rows, values = now.rows, values_of(which, now.sample.X, now.eta)
-    more = Spread.of(
-        which,
-        values,
-        rows.mass,
-        np.abs(residuals(now)) <= max(12, np.median(np.abs(residuals(now)))),
-    )
+    z = np.abs(residuals(now))
+    more = Spread.of(which, values, rows.mass, z <= max(_BEYOND_ANY_SIGMA, median(z, rows.mass)))
     usable = np.array([rows.mass @ (each != median(each, rows.mass)) >= fewest for each in values])
     spread = more.take(usable) if now.spread is None else now.spread + more.take(usable)
     block = spread.standardized(now.sample.X, now.eta) * np.sqrt(rows.share)

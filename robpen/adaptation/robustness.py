@@ -24,8 +24,8 @@ from robpen.solver.problem import Problem
 USUAL = 0.3
 #: A wrong label is less of a surprise than a wrong number, so it takes more to set one aside.
 FOR_WRONG_LABELS = 0.7
-_LADDER = (0.02, 0.05, 0.1, 0.15, 0.2, USUAL, 0.5, FOR_WRONG_LABELS, 1.0)
-_LEAST_EFFICIENCY = 0.8
+_LADDER = (0.05, 0.1, 0.15, 0.2, USUAL, 0.5, FOR_WRONG_LABELS, 1.0)
+_LEAST_EFFICIENCY = 0.85
 # A fit may give up this share of the rarer label's rows, less those that it gains.
 _GIVEN_UP = 0.05
 
@@ -71,7 +71,10 @@ def needed_alpha(problem: Problem, found: Search) -> float:
     if loss.family.labelled(rows):
         return _for_labels(problem, found)
     at, k = found.rows, len(found.best.coef)
-    weights = rows.mass * at.sound * (at.sound > 0.5) * at.information
+    family, sound = found.evidence.family, at.sound > 0.5
+    # By the first two moments: a sharp edge pins the slopes, but not the mean.
+    variance = family.row_variance(rows, family.moderate_mean(at.eta), found.best.scale)
+    weights = rows.mass * sound * (family.mean_slope(at.eta) / np.sqrt(variance + 1e-300)) ** 2
 
     def bias(eta: Array) -> float:
         """The squared distance from the mixture's fit, in its standard errors."""
@@ -80,7 +83,7 @@ def needed_alpha(problem: Problem, found: Search) -> float:
     if problem.robust.status is Status.SEPARATED or bias(problem.robust.eta) < k + CLEAR:
         return loss.robustness
     typical = _Typical(loss, rows, found)
-    errors = {a: bias(_fitted(problem, found, a)) + k / typical.efficiency(a) for a in _LADDER[2:]}
+    errors = {a: bias(_fitted(problem, found, a)) + k / typical.efficiency(a) for a in _LADDER}
     best = min(errors, key=errors.__getitem__)
     now = bias(problem.robust.eta) + k / typical.efficiency(loss.robustness)
     # Of those that do about as well as the best, the nearest.

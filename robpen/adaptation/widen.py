@@ -1,6 +1,7 @@
 """Widening the model of the sound rows, one step at a time and only on clear evidence."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -17,14 +18,13 @@ from robpen.adaptation.joint import Candidate, Sample
 from robpen.adaptation.rivals import Freedom, Rival, rivals, with_spread
 from robpen.arrays import Array, Index
 from robpen.columns.bulk import FAR, spaced_rows
-from robpen.families.location import sigma_of
 from robpen.selection.criteria import CLEAR
 from robpen.selection.search import Search
 from robpen.selection.subsets import FEW_COLUMNS, s_estimate
 from robpen.solver.specification import Specification
 
 # Models are compared on this many rows at most. What they cannot show hardly biases a fit.
-_MOST_ROWS = 10_000
+_MOST_ROWS = 5000
 # A rival is fitted if one of its trials already lowers the deviance by this much.
 _PROMISING = 2.0
 _MOST_STEPS = 5
@@ -50,7 +50,8 @@ def widen(
     index = spaced_rows(spec.rows.mass, _MOST_ROWS) if n > _MOST_ROWS else None
     first = now = sample_of(spec, found, index)
     mixture = found.evidence.mixture
-    contest = Contest(mixture if index is None else replace(mixture, rows=now.sample.rows))
+    mixture = mixture if index is None else replace(mixture, rows=now.sample.rows)
+    contest = Contest(mixture, _ranks(now))
 
     def scatter(values: Array) -> Array:
         return values if index is None else np.bincount(index, values, n)
@@ -82,11 +83,20 @@ def widen(
             (contest.enter(without_cluster(each)) for each in (now, _like(now, first))),
             key=lambda entry: entry.deviance,
         )
-        now = now if plain.deviance - best.deviance > _price(2, now) else plain.candidate
+        now = (
+            now if plain.deviance - best.deviance > _price(len(now.extra), now) else plain.candidate
+        )
     same = now.family == first.family and not len(now.extra) and spread is None
     if same and len(now.spread_columns) == len(first.spread_columns):
         return None
     return now if index is None else replace(now, sample=sample_of(spec, found).sample)
+
+
+def _ranks(now: Candidate) -> Array:
+    """The rows' ranks by their fitted values, from -1 to 1; equal for equal values."""
+    which = np.unique(now.eta, return_inverse=True)[1]
+    share = np.bincount(which, now.rows.share)
+    return (2 * np.cumsum(share) - share - 1)[which]
 
 
 def _price(parameters: int, now: Candidate, among: int = 1) -> float:
@@ -100,13 +110,13 @@ def _like(now: Candidate, other: Candidate) -> Candidate:
     return replace(now, coef=other.coef, scale=other.scale if now.family.linear else now.scale)
 
 
-def _promising(contest: Contest, now: Candidate, offered: object) -> list[Rival]:
+def _promising(contest: Contest, now: Candidate, offered: Iterable[Rival]) -> list[Rival]:
     """The rivals that are worth a fit, each with its best trial."""
     found, current = [], None
-    for rival in offered:  # type: ignore[attr-defined]
+    for rival in offered:
         current = contest.deviance(now) if current is None else current
         scores = [contest.deviance(without_cluster(trial)) for trial in rival.trials]
-        if min(scores) < current - _PROMISING:
+        if rival.screened or min(scores) < current - _PROMISING:
             found.append(rival._replace(trials=[rival.trials[int(np.argmin(scores))]]))
     return found
 
@@ -152,7 +162,6 @@ def specified(spec: Specification, now: Candidate) -> Specification:
     """The specification with a candidate's family, spread and cluster."""
     rows = now.rows
     if len(now.extra):
-        outlying = cluster_density(residuals(now), sigma_of(rows, now.scale), now.extra)
-        rows = replace(rows, outlying=outlying)
+        rows = replace(rows, outlying=cluster_density(now))
     family = spec.loss.family if now.family == spec.loss.family.smoothed() else now.family
     return replace(spec, rows=rows, loss=replace(spec.loss, family=family), spread=now.spread)

@@ -34,6 +34,15 @@ class Likelihood(NamedTuple):
     kink: Kink | None = None
 
 
+class Tie(NamedTuple):
+    """The curvature between eta and the log scale."""
+
+    #: In each row, over the curvature of eta.
+    ratio: Any
+    #: The share of the scale's curvature that is left once eta follows the scale.
+    left: float
+
+
 class Family(ABC):
     """A distribution of y given a linear predictor ``eta`` and a scale (sigma or dispersion).
 
@@ -208,6 +217,10 @@ class Family(ABC):
         """A row that moves more units than this outruns the quadratic approximation."""
         return 3.0
 
+    def tie(self, rows: Rows, scale: float, power: float) -> Tie | None:
+        """How eta and the scale depend on each other, if so much that they must step together."""
+        return None
+
     def smoothed(self) -> "Family":
         """A family like this one that is smooth."""
         return self
@@ -272,7 +285,7 @@ class Family(ABC):
         return FLAG_PROBABILITY
 
     def cutoffs(self, rows: Rows, row: Rows, eta: Array, scale: float) -> Array:
-        """The standardized residuals at which the flag of one of the rows begins, below and above."""
+        """The standardized residuals at which one of the rows is flagged, below and above."""
         tails = (FLAG_PROBABILITY / 2, 1 - FLAG_PROBABILITY / 2)
         ends = np.concatenate([self.quantile(tail, row, eta, scale) for tail in tails])
         # A count at the quantile is not flagged, and the next one is.

@@ -15,6 +15,7 @@ from robpen.families.base import (
     FLOOR,
     Family,
     Likelihood,
+    Tie,
     broad_density,
     least_spread,
 )
@@ -69,6 +70,12 @@ class LocationScale(Family):
 
     def reshaped(self, value: float) -> Family:
         return replace(self, density=Skewed(value))
+
+    def tie(self, rows: Rows, scale: float, power: float) -> Tie | None:
+        if self.shape is None:
+            return None
+        at = self.density.moments(power)
+        return Tie(at.et / at.ee * sigma_of(rows, scale), 1 - at.et**2 / (at.ee * at.tt))
 
     @property
     def exact_at_floor(self) -> bool:

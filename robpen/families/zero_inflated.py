@@ -32,6 +32,10 @@ class ZeroInflated(Family):
         object.__setattr__(self, "name", f"zero-inflated {self.base.name}")
 
     @property
+    def heading(self) -> tuple[str, str]:
+        return "Family:", f"ZI {self.base.heading[1]}"
+
+    @property
     def shape(self) -> tuple[str, float]:
         return "zero share", self.share
 

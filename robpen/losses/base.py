@@ -9,6 +9,7 @@ import numpy as np
 from robpen.arrays import Array
 from robpen.densities.base import Kink
 from robpen.families import Family, Rows
+from robpen.families.base import Tie
 
 #: A row with less robustness weight than this is discarded.
 DISCARDED = 1e-3
@@ -33,6 +34,7 @@ class Terms(NamedTuple):
     top: Any
     bottom: Any
     kink: Kink | None = None
+    tie: Tie | None = None
 
     def divisor(self, rows: Rows) -> float:
         """The number that the mean score is divided by."""

@@ -45,8 +45,10 @@ class PowerLoss(Loss):
         self, rows: Rows, eta: Array, scale: float, kink: Kink | None = None
     ) -> tuple[Likelihood, Moments]:
         power = 1 + self.alpha
-        at = self.family.working(rows, eta, scale, power, kink)
-        return at, self.family.moments(rows, eta, scale, power)
+        family, moments = self.family, self.family.moments(rows, eta, scale, power)
+        if kink is None and family.smooth:
+            return family.likelihood(rows, eta, scale), moments
+        return family.working(rows, eta, scale, power, kink), moments
 
     def terms(self, rows: Rows, eta: Array, scale: float, kink: Kink | None = None) -> Terms:
         at, moments = self._parts(rows, eta, scale, kink)
@@ -76,7 +78,8 @@ class PowerLoss(Loss):
         else:
             top, bottom = weight, kept * self.family.information(rows, eta, scale)
         score, weight = factor * score, weight * at.stiffness
-        return Terms(score, weight, kept, scale_score, scale_weight, top, bottom, at.kink)
+        tie = self.family.tie(rows, scale, 1 + self.alpha)
+        return Terms(score, weight, kept, scale_score, scale_weight, top, bottom, at.kink, tie)
 
     def shape_score(self, rows: Rows, eta: Array, scale: float) -> Array:
         """Each row's estimating function for the family's shape."""

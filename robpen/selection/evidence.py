@@ -6,6 +6,7 @@ one of its own. Such a prior is a normal one whose variance is estimated, so wha
 follows the strength of the signal, and a factor pays only for the variation that it shows.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -183,10 +184,16 @@ class Evidence:
                 # The coefficients use up degrees of freedom, as in restricted maximum likelihood.
                 curvature = (mass * tt).sum() + 1e-100
                 pull = mass @ at.t + (spent.sum() + tied) * (curvature / kept / 2) ** 0.5
+                before, tie = scale, family.tie(rows, scale, 1.0)
+                if tie is not None:
+                    pull, curvature = pull - (weights * tie.ratio) @ moved, curvature * tie.left
                 scale = scale_step(family, scale, pull / curvature, self.mixture.robust)
                 if self.mixture.robust:
                     scale = family.supported_scale(rows, eta, len(coef), scale)
                 scale = self._bounded(scale)
+                if tie is not None:
+                    step = covariance @ (Z @ (weights * tie.ratio)) * math.log(before / scale)
+                    coef, eta = coef + step, eta + step @ Z
         return min(found, key=lambda mode: mode.score)
 
     def _bounded(self, scale: float) -> float:

@@ -91,9 +91,16 @@ def descend(
             target = coef + solve_gram(gram, gradient)
         else:
             target = _shrink(gram, gradient, coef, shrinkage)
-        new_scale, ending = _next_scale(objective, terms, eta, scale, floor, fitted)
-
-        moved = predictors.at(target - coef)
+        moved, follow, tied = predictors.at(target - coef), 0 * coef, (0.0, 1.0)
+        if terms.tie is not None and shrinkage is None and quadratic is None:
+            # The scale steps as if the coefficients followed it, and then they do.
+            cross = terms.weight * rows.share * terms.tie.ratio
+            follow = solve_gram(gram, predictors.total(cross))
+            tied = cross @ moved, terms.tie.left
+        new_scale, ending = _next_scale(objective, terms, eta, scale, floor, fitted, *tied)
+        if follow.any():
+            target = target - follow * math.log(new_scale / scale)
+            moved = predictors.at(target - coef)
         stride = Stride.of(family, scale, moved, eta, rows.share, terms.kept, weights)
         size = max(stride.length, stride.largest / 3) + abs(math.log(new_scale / scale))
         # Rounding in eta sets a limit to the accuracy.
@@ -165,13 +172,24 @@ def scale_step(family: Family, scale: float, step: float, robust: bool) -> float
 
 
 def _next_scale(
-    objective: Objective, terms: Terms, eta: Array, scale: float, floor: float, fitted: int
+    objective: Objective,
+    terms: Terms,
+    eta: Array,
+    scale: float,
+    floor: float,
+    fitted: int,
+    taken: float,
+    left: float,
 ) -> tuple[float, Status]:
-    """One scoring step for the scale, and the status if the iterations end there."""
+    """One scoring step for the scale, and the status if the iterations end there.
+
+    The coefficients' own step has ``taken`` some of its score, and ``left`` some curvature.
+    """
     if terms.scale_score is None:
         return scale, Status.CONVERGED
     rows, family, robust = objective.rows, objective.loss.family, objective.loss.robustness > 0
-    step = mean(terms.scale_score, rows) / max(mean(terms.scale_weight, rows), 1e-100)
+    curvature = max(mean(terms.scale_weight, rows), 1e-100) * left
+    step = (mean(terms.scale_score, rows) - taken) / curvature
     new, (low, high) = scale_step(family, scale, step, robust), objective.scale_range
     if robust:
         floor = max(floor, family.supported_scale(rows, eta, fitted, new))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from robpen.adaptation import USUAL
+from robpen.columns.spread import FITTED
 from robpen.families import ZeroInflated
 from robpen.inference.comparison import stand_apart
 from robpen.inputs.messages import listing
@@ -19,8 +20,12 @@ def adaptations(record: FitRecord) -> Iterator[str]:
     """One sentence for the model of the sound rows, and one for alpha, where the data set them."""
     family, named, taken = record.family, record.named.family, []
     if record.spread is not None and record.left_open.spread:
-        names = listing(record.spread_params.index.tolist())
-        taken.append((f"a sigma that varies with {names}", "spread=None"))
+        terms = [
+            "the fitted value" if j == FITTED else record.terms.name(record.terms.of_column[j])
+            for j in record.spread.columns
+        ]
+        varies = f"a sigma that varies with {listing(list(dict.fromkeys(terms)))}"
+        taken.append((varies, "spread=None"))
     if getattr(family, "least", 0):
         taken.append((f"a sigma of {family.least:.3g} or more, for the ties", "errors='normal'"))  # type: ignore[attr-defined]
     if family.linear and family.shape and record.left_open.errors:
@@ -32,7 +37,7 @@ def adaptations(record: FitRecord) -> Iterator[str]:
     if taken:
         models, arguments = zip(*taken, strict=True)
         yield (
-            f"The data clearly call for {' and '.join(models)}. For the textbook model, pass "
+            f"The data clearly call for {', and for '.join(models)}. For the textbook model, pass "
             f"{', '.join(arguments)}."
         )
     if isinstance(family, ZeroInflated):
