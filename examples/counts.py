@@ -1,4 +1,4 @@
-"""Doctor visits in the RAND health insurance experiment: choosing a family for counts."""
+"""Doctor visits in the RAND health insurance experiment: counts that are not Poisson."""
 
 from statsmodels.datasets import randhie
 
@@ -6,11 +6,9 @@ import robpen
 
 people = randhie.load_pandas().data.sample(4000, random_state=0)
 
-# The summary opens by saying that these counts are too dispersed to be Poisson.
-print(robpen.dpd("mdvis ~ .", people, family="poisson").fit().summary())
-
+# These counts are far too dispersed to be Poisson. The fit finds that out, and says so.
 # The coinsurance rate is the treatment, so it stays in whatever the selection says.
-results = robpen.dpd("mdvis ~ .", people, family="negative_binomial", unpenalized="lncoins").fit()
+results = robpen.dpd("mdvis ~ .", people, family="poisson", unpenalized="lncoins").fit()
 print(results.summary())
 print("\nRate ratios:")
 print(results.ratios().round(3))

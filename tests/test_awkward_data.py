@@ -80,7 +80,8 @@ def test_exact_fits_are_named(model):
     X = draw(n=30, p=200)[1]
     for constant in (0.0, 7.1):
         assert_allclose(exact_fit(model, np.full(30, constant), X).params, [constant] + [0] * 200)
-    results = exact_fit(model, np.r_[np.zeros(18), np.exp(X[18:, 0])], X)
+    strict = model[0], {"errors": "normal"} | model[1]
+    results = exact_fit(strict, np.r_[np.zeros(18), np.exp(X[18:, 0])], X)
     assert "sets aside 40%" in str(results.summary())
 
 
@@ -98,7 +99,7 @@ def test_a_tied_or_skewed_response_never_collapses_silently(kind, share, p):
         warnings.simplefilter("always", RobpenWarning)
         results = robpen.DPD(y, X).fit()
     text = str(results.summary())
-    assert caught or results.sigma > results.resid.abs().median() / 2
+    assert caught or results.get_influence().summary_frame()["std_resid"].abs().median() < 2
     assert ("WARNING" in text) == (bool(caught) or results.outliers.mean() > 0.25)
 
 
@@ -150,6 +151,8 @@ def test_units_and_order_do_not_matter(model):
 @pytest.mark.parametrize("sentinel", [-9999, 9999, 1e300, -1e300])
 def test_sentinels_are_outliers_like_any_other(model, sentinel):
     y, X = draw_for(model)
+    # A wrong label would raise the default alpha.
+    model = model[0], model[1] | ({"alpha": 0.7} if "binomial" in model[1].values() else {})
     clean = model[0](y[3:], X[3:], **model[1]).fit()
     X[0, 0], X[1, 4] = sentinel, sentinel
     family = model[1].get("family", "gaussian")

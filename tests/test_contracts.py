@@ -24,6 +24,7 @@ DENSITIES = {
     densities.Laplace(): stats.laplace(scale=2**-0.5),
     densities.Logistic(): stats.logistic(scale=3**0.5 / np.pi),
     densities.StudentT(): stats.t(5, scale=0.6**0.5),
+    densities.Skewed(2 * 0.8**3): stats.exponnorm(0.8 / 0.6, loc=-0.8, scale=0.6),
     Secant(): stats.hypsecant(scale=2 / np.pi),
 }
 INVERSE_LINKS = {
@@ -62,7 +63,8 @@ def law(family, eta, scale=SCALE, trials=1):
     """SciPy's version of the distribution."""
     if family.linear:
         unit = DENSITIES[family.density]
-        return unit.dist(*unit.args, loc=eta, scale=scale * unit.kwds.get("scale", 1))
+        loc = eta + scale * unit.kwds.get("loc", 0)
+        return unit.dist(*unit.args, loc=loc, scale=scale * unit.kwds.get("scale", 1))
     if family.name == "binomial":
         return stats.binom(trials, INVERSE_LINKS[family.link_name](eta))
     if family.name == "poisson":
@@ -74,6 +76,17 @@ def law(family, eta, scale=SCALE, trials=1):
 
 def log_density(distribution, y):
     return (distribution.logpmf if hasattr(distribution, "pmf") else distribution.logpdf)(y)
+
+
+def own_density(family, distribution, y):
+    """The log density that a divergence sees. For gamma it is that of log y."""
+    return log_density(distribution, y) + (np.log(y) if family.name == "gamma" else 0)
+
+
+def own_rule(family, eta, trials=1):
+    """A rule that integrates over what that is a density of."""
+    y, w = rule(family, eta, trials)
+    return y, w / y if family.name == "gamma" else w
 
 
 def rule(family, eta, trials=1):
@@ -95,7 +108,7 @@ def some_rows(family, n=40):
 def test_densities_and_tails_equal_scipy(family):
     rows, eta = some_rows(family)
     truth = law(family, eta)
-    assert_allclose(family.likelihood(rows, eta, SCALE).log_f, log_density(truth, rows.y))
+    assert_allclose(family.likelihood(rows, eta, SCALE).log_f, own_density(family, truth, rows.y))
     below, above = family.tails(rows, eta, SCALE)
     assert_allclose(below, truth.cdf(rows.y), atol=1e-3)
     assert_allclose(above, truth.sf(rows.y - family.discrete), atol=1e-3)
@@ -107,10 +120,10 @@ def test_densities_and_tails_equal_scipy(family):
 @pytest.mark.parametrize("power", [1.0, 1.3, 3.0])
 def test_moments_equal_quadrature(family, power):
     trials = 30 if family.name == "binomial" else 1
-    y, w = rule(family, 0.8, trials)
+    y, w = own_rule(family, 0.8, trials)
 
     def at(eta=0.8, scale=SCALE):
-        return log_density(law(family, eta, scale, trials), y)
+        return own_density(family, law(family, eta, scale, trials), y)
 
     h = 1e-6
     e = (at(0.8 + h) - at(0.8 - h)) / (2 * h)
@@ -199,12 +212,12 @@ def test_the_limit_in_alpha_is_the_likelihood(kind, family):
     tiny, zero = (kind(family, alpha).terms(rows, eta, SCALE) for alpha in (1e-12, 0.0))
     assert_allclose(tiny.score, zero.score, atol=1e-8)
     assert_allclose(zero.score, family.likelihood(rows, eta, SCALE).e, atol=1e-8)
-    likelihood = -log_density(law(family, eta), rows.y).mean()
+    likelihood = -own_density(family, law(family, eta), rows.y).mean()
     assert kind(family, 1e-12).value(rows, eta, SCALE) == pytest.approx(likelihood, abs=1e-7)
 
 
 @pytest.mark.parametrize("model", [robpen.DPD, robpen.LogDPD, robpen.Renyi])
-@pytest.mark.parametrize("density", DENSITIES, ids=lambda density: density.name)
+@pytest.mark.parametrize("density", [d for d in DENSITIES if not d.mode], ids=lambda d: d.name)
 def test_unpenalized_fits_minimize_the_textbook_objective(model, density):
     y, X = draw(n=80, p=2, seed=3)
     y[:6] += 8
@@ -232,14 +245,13 @@ def test_unpenalized_fits_minimize_the_textbook_objective(model, density):
 def test_unpenalized_glm_fits_are_stationary_for_the_textbook_objective(model, family):
     y, X = draw(family, n=60, p=2, seed=1)
     fitted = model(y, X, alpha=0.4, family=family, penalty=None)
-    results, (nodes, weights) = fitted.fit(), rule(fitted.family, 0)
-    if family == "gamma":
-        nodes, weights = 5 * nodes, 5 * weights
+    results, (nodes, weights) = fitted.fit(), own_rule(fitted.family, 0)
+    nodes = nodes * (5 if family == "gamma" else 1)
 
     def objective(theta):
         distribution = law(fitted.family, theta[0] + X @ theta[1:3], theta[3])
-        mass = weights @ np.exp(1.4 * log_density(distribution, nodes[:, None]))
-        own = np.exp(0.4 * log_density(distribution, y))
+        mass = weights @ np.exp(1.4 * own_density(fitted.family, distribution, nodes[:, None]))
+        own = np.exp(0.4 * own_density(fitted.family, distribution, y))
         return np.mean(mass - 3.5 * own if model is robpen.DPD else -own * mass ** (-0.4 / 1.4))
 
     theta = np.r_[results.params, results.dispersion or 1.0]
@@ -322,8 +334,14 @@ def test_every_penalty_gives_a_local_minimum_with_every_kind_of_loss(model, opti
         (robpen.Bregman, {"q": "quadratic", "variance": np.abs}, "goes with q='quasi'"),
         (robpen.Bregman, {"q": np.square}, "strictly concave"),
         (robpen.DPD, {"family": "poisson", "errors": "t"}, "errors='t'.*poisson"),
-        (robpen.DPD, {"dispersion": 2}, "dispersion is for"),
-        (robpen.DPD, {"family": "gamma", "dispersion": 3}, "dispersion must be below"),
+        (robpen.DPD, {"dispersion": 2}, "dispersion is not for"),
+        (robpen.DPD, {"family": "gamma", "dispersion": 0}, "dispersion must be a number"),
+        (robpen.DPD, {"zero_inflation": True}, "zero_inflation is for counts"),
+        (robpen.DPD, {"family": "poisson", "spread": "x1"}, "spread is for the linear model"),
+        (robpen.DPD, {"spread": "x11"}, "spread names 'x11'"),
+        (robpen.MDLasso, {"spread": "x1"}, "neither a spread"),
+        (robpen.Bregman, {"family": "poisson", "zero_inflation": True}, "nor zero inflation"),
+        (robpen.DPD, {"errors": densities.Skewed(3)}, "skewness must be within"),
         (robpen.DPD, {"errors": densities.StudentT(2)}, "df must be above 2"),
     ],
 )

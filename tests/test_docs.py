@@ -21,7 +21,7 @@ EXAMPLES = {
     "quickstart": r"Selected: +5 of 500",
     "state_crime": r"District of Columbia .* bad leverage",
     "weak_signal": r"x12 +0\.\d+ +0\.\d+ +0\.00",
-    "counts": r"(?s)more dispersed than Poisson.*Rate ratios",
+    "counts": r"(?s)call for overdispersion.*Rate ratios",
     "wrong_labels": r"True +0 +20",
     "spectra": r"tuned to predict +error 0\.[56]",
 }

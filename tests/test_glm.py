@@ -199,7 +199,7 @@ def test_a_level_with_only_zero_counts_is_separation():
     assert -30 < results.params["x7"] < -3
 
 
-def test_overdispersed_counts_point_to_the_negative_binomial():
+def test_overdispersed_counts_are_fitted_as_negative_binomial():
     y, X = draw("poisson")
     assert "negative_binomial" not in str(robpen.DPD(y, X, family="poisson").fit().summary())
     rng = np.random.default_rng(0)
@@ -211,7 +211,7 @@ def test_overdispersed_counts_point_to_the_negative_binomial():
 
 @pytest.mark.parametrize(
     ("family", "value"),
-    [("poisson", -1), ("poisson", 1.5), ("negative_binomial", 0.5), ("gamma", 0)],
+    [("poisson", -1), ("poisson", 1.5), ("negative_binomial", 0.5), ("gamma", -2)],
 )
 def test_a_response_out_of_range_names_its_row(family, value):
     data = frame(*draw(family)).rename(index="r{}".format)

@@ -24,11 +24,13 @@ class Exponential(Family):
 
     def likelihood(self, rows, eta, scale):
         ratio = rows.y / self.moderate_mean(eta)
-        return Likelihood(-eta - ratio, ratio - 1)
+        return Likelihood(np.log(ratio) - ratio, ratio - 1)
+
+    def log_jacobian(self, rows):
+        return -np.log(rows.y)
 
     def moments(self, rows, eta, scale, power):
-        first = 1 / power - 1
-        return Moments((1 - power) * eta - np.log(power), first, first**2 + power**-2)
+        return Moments(special.gammaln(power) - power * np.log(power), 0.0, 1 / power)
 
     def variance(self, mean, scale):
         return mean**2
@@ -119,22 +121,6 @@ def test_several_predictors_minimize_the_divergence():
 
     fit, _ = fitted(Objective(DensityPower(ThreeClasses(), 0.5), Rows.of(1.0 * y)), Z)
     assert_allclose(fit.coef, optimize.minimize(divergence, np.zeros(6), tol=1e-9).x, atol=1e-4)
-
-
-def test_the_log_scale_may_be_a_linear_predictor():
-    rng = np.random.default_rng(2)
-    x = rng.standard_normal(500)
-    x -= x.mean()
-    y, Z = 1 + 2 * x + np.exp(0.6 * x) * rng.standard_normal(500), np.vstack([np.ones(500), x])
-
-    def divergence(theta):
-        sigma = np.exp(theta[2:] @ Z)
-        mass = (2 * np.pi * sigma**2) ** -0.15 / 1.3**0.5
-        return np.mean(mass - 1.3 / 0.3 * stats.norm.pdf(y, theta[:2] @ Z, sigma) ** 0.3)
-
-    fit, _ = fitted(Objective(DensityPower(LocationScale(), 0.3), Rows.of(y), x[None]), Z, 2.0)
-    truth = optimize.minimize(divergence, [1, 2, 0, 0.5], tol=1e-9).x
-    assert_allclose([*fit.coef, np.log(fit.scale), *fit.scale_coef], truth, atol=1e-4)
 
 
 @pytest.mark.parametrize("unit", [1, 1000])

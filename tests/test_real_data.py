@@ -31,6 +31,7 @@ MODELS = {
         "binomial",
     ),
 }
+STRICT = {"dispersion": 0, "zero_inflation": False}
 
 
 def references(name):
@@ -53,8 +54,11 @@ def test_default_fits(real_data, name):
 @pytest.mark.parametrize("name", MODELS)
 def test_fits_across_alpha(real_data, name):
     data, (formula, family) = real_data(f"{name}.csv"), MODELS[name]
+    strict = {"errors": "normal", "spread": None} if family == "gaussian" else STRICT
     for alpha, fits in references(name).items():
-        results = robpen.dpd(formula, data, family=family, alpha=alpha, penalty=None).fit()
+        results = robpen.dpd(
+            formula, data, family=family, alpha=alpha, penalty=None, **strict
+        ).fit()
         lowest = min(fits, key=lambda fit: fit["objective"] or 0)
         allowed = [lowest] if lowest["start"] == "clean" else fits
         found = np.array([*results.params, results.sigma or 0])
@@ -66,7 +70,12 @@ def test_epilepsy_reaches_one_of_the_two_lowest_minima(real_data):
     data, counts = real_data("epilepsy.csv"), np.arange(3000)[:, None]
     for alpha, fits in list(references("epilepsy").items())[1:]:
         model = robpen.dpd(
-            "Ysum ~ Age10 + Base4 * Trt", data, family="poisson", alpha=alpha, penalty=None
+            "Ysum ~ Age10 + Base4 * Trt",
+            data,
+            family="poisson",
+            alpha=alpha,
+            penalty=None,
+            **STRICT,
         )
         law = stats.poisson(model.fit().fittedvalues)
         each = (law.pmf(counts) ** (1 + alpha)).sum(axis=0) - (1 + 1 / alpha) * law.pmf(

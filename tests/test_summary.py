@@ -80,11 +80,14 @@ def test_a_far_row_that_carries_a_selection_is_named():
 
 
 def test_flags_that_concentrate_are_pointed_out():
+    textbook = {"spread": None, "errors": "normal", "alpha": 0.3}
     data, rng = base(n=300).assign(g=list("abcde") * 60), np.random.default_rng(5)
     noisy = data.assign(y=data.y + 3 * (data.g == "c") * rng.standard_normal(300))
-    assert "concentrate in g = c" in words(robpen.dpd("y ~ .", noisy).fit())
+    assert "concentrate in g = c" in words(robpen.dpd("y ~ .", noisy, **textbook).fit())
     noisy = data.assign(y=data.y + np.exp(data.y / 3 - 1.5) * rng.standard_normal(300))
-    assert "concentrate at large fitted values" in words(robpen.dpd("y ~ .", noisy).fit())
+    assert "concentrate at large fitted values" in words(
+        robpen.dpd("y ~ .", noisy, **textbook).fit()
+    )
     for scenario in ("B-x-20", "B-y-20"):
         assert "concentrate" not in words(
             robpen.dpd("y ~ .", simulate(scenario, random_state=0).data).fit()

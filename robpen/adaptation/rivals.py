@@ -85,20 +85,21 @@ def _with_zeros(now: Candidate) -> Iterator[Candidate]:
     level = least_squares(Z, positive, np.ones(len(rows.y)))
     for share in (0.1 * zeros, 0.5 * zeros):
         coef = now.coef - math.log1p(-share) * level
-        scale = now.scale * (1 - share) ** (2 * now.family.free_scale)
+        scale = now.scale * max(1 - share, 0.1) ** (2 * now.family.free_scale)
         yield replace(now, family=ZeroInflated(now.family, share), coef=coef, scale=scale)
-    family = ZeroInflated(now.family, min(zeros, 0.99))
+    family, (low, high) = ZeroInflated(now.family, min(zeros, 0.99)), now.family.scale_range(rows)
     coef = least_squares(Z, positive, now.family.linearized(rows) - rows.offset)
-    yield replace(
-        now, family=family, coef=coef, scale=family.first_scale(rows, coef @ Z + rows.offset)
-    )
+    scale = family.first_scale(rows, coef @ Z + rows.offset)
+    yield replace(now, family=family, coef=coef, scale=min(max(scale, low), high))
 
 
 def _spreads(now: Candidate, found: Search, scatter: Callable[[Array], Array]) -> Iterator[Rival]:
     """Sigma along the fitted value, and along the term that the residuals' sizes follow most."""
     z, mass = np.abs(residuals(now)), now.rows.mass
     counted = mass * (z < _BEYOND_ANY_SIGMA)
-    sizes = np.minimum(z, 2.5) - np.average(np.minimum(z, 2.5), weights=counted + 1e-300)
+    if not counted.any():
+        return
+    sizes = np.minimum(z, 2.5) - np.average(np.minimum(z, 2.5), weights=counted)
     columns, have = found.evidence.columns, () if now.spread is None else now.spread.columns
     groups = columns.groups
     noise = counted @ sizes**2 + 1e-300

@@ -26,6 +26,8 @@ USUAL = 0.3
 FOR_WRONG_LABELS = 0.7
 _LADDER = (0.05, 0.1, 0.15, 0.2, USUAL, 0.5, FOR_WRONG_LABELS, 1.0)
 _LEAST_EFFICIENCY = 0.85
+# A few doubtful rows that the mixture keeps can move it this far. That is no reason to lower alpha.
+_A_FEW_ROWS = 50.0
 # A fit may give up this share of the rarer label's rows, less those that it gains.
 _GIVEN_UP = 0.05
 
@@ -80,12 +82,14 @@ def needed_alpha(problem: Problem, found: Search) -> float:
         """The squared distance from the mixture's fit, in its standard errors."""
         return float(weights @ (eta - at.eta).clip(-1e50, 1e50) ** 2)
 
-    if problem.robust.status is Status.SEPARATED or bias(problem.robust.eta) < k + CLEAR:
+    first = bias(problem.robust.eta)
+    if problem.robust.status is Status.SEPARATED or first < k + CLEAR:
         return loss.robustness
+    ladder = [alpha for alpha in _LADDER if alpha >= loss.robustness or first > k + _A_FEW_ROWS]
     typical = _Typical(loss, rows, found)
-    errors = {a: bias(_fitted(problem, found, a)) + k / typical.efficiency(a) for a in _LADDER}
+    errors = {a: bias(_fitted(problem, found, a)) + k / typical.efficiency(a) for a in ladder}
     best = min(errors, key=errors.__getitem__)
-    now = bias(problem.robust.eta) + k / typical.efficiency(loss.robustness)
+    now = first + k / typical.efficiency(loss.robustness)
     # Of those that do about as well as the best, the nearest.
     enough = [a for a, error in errors.items() if error <= errors[best] + 1]
     nearest = min(enough, key=lambda alpha: abs(alpha - loss.robustness))

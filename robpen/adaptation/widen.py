@@ -143,7 +143,7 @@ def _misshapen(now: Candidate) -> bool:
 def _baseline(contest: Contest, now: Candidate) -> Entry:
     """The best fit beside a cluster. One that has dragged the fit shows from an S-estimate."""
     starts, rows = [now], now.rows
-    if len(now.coef) <= FEW_COLUMNS:
+    if 0 < len(now.coef) <= FEW_COLUMNS:
         some = spaced_rows(rows.mass, 500)
         Z, y = now.sample.Z[:, some], (rows.y - rows.offset)[some]
         usable, least = np.abs(Z).max(axis=0) < FAR, now.family.scale_range(rows)[0]

@@ -87,20 +87,21 @@ def descend(
             gram, gradient = gram / divisor, gradient / divisor
         if quadratic is not None:
             gram, gradient = gram + quadratic, gradient - quadratic @ coef
+        tie = terms.tie if shrinkage is None and quadratic is None else None
+        # Where they are tied, the scale steps as if the coefficients followed it, and then they do.
+        cross = None if tie is None else weights * tie.ratio
+        follow = None if cross is None else solve_gram(gram.copy(), predictors.total(cross))
         if shrinkage is None:
             target = coef + solve_gram(gram, gradient)
         else:
             target = _shrink(gram, gradient, coef, shrinkage)
-        moved, follow, tied = predictors.at(target - coef), 0 * coef, (0.0, 1.0)
-        if terms.tie is not None and shrinkage is None and quadratic is None:
-            # The scale steps as if the coefficients followed it, and then they do.
-            cross = terms.weight * rows.share * terms.tie.ratio
-            follow = solve_gram(gram, predictors.total(cross))
-            tied = cross @ moved, terms.tie.left
+        moved = predictors.at(target - coef)
+        tied = (0.0, 1.0) if tie is None else (cross @ moved, tie.left)
         new_scale, ending = _next_scale(objective, terms, eta, scale, floor, fitted, *tied)
-        if follow.any():
+        if follow is not None:
             target = target - follow * math.log(new_scale / scale)
             moved = predictors.at(target - coef)
+
         stride = Stride.of(family, scale, moved, eta, rows.share, terms.kept, weights)
         size = max(stride.length, stride.largest / 3) + abs(math.log(new_scale / scale))
         # Rounding in eta sets a limit to the accuracy.
