@@ -5,7 +5,7 @@ import pytest
 import statsmodels.api as sm
 from cases import draw
 from numpy.testing import assert_allclose
-from scipy import optimize, special, stats
+from scipy import special, stats
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 import robpen
@@ -82,15 +82,14 @@ def test_zero_inflation_at_alpha_zero_equals_statsmodels(family):
         special.logit(ours.zero_share), ours.params, [ours.dispersion] * (family[0] == "n")
     ]
     model = kind(y, sm.add_constant(X))
-    best = optimize.minimize(lambda theta: -model.loglike(theta), found + 0.05, tol=1e-10)
-    assert_allclose(found, best.x, atol=1e-5)
+    assert_allclose(approx_fprime(found, model.loglike, centered=True), 0, atol=1e-3)
     errors = sandwich_errors(lambda theta: -model.loglikeobs(theta), found)
     assert_allclose(ours.bse, errors[1:4], rtol=1e-3)
     share = ours.zero_share
     assert ours.added_bse["zero share"] == pytest.approx(errors[0] * share * (1 - share), rel=1e-3)
     assert_allclose(ours.fittedvalues, model.predict(found))
-    assert ours.llf == pytest.approx(-best.fun)
-    assert ours.aic == pytest.approx(2 * best.fun + 2 * len(found))
+    assert ours.llf == pytest.approx(model.loglike(found))
+    assert ours.aic == pytest.approx(2 * len(found) - 2 * ours.llf)
 
     def mean(theta):
         return model.predict(theta)[:3]

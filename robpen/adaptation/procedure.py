@@ -8,7 +8,7 @@ import numpy as np
 
 from robpen.adaptation.joint import PRECISE, fit_jointly
 from robpen.adaptation.rivals import Freedom
-from robpen.adaptation.robustness import affordable_alpha, at_alpha, needed_alpha
+from robpen.adaptation.robustness import FOR_TIES, affordable_alpha, at_alpha, needed_alpha
 from robpen.adaptation.widen import sample_of, specified, widen
 from robpen.arrays import MAD_TO_SD, Array, Index
 from robpen.columns.spread import FITTED
@@ -38,7 +38,8 @@ def adapt(
     """Search, and settle whatever is left open. ``spread`` holds the user's columns for it."""
     found = search(spec, seed)
     if freedom.errors and (tied := _for_ties(spec, found, seed)):
-        (spec, found), freedom = tied, Freedom(alpha=freedom.alpha)
+        spec, found = tied
+        spec, freedom = _with_alpha(spec, FOR_TIES) if freedom.alpha else spec, Freedom()
     for _ in range(_ROUNDS):
         if is_crowded(spec.rows, len(found.best.coef)) or _is_exact(spec, found):
             freedom = Freedom(alpha=freedom.alpha)

@@ -1,7 +1,8 @@
 """The default alpha, which follows the data.
 
-It is the usual one unless that costs too much at the model, or leaves the fit far from the
-mixture's, which knows which rows are wrong.
+It is the usual one, or less where that would cost too much at the model. It rises while wrong rows
+drag the fit away from the mixture's, which knows them. It falls while the fit gives up sound rows,
+which shows in the total of its means.
 """
 
 import math
@@ -10,11 +11,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from robpen.arrays import Array
+from robpen.arrays import HUGE, Array
 from robpen.columns.bulk import spaced_rows
 from robpen.families import Rows
+from robpen.families.base import trials_of
 from robpen.losses import Loss
 from robpen.selection.criteria import CLEAR
+from robpen.selection.evidence import HOPELESS
 from robpen.selection.search import Search
 from robpen.solver.descent import LOOSE
 from robpen.solver.objective import Objective, Status
@@ -24,12 +27,12 @@ from robpen.solver.problem import Problem
 USUAL = 0.3
 #: A wrong label is less of a surprise than a wrong number, so it takes more to set one aside.
 FOR_WRONG_LABELS = 0.7
+#: A tied response's other values lie 2.5 times the least sigma away, and must keep their weight.
+FOR_TIES = 0.1
 _LADDER = (0.05, 0.1, 0.15, 0.2, USUAL, 0.5, FOR_WRONG_LABELS, 1.0)
 _LEAST_EFFICIENCY = 0.85
-# A few doubtful rows that the mixture keeps can move it this far. That is no reason to lower alpha.
-_A_FEW_ROWS = 50.0
-# A fit may give up this share of the rarer label's rows, less those that it gains.
-_GIVEN_UP = 0.05
+# The fitted means may miss the total of the responses, or of the rarer label, by this share.
+_MISSED = 0.05
 
 
 def at_alpha(loss: Loss, alpha: float) -> Loss:
@@ -68,65 +71,81 @@ def affordable_alpha(loss: Loss, rows: Rows, found: Search) -> float:
 
 
 def needed_alpha(problem: Problem, found: Search) -> float:
-    """The alpha that the wrong rows call for, given the fit at the affordable one."""
+    """The alpha that the data call for, given the fit at the affordable one."""
     loss, rows = problem.objective.loss, problem.objective.rows
-    if loss.family.labelled(rows):
-        return _for_labels(problem, found)
-    at, k = found.rows, len(found.best.coef)
-    family, sound = found.evidence.family, at.sound > 0.5
+    family, at = loss.family, found.rows
+    if family.labelled(rows):
+        # Events that the columns do not explain look just like wrong labels, unless those gather
+        # among the surest predictions.
+        plain = -2 * rows.mass @ problem.objective.log_density(problem.robust.eta, 1.0)
+        wrong = plain - found.best.deviance > len(found.best.coef) / 2 + 2
+        if wrong and _gather(rows, family.mean(at.eta)):
+            return FOR_WRONG_LABELS
+        return _calibrated(
+            problem, found, FOR_WRONG_LABELS if wrong else loss.robustness, rows.mass
+        )
+    if problem.robust.status is Status.SEPARATED:
+        return loss.robustness
+    alpha = _resistant(problem, found)
+    if family.linear or alpha > loss.robustness:
+        return alpha
+    # A mean that explodes in a far row costs it little likelihood, so such a row counts.
+    below = rows.y < trials_of(rows) * family.mean(at.eta)
+    return _calibrated(
+        problem, found, alpha, rows.mass * (at.sound > np.where(below, HOPELESS, 0.5))
+    )
+
+
+def _resistant(problem: Problem, found: Search) -> float:
+    """The least alpha whose estimated error is about the lowest, if that clearly gains."""
+    loss, rows, at = problem.objective.loss, problem.objective.rows, found.rows
+    family, k = found.evidence.family, len(found.best.coef)
     # By the first two moments: a sharp edge pins the slopes, but not the mean.
     variance = family.row_variance(rows, family.moderate_mean(at.eta), found.best.scale)
-    weights = rows.mass * sound * (family.mean_slope(at.eta) / np.sqrt(variance + 1e-300)) ** 2
+    weights = rows.mass * (at.sound > 0.5) * family.mean_slope(at.eta) ** 2 / (variance + 1e-300)
 
-    def bias(eta: Array) -> float:
+    def bias(alpha: float) -> float:
         """The squared distance from the mixture's fit, in its standard errors."""
-        return float(weights @ (eta - at.eta).clip(-1e50, 1e50) ** 2)
+        return float(weights @ (_fitted(problem, found, alpha) - at.eta).clip(-HUGE, HUGE) ** 2)
 
-    first = bias(problem.robust.eta)
-    if problem.robust.status is Status.SEPARATED or first < k + CLEAR:
+    if not bias(loss.robustness) > k + CLEAR:
         return loss.robustness
-    ladder = [alpha for alpha in _LADDER if alpha >= loss.robustness or first > k + _A_FEW_ROWS]
     typical = _Typical(loss, rows, found)
-    errors = {a: bias(_fitted(problem, found, a)) + k / typical.efficiency(a) for a in ladder}
-    best = min(errors, key=errors.__getitem__)
-    now = first + k / typical.efficiency(loss.robustness)
-    # Of those that do about as well as the best, the nearest.
-    enough = [a for a, error in errors.items() if error <= errors[best] + 1]
-    nearest = min(enough, key=lambda alpha: abs(alpha - loss.robustness))
-    return nearest if errors[best] < now / 2 else loss.robustness
+    errors = {a: bias(a) + k / typical.efficiency(a) for a in _LADDER if a >= loss.robustness}
+    least = min(errors.values())
+    best = min(alpha for alpha, error in errors.items() if error <= least + 1)
+    return best if least < errors[loss.robustness] / 2 else loss.robustness
+
+
+def _calibrated(problem: Problem, found: Search, most: float, mass: Array) -> float:
+    """The largest alpha up to ``most`` at which the means add up to the responses of some rows;
+    or else the one that comes clearly closest."""
+    family, rows, counted = problem.objective.loss.family, problem.objective.rows, mass > 0
+    y, trials, mass = rows.y[counted], (trials_of(rows) + 0 * mass)[counted], mass[counted]
+    y, total = np.minimum(y, HUGE), float(mass @ np.minimum(y, HUGE))
+    rarer = min(total, mass @ trials - total) if family.bounded else total
+    noise = math.sqrt(mass @ (y - total / (mass.sum() + 1e-300)) ** 2)
+    gaps, allowed = {}, max(_MISSED * rarer, noise)
+    for alpha in (each for each in _LADDER[::-1] if each <= most):
+        means = trials * family.moderate_mean(_fitted(problem, found, alpha)[counted])
+        gaps[alpha] = abs(mass @ means - total)
+        if gaps[alpha] <= allowed:
+            return alpha
+    best = min(gaps, key=gaps.__getitem__)
+    return best if gaps[most] - gaps[best] > allowed else most
 
 
 def _fitted(problem: Problem, found: Search, alpha: float) -> Array:
     """The linear predictor at another alpha, from the mixture's fit."""
     objective, chosen = problem.objective, problem.robust.groups
+    if alpha == objective.loss.robustness:
+        return problem.robust.eta
     solver = replace(
         problem.solver, objective=Objective(at_alpha(objective.loss, alpha), objective.rows)
     )
     floor = problem.robust.scale * (problem.robust.status is Status.HELD)
     start = solver.project(chosen, found.rows.eta, found.best.scale)
     return solver.fit(chosen, *start, None, floor, LOOSE).eta
-
-
-def _for_labels(problem: Problem, found: Search) -> float:
-    """More if some labels are wrong; but less if the fit would give up the rarer label.
-
-    Events that the columns do not explain look just like wrong labels, unless they gather among
-    the surest predictions.
-    """
-    loss, rows, eta = problem.objective.loss, problem.objective.rows, problem.robust.eta
-    plain = -2 * rows.mass @ problem.objective.log_density(eta, 1.0)
-    wrong = plain - found.best.deviance > len(found.best.coef) / 2 + 2
-    if wrong and _gather(rows, loss.family.mean(found.rows.eta)):
-        return FOR_WRONG_LABELS
-    events = float(rows.mass @ rows.y)
-    rarer = min(events, rows.n - events)
-    for alpha in _LADDER[::-1]:
-        if alpha <= (FOR_WRONG_LABELS if wrong else loss.robustness):
-            fitted = eta if alpha == loss.robustness else _fitted(problem, found, alpha)
-            gap = abs(rows.mass @ loss.family.mean(fitted) - events)
-            if gap <= max(_GIVEN_UP * rarer, math.sqrt(rarer)):
-                return alpha
-    return _LADDER[0]
 
 
 def _gather(rows: Rows, chance: Array) -> bool:

@@ -54,7 +54,7 @@ def widen(
     contest = Contest(mixture, _ranks(now))
 
     def scatter(values: Array) -> Array:
-        return values if index is None else np.bincount(index, values, n)
+        return values if index is None else np.bincount(index, values, n).astype(float)
 
     if spread is not None:
         now = with_spread(now, spread, 2)

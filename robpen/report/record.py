@@ -151,7 +151,9 @@ class FitRecord:
             return None
         groups = self.fit.groups
         Z, penalty = self.columns.take(groups), self.penalty_derivatives()
-        spread = self.spread and self.spread.standardized(self.design.exog, self.fit.eta)
+        spread = None
+        if self.spread is not None:
+            spread = self.spread.standardized(self.design.exog, self.fit.eta)
         equations = Equations(self.objective, Z, self.fit, penalty, spread)
         return Sandwich(equations, self.columns.groups.take(groups), self.cov_type, self.clusters)
 
@@ -188,7 +190,7 @@ class FitRecord:
         """The name and the unit of each parameter that solves an equation, but no coefficient."""
         equations, others = self.require("covariance").equations, []
         if equations.with_scale:
-            units = [] if self.spread is None else 1 / self.spread.scale
+            units = np.zeros(0) if self.spread is None else 1 / self.spread.scale
             others = [(str(self.family.scale_name), self.fit.scale)]
             others += zip(self.added.index, units, strict=False)
         return others + [(self.added.index[-1], 1.0) for _ in range(equations.with_shape)]

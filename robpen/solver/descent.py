@@ -96,7 +96,7 @@ def descend(
         else:
             target = _shrink(gram, gradient, coef, shrinkage)
         moved = predictors.at(target - coef)
-        tied = (0.0, 1.0) if tie is None else (cross @ moved, tie.left)
+        tied = (0.0, 1.0) if tie is None or cross is None else (cross @ moved, tie.left)
         new_scale, ending = _next_scale(objective, terms, eta, scale, floor, fitted, *tied)
         if follow is not None:
             target = target - follow * math.log(new_scale / scale)

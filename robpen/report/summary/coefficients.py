@@ -37,9 +37,9 @@ def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cel
     shown = slopes if most is None else slopes.iloc[:_SPREAD_LINES]
     for name, value in shown.items():
         error = record.error_of(str(name))
-        tested = value / error, pvalue(value / error, record.freedom)
+        wald = value / error, pvalue(value / error, record.freedom)
         rows.append(
-            _line(name, value, error, *tested, *interval(value, error, record.freedom, alpha))
+            _line(name, value, error, *wald, *interval(value, error, record.freedom, alpha))
         )
     if len(shown) < len(slopes):
         rows.append([f"({len(slopes) - len(shown)} more for log sigma)", *[""] * 6])

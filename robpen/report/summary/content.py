@@ -87,8 +87,8 @@ def _model(record: FitRecord) -> Cells:
     if family.scale_name is not None:
         right.append((f"{family.scale_name}:", f"{reported_scale(record.fit):.4g}"))
         held = not family.free_scale or (np.isnan(record.scale_error) and not record.obstacle)
-        error = "fixed" if held else f"{record.scale_error:.3g}"
-        right.append((f"{family.scale_name} std err:", error))
+        text = "fixed" if held else f"{record.scale_error:.3g}"
+        right.append((f"{family.scale_name} std err:", text))
     if family.shape is not None:
         name, value = family.shape
         error = record.error_of(name)
