@@ -71,10 +71,10 @@ class Contest:
     def enter(self, candidate: Candidate) -> Entry:
         """The candidate at its best. A cluster that turns out to be a tail is given up."""
         weights = (self.sound(candidate) + 1e-12) * candidate.rows.mass
-        found, misfit = fit_jointly(candidate, self._misfit, weights, ROUGH)
-        if len(found.extra) and not _stands_apart(found):
+        found = fit_jointly(candidate, self._misfit, weights, ROUGH)
+        if len(found.extra) and _is_a_tail(found):
             return self.enter(without_cluster(candidate))
-        return Entry(found, 2 * misfit)
+        return Entry(found, self.deviance(found))
 
 
 def _in_cluster(rows: Rows, eta: Array, scale: float, shift: float) -> tuple[Array, Array]:
@@ -89,14 +89,14 @@ def cluster_density(candidate: Candidate) -> Array:
     return _in_cluster(candidate.rows, candidate.eta, candidate.scale, candidate.extra[1])[1]
 
 
-def _stands_apart(candidate: Candidate) -> bool:
-    """Whether more rows lie at the cluster than on the way to it."""
+def _is_a_tail(candidate: Candidate) -> bool:
+    """Whether more rows lie on the way to the cluster than at it, by 1.5 standard errors."""
     rows, scale, shift = candidate.rows, candidate.scale, candidate.extra[1]
     there, between = (
         rows.mass @ (np.abs(_in_cluster(rows, candidate.eta, scale, part * shift)[0]) < 0.75)
-        for part in (1.0, 0.62)
+        for part in (1.0, 0.6)
     )
-    return bool(there > between)
+    return bool(between - there > 1.5 * np.sqrt(between + there))
 
 
 def residuals(candidate: Candidate) -> Array:

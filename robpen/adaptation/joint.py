@@ -74,10 +74,11 @@ def _stretched(rows: Rows, spread: Spread | None, columns: Array) -> Rows:
 Misfit = Callable[[Family, Rows, Array, float, Array], tuple[float, Array, Any]]
 
 
-def fit_jointly(
-    start: Candidate, misfit: Misfit, weights: Array, tolerance: float
-) -> tuple[Candidate, float]:
-    """The nearest minimum and its misfit. The rows count about as much as their ``weights``."""
+def fit_jointly(start: Candidate, misfit: Misfit, weights: Array, tolerance: float) -> Candidate:
+    """The nearest minimum. The rows count about as much as their ``weights``.
+
+    A spread along the fitted value keeps to the start's fitted values throughout.
+    """
     family, Z, W, k = start.family, start.sample.Z, start.spread_columns, len(start.coef)
     information, count = family.fisher(start.rows, start.eta, start.scale)[0], weights.sum()
     # In these coordinates, a unit is about a standard error in any direction.
@@ -136,7 +137,7 @@ def fit_jointly(
         bounds=[(None, None)] * first + limits.tolist(),
         options={"gtol": tolerance, "ftol": 0.0, "maxfun": 200, "maxcor": 20},
     )
-    return candidate(found.x), float(found.fun)
+    return candidate(found.x)
 
 
 def _whitener(block: Array, weights: Array) -> Array:

@@ -20,6 +20,8 @@ from robpen.solver.specification import Specification
 
 # The model is widened and the support searched in turn, at most this often.
 _ROUNDS = 2
+# With fewer rows for each coefficient, the residuals show the fit more than the errors.
+_ROWS_EACH = 10
 # Ties matter once this share of the responses are equal.
 _TIED = 0.2
 
@@ -41,7 +43,7 @@ def adapt(
         spec, found = tied
         spec, freedom = _with_alpha(spec, FOR_TIES) if freedom.alpha else spec, Freedom()
     for _ in range(_ROUNDS):
-        if is_crowded(spec.rows, len(found.best.coef)) or _is_exact(spec, found):
+        if is_crowded(spec.rows, len(found.best.coef), _ROWS_EACH) or _is_exact(spec, found):
             freedom = Freedom(alpha=freedom.alpha)
         wider = widen(spec, found, freedom, spread)
         if wider is None:
@@ -114,6 +116,6 @@ def tuned(spec: Specification, found: Search) -> Specification:
 
     # A spread along the fitted value moves with the fit.
     for _ in range(1 + (now.spread is not None and FITTED in now.spread.columns)):
-        now = fit_jointly(now, misfit, sound, PRECISE)[0]
+        now = fit_jointly(now, misfit, sound, PRECISE)
     rows = replace(spec.rows, stretch=now.rows.stretch)
     return replace(spec, rows=rows, loss=replace(spec.loss, family=now.family), spread=now.spread)

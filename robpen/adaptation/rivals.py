@@ -11,7 +11,6 @@ from robpen.adaptation.contest import residuals
 from robpen.adaptation.joint import Candidate
 from robpen.arrays import Array, Index, median
 from robpen.columns.spread import FITTED, Spread, values_of
-from robpen.densities import Normal, Skewed
 from robpen.families import Family, ZeroInflated
 from robpen.families.base import trials_of
 from robpen.families.location import sigma_of
@@ -51,16 +50,28 @@ def rivals(
 ) -> Iterator[Rival]:
     """The models that are one step wider. ``scatter`` lays a sample's values out over all rows."""
     family = now.family
-    if freedom.errors and getattr(family, "density", None) == Normal():
-        skewed = replace(family, density=Skewed())  # type: ignore[type-var]
-        side = np.sign(now.rows.mass @ np.sin(residuals(now).clip(-np.pi, np.pi)))
-        yield Rival([replace(now, family=skewed.reshaped(-side * size)) for size in (0.4, 1.2)])
+    if freedom.errors and family.shape is None and (side := _side_of_skew(now)):
+        trials = [replace(now, family=family.reshaped(side * size)) for size in (0.4, 1.2)]
+        yield Rival(trials, screened=True)
     if freedom.spread:
         yield from _spreads(now, found, scatter)
     if freedom.dispersion and (wider := _overdispersed(now)) is not None:
         yield Rival([replace(now, family=wider, scale=each) for each in _dispersions(now)])
     if freedom.zeros and family.shape is None and now.rows.mass @ (now.rows.y == 0):
         yield Rival(list(_with_zeros(now)))
+
+
+def _side_of_skew(now: Candidate) -> float:
+    """The sign of the residuals' mean less their median, if that is 2.5 standard errors or more.
+
+    Tails that are heavy on both sides must not pass for skew, though either one would gain by it.
+    """
+    z = residuals(now).clip(-7, 7)
+    mass = now.rows.mass * (np.abs(z) < 7) + 1e-300
+    deviations = z - median(z, mass)
+    # For normal errors the ratio has the variance 0.9 / n, and about that for heavier tails.
+    ratio = (mass @ deviations) / (mass @ np.abs(deviations) + 1e-300)
+    return float(np.sign(ratio)) * (abs(ratio) * math.sqrt(mass.sum() / 0.9) > 2.5)
 
 
 def _overdispersed(now: Candidate) -> Family | None:

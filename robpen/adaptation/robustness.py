@@ -74,6 +74,8 @@ def needed_alpha(problem: Problem, found: Search) -> float:
     """The alpha that the data call for, given the fit at the affordable one."""
     loss, rows = problem.objective.loss, problem.objective.rows
     family, at = loss.family, found.rows
+    if problem.robust.status is Status.SEPARATED:
+        return loss.robustness
     if family.labelled(rows):
         # Events that the columns do not explain look just like wrong labels, unless those gather
         # among the surest predictions.
@@ -84,8 +86,6 @@ def needed_alpha(problem: Problem, found: Search) -> float:
         return _calibrated(
             problem, found, FOR_WRONG_LABELS if wrong else loss.robustness, rows.mass
         )
-    if problem.robust.status is Status.SEPARATED:
-        return loss.robustness
     alpha = _resistant(problem, found)
     if family.linear or alpha > loss.robustness:
         return alpha

@@ -18,6 +18,8 @@ from robpen.adaptation.joint import Candidate, Sample
 from robpen.adaptation.rivals import Freedom, Rival, rivals, with_spread
 from robpen.arrays import Array, Index
 from robpen.columns.bulk import FAR, spaced_rows
+from robpen.families.location import sigma_of
+from robpen.kernels.cholesky import invert
 from robpen.selection.criteria import CLEAR
 from robpen.selection.search import Search
 from robpen.selection.subsets import FEW_COLUMNS, s_estimate
@@ -69,9 +71,10 @@ def widen(
             now = best.candidate
         if best is None or not promising:
             break
-        entries = [_enter(contest, best, rival) for rival in promising]
+        entries, exact = [_enter(contest, best, rival) for rival in promising], _passed_through(now)
         gains = [
-            best.deviance - entry.deviance - _price(rival.parameters, now, rival.among)
+            (best.deviance - entry.deviance - _price(rival.parameters, now, rival.among))
+            * (_passed_through(entry.candidate) <= exact)
             for entry, rival in zip(entries, promising, strict=True)
         ]
         if not max(gains) > 0:
@@ -90,6 +93,16 @@ def widen(
     if same and len(now.spread_columns) == len(first.spread_columns):
         return None
     return now if index is None else replace(now, sample=sample_of(spec, found).sample)
+
+
+def _passed_through(now: Candidate) -> int:
+    """The number of rows that the coefficients all but interpolate. A spread can gain without
+    bound by giving such rows a tiny sigma."""
+    weighted = now.sample.Z.clip(-1e3, 1e3) / sigma_of(now.rows, 1.0)
+    inverse = invert((weighted * now.rows.mass) @ weighted.T, np.zeros(len(weighted)))[0]
+    return int(
+        np.count_nonzero(np.sum(inverse @ weighted * weighted, axis=0) * now.rows.mass > 0.95)
+    )
 
 
 def _ranks(now: Candidate) -> Array:

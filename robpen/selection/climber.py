@@ -97,6 +97,8 @@ class Climber:
         """The best of the supports that a walk proposes."""
         self.visits.append(walk.visits)
         scores = walk.scores
+        if not np.isfinite(scores).any():
+            return walk.terrain.mode
         sizes = np.argsort(scores, kind="stable")[:_PROPOSALS]
         sizes = sizes[scores[sizes] <= scores[sizes[0]] + _MARGIN].tolist()
         if not self.evidence.family.linear and np.array_equal(

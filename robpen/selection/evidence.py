@@ -74,6 +74,8 @@ class _Variances:
             _, first, self._kind = np.unique(labels, return_index=True, return_inverse=True)
             self._width = local.sizes[local.owner[free[first]]]
         self._fixed = weak_precision * (np.arange(len(local.order)) >= local.intercept)
+        #: Which coefficients have no prior.
+        self.flat = (self._fixed == 0) & ~local.free[local.owner]
 
     def at(self, coef: Array, spent: Array, unit: float) -> tuple[Array, float, float]:
         """Each coefficient's precision, what the variances add to the score, and the degrees of
@@ -158,8 +160,8 @@ class Evidence:
         eta, found = coef @ Z + rows.offset, list[Mode]()
         scale = self._bounded(family.first_scale(rows, eta) if scale is None else scale)
         tolerance = TIE / 2 * max(len(coef) / 10, 1.0)
-        # The intercept has no prior, yet must not gain by running off to where the loss is flat.
-        least = family.weak_precision * (np.arange(len(coef)) < self.columns.groups.intercept)
+        # A coefficient with no prior must not gain from rows that say nothing about it.
+        least = (family.weak_precision or family.spread(rows) ** -2) * variances.flat
         while True:
             at, (ee, tt) = family.likelihood(rows, eta, scale), family.fisher(rows, eta, scale)
             deviance, sound = self.mixture.weigh(at.log_f, shares)

@@ -60,7 +60,7 @@ def prepare(
     if loss != plain:
         solver = replace(solver, objective=Objective(loss.calibrated(robust.scale), rows))
         robust = solver.fit(robust.groups, robust.coef, robust.scale, None, held, tolerance)
-    if robust.status is Status.COLLAPSED and robust.scale == held:
+    if robust.status is Status.COLLAPSED and robust.scale <= held * (1 + 1e-9):
         robust = replace(robust, status=Status.HELD)
     if isinstance(start, str) and start == "auto":
         return Problem(solver, robust, floor)
@@ -70,9 +70,9 @@ def prepare(
     return Problem(solver, robust, floor, solver.at(chosen, *solver.project(chosen, eta, scale)))
 
 
-def is_crowded(rows: Rows, coefficients: int) -> bool:
+def is_crowded(rows: Rows, coefficients: int, rows_each: int = _ROWS_EACH) -> bool:
     """Whether the residuals of so many coefficients say little about the errors."""
-    return coefficients > max(rows.n / _ROWS_EACH, _FEW_COEFFICIENTS)
+    return coefficients > max(rows.n / rows_each, _FEW_COEFFICIENTS)
 
 
 def _lowest_minimum(solver: Solver, fit: Fit) -> Fit:

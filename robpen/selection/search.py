@@ -64,7 +64,8 @@ def search(
 ) -> Search:
     """Climb from each start, then ramble for as long as a better model may be hiding.
 
-    A ``known`` support, with its coefficients and scale, has settled which rows are wrong.
+    A ``known`` support, with its coefficients and scale, comes from such a search under a narrower
+    model. Only its surroundings are searched again.
     """
     rows, groups, family = spec.rows, spec.groups, spec.loss.family.smoothed()
     bulk, robust = Bulk.of(spec.X, rows.mass, groups.intercept), spec.loss.robustness > 0
@@ -93,7 +94,7 @@ def search(
     while climber.best is not best:
         _doubt(climber, doubts)
         best = climber.best
-        plain = _wander(climber)
+        plain = _wander(climber, far=known is None)
     light = replace(evidence, columns=columns)
     return Search(light, best, plain, evidence.outset, climber.modes, climber.visits)
 
@@ -120,14 +121,14 @@ def _doubt(climber: Climber, strategies: Sequence[starts.Start]) -> None:
             climber.climb(climber.best)
 
 
-def _wander(climber: Climber) -> bool:
+def _wander(climber: Climber, far: bool) -> bool:
     """Walk at random until that finds a better mode. Returns whether the best one is plain."""
     evidence, best = climber.evidence, climber.best
     if not evidence.columns.groups.free.any():
         return False
     glance = stroll(climber.vantage(best).terrain, climber.rng, brief=True)
     settled = glance.settled and not (evidence.family.linear and climber.has_room)
-    for walk in [glance] if settled else chain([glance], _long_walks(climber)):
+    for walk in [glance] if settled or not far else chain([glance], _long_walks(climber)):
         climber.climb(climber.judge(walk))
         if climber.best is not best:
             climber.climb(climber.best)

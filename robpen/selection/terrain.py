@@ -47,7 +47,9 @@ class Terrain:
         sound = sound if sound.any() else np.sign(rows.mass)
         live: Index | slice = slice(None)
         movable = np.zeros(0, np.intp)
-        if family.linear and evidence.mixture.robust and not rigid and len(sound) <= _FEW_ROWS:
+        # Squared residuals say little about the scale or the outliers of a skewed density.
+        squares = family.linear and family.shape is None
+        if squares and evidence.mixture.robust and not rigid and len(sound) <= _FEW_ROWS:
             sound = np.ceil(sound)
             live = movable = np.flatnonzero(sound)
         weights = sound * rows.mass * at.information
@@ -85,7 +87,7 @@ class Terrain:
             row_cost=np.log(at.information[movable]) - 2 * outlying,
             gram=gram,
             known=known,
-            observations=count * family.linear,
+            observations=count * squares,
         )
         aside = np.flatnonzero(at.sound[movable] < 0.5)
         aside = aside if len(aside) < len(movable) else aside[:0]
