@@ -296,6 +296,13 @@ def test_the_literal_objective_is_minimized_jointly(model):
     assert np.abs(pull[b == 0]).max() <= results.lam
 
 
+def test_the_papers_procedure_recovers_from_an_empty_fit_on_its_path():
+    sample = simulate("B-clean", random_state=0)
+    papers = {"start": "rlars", "normalize_loss": False, "criterion": "hbic", "refit": False}
+    results = robpen.DPD(sample.y, sample.X, alpha=0.2).fit(**papers)
+    assert results.support.tolist() == ["x1", "x2", "x4", "x7", "x11"]
+
+
 def test_a_collapse_of_the_literal_objective_is_an_error():
     sample = simulate("B-clean", random_state=1)
     with pytest.raises(CollapseError, match="sigma collapsed"):

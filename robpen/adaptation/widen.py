@@ -1,8 +1,9 @@
 """Widening the model of the sound rows, one step at a time and only on clear evidence."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -62,37 +63,41 @@ def widen(
         now = with_spread(now, spread, 2)
     if spread is not None or now.family.shape is not None:
         now = contest.enter(now).candidate
-    doubted = now.family.linear and contest.mixture.robust and any(vars(freedom).values())
-    best = None
+    offers = partial(rivals, freedom=freedom, found=found, scatter=scatter)
+    now = _widest(contest, now, offers, freedom != Freedom())
+    same = now.family == first.family and not len(now.extra) and spread is None
+    if same and len(now.spread_columns) == len(first.spread_columns):
+        return None
+    return now if index is None else replace(now, sample=sample_of(spec, found).sample)
+
+
+def _widest(
+    contest: Contest, first: Candidate, offers: Callable[[Candidate], Iterable[Rival]], free: bool
+) -> Candidate:
+    """Take the rival that gains most, for as long as one gains clearly."""
+    clusters, promising = free and first.family.linear, _promising(contest, first, offers(first))
+    if not (promising or (clusters and _misshapen(first))):
+        return first
+    best = _baseline(contest, first) if clusters else contest.enter(first)
     for _ in range(_MOST_STEPS):
-        promising = _promising(contest, without_cluster(now), rivals(now, freedom, found, scatter))
-        if best is None and (promising or (doubted and _misshapen(now))):
-            best = _baseline(contest, now) if doubted else contest.enter(now)
-            now = best.candidate
-        if best is None or not promising:
-            break
+        now = best.candidate
         entries, exact = [_enter(contest, best, rival) for rival in promising], _passed_through(now)
         gains = [
             (best.deviance - entry.deviance - _price(rival.parameters, now, rival.among))
             * (_passed_through(entry.candidate) <= exact)
             for entry, rival in zip(entries, promising, strict=True)
         ]
-        if not max(gains) > 0:
+        if not max(gains, default=0.0) > 0:
             break
         best = entries[int(np.argmax(gains))]
-        now = best.candidate
-    if best is not None and len(now.extra):
-        plain = min(
-            (contest.enter(without_cluster(each)) for each in (now, _like(now, first))),
-            key=lambda entry: entry.deviance,
-        )
-        now = (
-            now if plain.deviance - best.deviance > _price(len(now.extra), now) else plain.candidate
-        )
-    same = now.family == first.family and not len(now.extra) and spread is None
-    if same and len(now.spread_columns) == len(first.spread_columns):
-        return None
-    return now if index is None else replace(now, sample=sample_of(spec, found).sample)
+        promising = _promising(contest, without_cluster(best.candidate), offers(best.candidate))
+    now = best.candidate
+    if not len(now.extra):
+        return now
+    # The cluster must be clear too.
+    entries = [contest.enter(without_cluster(each)) for each in (now, _like(now, first))]
+    plain = min(entries, key=lambda entry: entry.deviance)
+    return now if plain.deviance - best.deviance > _price(len(now.extra), now) else plain.candidate
 
 
 def _passed_through(now: Candidate) -> int:
@@ -100,9 +105,8 @@ def _passed_through(now: Candidate) -> int:
     bound by giving such rows a tiny sigma."""
     weighted = now.sample.Z.clip(-1e3, 1e3) / sigma_of(now.rows, 1.0)
     inverse = invert((weighted * now.rows.mass) @ weighted.T, np.zeros(len(weighted)))[0]
-    return int(
-        np.count_nonzero(np.sum(inverse @ weighted * weighted, axis=0) * now.rows.mass > 0.95)
-    )
+    leverage = np.sum(inverse @ weighted * weighted, axis=0) * now.rows.mass
+    return int(np.count_nonzero(leverage > 0.95))
 
 
 def _ranks(now: Candidate) -> Array:
@@ -162,7 +166,8 @@ def _baseline(contest: Contest, now: Candidate) -> Entry:
         usable, least = np.abs(Z).max(axis=0) < FAR, now.family.scale_range(rows)[0]
         coef, scale = s_estimate(Z, y, now.coef, usable, least, np.random.default_rng(0))
         other = replace(now, coef=coef, scale=scale)
-        # Outliers inflate an S-estimate's scale, but hardly that of the rows near it.
+        # Outliers inflate an S-estimate's scale, but hardly that of the rows within two sigma,
+        # which is 0.88 for normal errors.
         z = residuals(other)
         near = rows.mass * (np.abs(z) < 2)
         scale *= math.sqrt(near @ z.clip(-2, 2) ** 2 / (near.sum() + 1e-300)) / 0.88

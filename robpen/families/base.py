@@ -2,22 +2,19 @@
 
 import math
 from abc import ABC, abstractmethod
-from statistics import NormalDist
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from robpen.arrays import HUGE, Array, Mask, clip, median, quantile, spread
+from robpen.arrays import HUGE, Array, Mask, clip, median, spread
 from robpen.densities.base import Kink, Moments
+from robpen.families.bulk import broad_density
 from robpen.families.rows import Rows
 
 # Flag a row whose two-sided tail probability is below that of three sigma.
 FLAG_PROBABILITY = 0.0027
 # A linear predictor beyond this gives a mean that no data support.
 ETA_LIMIT = 100.0
-# The body of the contaminant reaches the first number of robust scales, which holds 99% of normal
-# data. Its tail is level from the second, so that no one row can buy a column its way in.
-_BODY, _LEVEL = 2.5, 20.0
 #: Columns that fit noise can lower sigma by some tens of percent before the fit starts to shed
 #: good rows. This share of an honest sigma is beyond what a sound larger model achieves.
 FLOOR = 0.5
@@ -331,25 +328,6 @@ def around_shape(family: Family) -> list[tuple[float, Family]]:
 def trials_of(rows: Rows) -> Any:
     """The number of trials in each row, which is 1 unless the response is grouped."""
     return 1.0 if rows.trials is None else rows.trials
-
-
-def broad_density(z: Array) -> tuple[Array, Mask]:
-    """The log of a density that is level in its body, and falls in its tail like Student's t on 3
-    degrees of freedom; and which ``z`` lie in the tail."""
-    size = clip(np.abs(z), _BODY, _LEVEL)
-    return -math.log(2 * _BODY) - 4 * np.log(size / _BODY), size > _BODY
-
-
-def least_spread(residuals: Array, rows: Rows, fitted: int, at_least: float) -> float:
-    """``at_least``, or more if the fit would then describe under half of the rows.
-
-    The least is a third of the normal scale that covers half of the rows not fitted exactly.
-    """
-    share, sizes = min(0.5 + fitted / (2 * rows.n), 0.99), np.abs(residuals)
-    reach = 3 * NormalDist().inv_cdf((1 + share) / 2)
-    if rows.share @ (sizes < reach * at_least) >= share:
-        return at_least
-    return max(quantile(sizes, rows.mass, share) / reach, at_least)
 
 
 def bounded_mean(eta: Array) -> Array:

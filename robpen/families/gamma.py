@@ -9,7 +9,8 @@ from scipy import special
 
 from robpen.arrays import Array, Mask, clip
 from robpen.densities.base import Moments
-from robpen.families.base import ETA_LIMIT, FLOOR, Likelihood, least_spread
+from robpen.families.base import ETA_LIMIT, FLOOR, Likelihood
+from robpen.families.bulk import least_spread
 from robpen.families.dispersed import Dispersed
 from robpen.families.rows import Rows
 

@@ -16,9 +16,8 @@ from robpen.families.base import (
     Family,
     Likelihood,
     Tie,
-    broad_density,
-    least_spread,
 )
+from robpen.families.bulk import broad_density, least_spread
 from robpen.families.rows import Rows
 
 # Sigma counts as zero at this share of the spread of y, or at the rounding error of y itself.

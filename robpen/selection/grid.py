@@ -14,6 +14,8 @@ from robpen.solver.problem import Problem
 _STEPS = np.exp(np.cumsum(0.09 + 0.02 * np.arange(1, 61)))
 # Below the anchor, the grid ends after this many steps: a factor of 300,000.
 _BELOW = 31
+# Under the papers' literal loss, only a narrow range lies between the empty model and a collapse.
+_EVEN_STEPS = 1.04 ** np.arange(1, 241)
 # Ridge never empties the model; like glmnet, the grid treats it as this much of a lasso.
 _LEAST_L1 = 1e-3
 
@@ -25,6 +27,7 @@ class Grid:
 
     anchor: float
     top: float
+    literal: bool = False
 
     @classmethod
     def of(cls, problem: Problem, thresholds: Array) -> "Grid":
@@ -43,17 +46,21 @@ class Grid:
         slight = 1e-4 * problem.objective.loss.family.unit(origin.scale)
         least = max(0.1 * noise, slight) / thresholds[open_].max()
         top = max(entry.max(), least)
-        return cls(1.02 * max(entry[~inside].max(initial=0.0), least), 1.02 * top)
+        return cls(
+            1.02 * max(entry[~inside].max(initial=0.0), least),
+            1.02 * top,
+            not problem.objective.loss.normalize,
+        )
 
     @property
     def above(self) -> Array:
         """The values above the anchor, rising."""
-        return self.anchor * _STEPS
+        return self.anchor * (_EVEN_STEPS if self.literal else _STEPS)
 
     @property
     def below(self) -> Array:
         """The anchor and the values below it, falling."""
-        return self.anchor / np.append(1.0, _STEPS[:_BELOW])
+        return self.anchor / np.append(1.0, _EVEN_STEPS if self.literal else _STEPS[:_BELOW])
 
 
 def unit_thresholds(problem: Problem, penalty: Penalty) -> Array:

@@ -64,9 +64,16 @@ class Tracer:
             if last == self.grid.anchor or not last / 2 < lam < 2 * last:
                 between = grid[(grid - last) * (lam - grid) > 1e-6 * grid**2]
                 for stone in between[np.argsort(np.abs(between - last))].tolist():
-                    fit = self.solve(stone, fit)
-            fit, last = fit if lam == last else self.solve(lam, fit), lam
+                    fit = self._next(stone, fit)
+            fit, last = fit if lam == last else self._next(lam, fit), lam
             yield lam, fit
+
+    def _next(self, lam: float, neighbour: Fit) -> Fit:
+        """The papers' literal loss lets shrinkage and sigma feed each other, so that a neighbour
+        may have run off to the empty model or to a collapse. Each solution then starts afresh."""
+        return self.solve(
+            lam, neighbour if self.problem.objective.loss.normalize else self.problem.origin
+        )
 
     def solve(self, lam: float, near: Fit, tolerance: float | None = None) -> Fit:
         """The solution at ``lam``, from one nearby."""

@@ -1,0 +1,32 @@
+"""What the families share in telling the bulk of the rows from the rest."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from robpen.arrays import Array, Mask, clip, quantile
+from robpen.families.rows import Rows
+
+# The body of the contaminant reaches the first number of robust scales, which holds 99% of normal
+# data. Its tail is level from the second, so that no one row can buy a column its way in.
+_BODY, _LEVEL = 2.5, 20.0
+
+
+def broad_density(z: Array) -> tuple[Array, Mask]:
+    """The log of a density that is level in its body, and falls in its tail like Student's t on 3
+    degrees of freedom; and which ``z`` lie in the tail."""
+    size = clip(np.abs(z), _BODY, _LEVEL)
+    return -math.log(2 * _BODY) - 4 * np.log(size / _BODY), size > _BODY
+
+
+def least_spread(residuals: Array, rows: Rows, fitted: int, at_least: float) -> float:
+    """``at_least``, or more if the fit would then describe under half of the rows.
+
+    The least is a third of the normal scale that covers half of the rows not fitted exactly.
+    """
+    share, sizes = min(0.5 + fitted / (2 * rows.n), 0.99), np.abs(residuals)
+    reach = 3 * NormalDist().inv_cdf((1 + share) / 2)
+    if rows.share @ (sizes < reach * at_least) >= share:
+        return at_least
+    return max(quantile(sizes, rows.mass, share) / reach, at_least)
