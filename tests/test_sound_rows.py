@@ -275,3 +275,28 @@ def test_real_counts_and_labels_keep_their_totals(real_data):
     churn = real_data("suite/churn.csv.gz")
     fitted = robpen.dpd("y ~ .", churn, family="binomial").fit().fittedvalues
     assert fitted.mean() == pytest.approx(churn["y"].mean(), rel=0.1)
+
+
+def test_a_given_spread_allows_for_a_rare_reference_level_but_not_for_a_constant():
+    data = noisy_group()
+    data.loc[0, "site"] = "A"
+    results = robpen.dpd("y ~ .", data, spread="site", unpenalized="site").fit()
+    assert_allclose(results.spread_params, [0, np.log(5), 0], atol=0.3)
+    with pytest.raises(ValueError, match="spread: its columns are constant"):
+        robpen.dpd("y ~ .", data.assign(k=2.0), spread="k").fit()
+
+
+def test_a_wider_fit_is_equivariant_and_counts_frequency_weights():
+    rng, X = columns(13, 300, 4)
+    y = X[:, 0] + (rng.gamma(2, size=300) - 2) * np.exp(0.5 * X[:, 1])
+    counts = rng.integers(0, 4, 300)
+    one = robpen.Renyi(y, X, freq_weights=counts).fit()
+    other = robpen.LogDPD(7 - 1e6 * np.repeat(y, counts), np.repeat(X, counts, axis=0) / 100).fit()
+    assert other.skewness == pytest.approx(-one.skewness, rel=1e-4)
+    assert_allclose(other.spread_params, 100 * one.spread_params, rtol=1e-4)
+    assert_allclose(other.bse[1:], 1e8 * one.bse[1:], rtol=1e-3)
+
+
+def test_tails_that_are_heavy_on_both_sides_are_not_skew():
+    rng, X = columns(14, 3000, 3)
+    assert robpen.DPD(X[:, 0] + rng.laplace(size=3000), X).fit().skewness is None

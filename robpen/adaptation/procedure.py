@@ -13,6 +13,7 @@ from robpen.adaptation.widen import sample_of, specified, widen
 from robpen.arrays import MAD_TO_SD, Array, Index
 from robpen.columns.spread import FITTED
 from robpen.families import Family, Rows
+from robpen.losses.power import PowerLoss
 from robpen.selection.prepare import StartChoice, is_crowded, prepare
 from robpen.selection.search import Search, search
 from robpen.solver.problem import Problem
@@ -97,10 +98,11 @@ def _for_ties(spec: Specification, found: Search, seed: int) -> tuple[Specificat
 
 def tuned(spec: Specification, found: Search) -> Specification:
     """The specification at the shape and the spread that minimize the loss on the best support."""
-    if spec.loss.family.shape is None and spec.spread is None:
+    family, loss = spec.loss.family, spec.loss
+    if not isinstance(loss, PowerLoss) or (family.shape is None and spec.spread is None):
         return spec
-    now = replace(sample_of(spec, found), family=spec.loss.family)
-    loss, at = replace(spec.loss, normalize=False), (now.rows, now.eta, now.scale)
+    now = replace(sample_of(spec, found), family=family)
+    loss, at = loss.literal(), (now.rows, now.eta, now.scale)
     terms, sound = loss.terms(*at), found.rows.sound * spec.rows.mass + 1e-12
     units = sound @ found.rows.information / (sound @ loss.expected(*at)[0][0, 0])
     units *= terms.divisor(now.rows) * spec.rows.n

@@ -156,6 +156,10 @@ def with_spread(now: Candidate, which: Index, fewest: int) -> Candidate:
     z = np.abs(residuals(now))
     more = Spread.of(which, values, rows.mass, z <= max(_BEYOND_ANY_SIGMA, median(z, rows.mass)))
     usable = np.array([rows.mass @ (each != median(each, rows.mass)) >= fewest for each in values])
+    at_reference = (values[usable] == 0).all(axis=0)
+    if usable.sum() > 1 and 0 < rows.mass @ at_reference < fewest:
+        # A rare reference level shares the sigma of the next.
+        usable[usable.argmax()] = False
     spread = more.take(usable) if now.spread is None else now.spread + more.take(usable)
     block = spread.standardized(now.sample.X, now.eta) * np.sqrt(rows.share)
     spread = spread.take(~aliased(block @ block.T))

@@ -19,6 +19,7 @@ from robpen.adaptation.joint import Candidate, Sample
 from robpen.adaptation.rivals import Freedom, Rival, rivals, with_spread
 from robpen.arrays import Array, Index
 from robpen.columns.bulk import FAR, spaced_rows
+from robpen.columns.spread import FITTED
 from robpen.families.location import sigma_of
 from robpen.kernels.cholesky import invert
 from robpen.selection.criteria import CLEAR
@@ -61,6 +62,8 @@ def widen(
 
     if spread is not None:
         now = with_spread(now, spread, 2)
+        if now.spread is None and FITTED not in spread:
+            raise ValueError("spread: its columns are constant, or differ in one row only.")
     if spread is not None or now.family.shape is not None:
         now = contest.enter(now).candidate
     offers = partial(rivals, freedom=freedom, found=found, scatter=scatter)

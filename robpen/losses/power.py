@@ -81,6 +81,10 @@ class PowerLoss(Loss):
         tie = self.family.tie(rows, scale, 1 + self.alpha)
         return Terms(score, weight, kept, scale_score, scale_weight, top, bottom, at.kink, tie)
 
+    def literal(self) -> "PowerLoss":
+        """A loss with the same estimating equations, the shape's too, that they minimize."""
+        return replace(self, normalize=False)
+
     def shape_score(self, rows: Rows, eta: Array, scale: float) -> Array:
         """Each row's estimating function for the family's shape."""
         (below, lower), (above, upper) = (
@@ -202,6 +206,10 @@ class RenyiPseudodistance(LogDensityPower):
     """
 
     name: ClassVar[str] = "Renyi"
+
+    def literal(self) -> PowerLoss:
+        # What the source divides out depends on the shape.
+        return LogDensityPower(self.family, self.alpha, normalize=False)
 
     def _unit(self) -> float:
         """The weight of a zero residual at unit scale, which the source divides out."""

@@ -131,7 +131,10 @@ class Results(WaldTests, Statistics, Plots):
     def get_prediction(
         self, exog: Any = None, *, offset: Any = None, exposure: Any = None, unseen: str = "raise"
     ) -> Prediction:
-        """Predictions with confidence and prediction intervals. The arguments are ``predict``'s."""
+        """Predictions with confidence and prediction intervals. The arguments are ``predict``'s.
+
+        The interval for an observation also needs the columns in ``spread_params``.
+        """
         return Prediction(self._record, exog, offset, exposure, unseen)
 
     @cached_property

@@ -64,15 +64,19 @@ class Statistics(statsmodels.Results):
         """The slopes of the log of sigma, if it varies. ``sigma`` is then the typical row's."""
         return self._record.spread_params
 
+    def _shape(self, name: str) -> float | None:
+        shape = self._record.family.shape
+        return float(shape[1]) if shape is not None and shape[0] == name else None
+
     @property
     def skewness(self) -> float | None:
         """The skewness of the errors, if they are skewed."""
-        return self._record.added.get("skewness")
+        return self._shape("skewness")
 
     @property
     def zero_share(self) -> float | None:
         """The share of structural zeros, if there are any."""
-        return self._record.added.get("zero share")
+        return self._shape("zero share")
 
     @cached_property
     def added_bse(self) -> pd.Series:
