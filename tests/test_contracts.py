@@ -176,7 +176,7 @@ def test_negative_binomial_sums_hold_far_and_wide(mean, dispersion):
 def test_scores_are_the_derivatives_of_the_value(loss):
     loss = replace(loss, normalize=False)
     rows, eta = some_rows(loss.family)
-    direction, h = np.cos(np.arange(len(eta))), 1e-6
+    direction, h = np.cos(np.arange(len(eta))), 1e-5
     terms = loss.terms(rows, eta, SCALE)
     slope = loss.value(rows, eta + h * direction, SCALE) - loss.value(
         rows, eta - h * direction, SCALE

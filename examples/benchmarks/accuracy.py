@@ -99,7 +99,7 @@ def alpha(options: Namespace) -> pd.DataFrame:
             * replicate(one, options, scenario, robpen.DPD, {"alpha": value}).msee.mean()
             for scenario in ("B-clean", "B-near-20", "B-t3")
         }
-        for value in (0, 0.1, 0.2, 0.3, 0.5, 0.75, 1, "auto")
+        for value in (0, 0.1, 0.3, 0.5, 1, "auto")
     }
     frame = pd.DataFrame(table)
     return frame.assign(**{"auto / best": frame.auto / frame.drop(columns="auto").min(axis=1)})

@@ -51,11 +51,11 @@ def defaults(options: Namespace) -> pd.DataFrame:
 
 
 def alpha(options: Namespace) -> pd.DataFrame:
-    """The grounds for the binomial family's default alpha."""
+    """The grounds for raising alpha to 0.7 when labels are flipped."""
     table = {
         f"{scenario}, alpha = {value}": figures(replicate(one, options, scenario, value))
         for scenario in ("logit-clean", "logit-flip")
-        for value in (0.5, 0.7, 1)
+        for value in (0.3, 0.7, 1)
     }
     return pd.DataFrame(table).T
 

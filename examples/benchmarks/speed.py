@@ -102,6 +102,35 @@ def tasks(options: Namespace) -> pd.DataFrame:
     return pd.DataFrame(table).T
 
 
+def effort(options: Namespace) -> pd.DataFrame:
+    """Milliseconds for a fit by arrays over 20 samples, and that of the textbook model as given."""
+    strict = {
+        "gaussian": {"errors": "normal", "spread": None, "alpha": 0.3},
+        "poisson": {"dispersion": 0, "zero_inflation": False, "alpha": 0.3},
+    }
+    table = {}
+    for name, scenario, arguments in [
+        ("B-y", "B-y", {}),
+        ("15 slopes, y", "B-y", {"coef": np.tile([1, 0, 0, 0, 0], 15)}),
+        ("noise", "noise", {}),
+        ("B-y, 5,000 x 100", "B-y", {"n": 5000, "p": 100}),
+        ("poisson-y", "poisson-y", {}),
+        ("skewed, with a spread", "B-clean", {"n": 500, "p": 100}),
+    ]:
+        family, times = "poisson" if "poisson" in name else "gaussian", []
+        for rng in np.random.default_rng(options.seed).spawn(20):
+            sample = simulate(scenario, random_state=rng, **arguments)
+            y, X = sample.y, sample.X
+            if "skewed" in name:
+                y = X @ sample.coef + (rng.gamma(2, size=len(y)) - 2) * np.exp(X[:, 50] / 2)
+            models = (robpen.DPD(y, X, family=family, **given) for given in ({}, strict[family]))
+            times.append([1e3 * seconds(model.fit, 3, 0.3) for model in models])
+        default, given = np.transpose(times)
+        table[name] = {"median": np.median(default), "longest": default.max()}
+        table[name]["mean / textbook model's"] = default.mean() / given.mean()
+    return pd.DataFrame(table).T
+
+
 def measured(work: Callable[[], Any]) -> dict:
     """The time of a call, and the most memory that it holds."""
     took = seconds(work, 3)
@@ -206,7 +235,9 @@ def variants(options: Namespace) -> pd.DataFrame:
 
 AFTER_THE_FIT = {
     "predict": lambda results, rows: results.predict(rows),
-    "get_influence": lambda results, rows: robpen.results.Influence(results).summary_frame(),
+    "get_influence": lambda results, rows: robpen.results.Influence(
+        results._record
+    ).summary_frame(),
     "debias, one term": lambda results, rows: results.debias("x3"),
     "multi_split, per split": lambda results, rows: results.multi_split(1, progress=False),
 }
@@ -264,5 +295,5 @@ def startup(options: Namespace) -> pd.DataFrame:
 if __name__ == "__main__":
     os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
     with threadpool_limits(1):
-        parts = (peers, tasks, large, growth, variants, workers, startup)
+        parts = (peers, tasks, effort, large, growth, variants, workers, startup)
         run(__doc__, {part.__name__: part for part in parts})
