@@ -16,7 +16,7 @@ try:
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
-        "robpen.sklearn needs scikit-learn 1.6 or later: run pip install scikit-learn, or "
+        "robpen.sklearn needs scikit-learn 1.7 or later: run pip install scikit-learn, or "
         'pip install ".[sklearn]" in a clone of robpen.'
     ) from error
 

@@ -98,4 +98,4 @@ def colon(options: Namespace) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    run(__doc__, {"spoiled": spoiled, "colon": colon}, samples=8)
+    run(__doc__, {"spoiled": spoiled, "colon": colon}, samples=4)

@@ -69,7 +69,7 @@ class Groups:
     @cached_property
     def open(self) -> Index:
         """The groups that may be in a model."""
-        return np.union1d(self.forced, np.flatnonzero(self.free))
+        return np.flatnonzero((self.factor < np.inf) & (self.sizes > 0))
 
     def present(self, chosen: Index) -> Index:
         """The chosen groups that have columns, and the forced ones."""
