@@ -113,7 +113,7 @@ class DPDRegressor(RegressorMixin, _Estimator):
     Parameters
     ----------
     alpha : float or "auto", optional
-        Robustness, 0.3 by default. Unlike in scikit-learn's own models, not the penalty level.
+        Robustness, 0.3 unless the data need another. Unlike in scikit-learn's own models, not the penalty level.
     penalty, standardize
         As in :class:`robpen.PenalizedModel`.
     lam, criterion, refit, cv, n_jobs, random_state
@@ -184,7 +184,7 @@ class DPDRegressor(RegressorMixin, _Estimator):
 class DPDClassifier(ClassifierMixin, _Estimator):
     """:class:`robpen.DPD` with the binomial family as a scikit-learn classifier of two classes.
 
-    It takes the parameters of :class:`DPDRegressor`; ``alpha`` defaults to the binomial family's.
+    It takes the parameters of :class:`DPDRegressor`.
 
     Attributes
     ----------

@@ -9,7 +9,7 @@ import numpy as np
 
 from robpen.adaptation.contest import residuals
 from robpen.adaptation.joint import Candidate
-from robpen.arrays import Array, Index, median
+from robpen.arrays import Array, Index, median, spread
 from robpen.columns.spread import FITTED, Spread, values_of
 from robpen.families import Family, ZeroInflated
 from robpen.families.base import trials_of
@@ -118,11 +118,15 @@ def _spreads(now: Candidate, found: Search, scatter: Callable[[Array], Array]) -
     standing = squares - groups.sizes * math.log(now.rows.n)
     standing[(groups.sizes == 0) | (groups.sizes + len(have) > _MOST_COLUMNS)] = -np.inf
     standing[groups.owner[np.isin(groups.order, [*have, -1])]] = -np.inf
-    options = [(np.array([FITTED]), 1)] * (len(now.coef) > 1 + groups.intercept)
+    options = [(np.array([FITTED]), 1)] * (
+        len(now.coef) > 1 + groups.intercept and FITTED not in have
+    )
     if standing.max() > 2 * math.log(len(groups)):
         options.append((groups.columns(standing.argmax(keepdims=True)), len(groups)))
     for which, among in options:
-        if FITTED in which and (FITTED in have or _unrelated(now.eta, sizes, counted)):
+        if len(which) == 1 and _unrelated(
+            values_of(which, now.sample.X, now.eta)[0], sizes, counted
+        ):
             continue
         wider = with_spread(now, which, _FEWEST_ROWS)
         if added := len(wider.spread_columns) - len(have):
@@ -140,13 +144,17 @@ def _reweighted(now: Candidate, counted: Array) -> Candidate:
     return replace(now, coef=now.coef + step)
 
 
-def _unrelated(eta: Array, sizes: Array, counted: Array) -> bool:
-    """Whether the residuals' sizes correlate with eta by less than three standard errors."""
-    centered = (eta - median(eta, counted)) * (counted > 0)
-    centered = centered / (np.abs(centered).max() + 1e-300)
-    centered -= np.average(centered, weights=counted)
-    products = centered * sizes
-    return bool((counted @ products) ** 2 <= 9 * (counted @ products**2))
+def _unrelated(values: Array, sizes: Array, counted: Array) -> bool:
+    """Whether the residuals' sizes correlate with the bulk of some values by under three standard
+    errors. Rows that are far out in both are bad leverage points, not a spread."""
+    values = values - median(values, counted)
+    reach = 2.5 * spread(values, counted)
+    counted, values = (
+        counted * (np.abs(values) <= reach),
+        values.clip(-reach, reach) / (reach or 1.0),
+    )
+    (own, shared), (_, other) = np.cov(values, sizes, aweights=counted, ddof=0)
+    return bool(counted.sum() * shared**2 <= 9 * own * other)
 
 
 def with_spread(now: Candidate, which: Index, fewest: int) -> Candidate:
@@ -160,7 +168,7 @@ def with_spread(now: Candidate, which: Index, fewest: int) -> Candidate:
     if usable.sum() > 1 and 0 < rows.mass @ at_reference < fewest:
         # A rare reference level shares the sigma of the next.
         usable[usable.argmax()] = False
-    spread = more.take(usable) if now.spread is None else now.spread + more.take(usable)
-    block = spread.standardized(now.sample.X, now.eta) * np.sqrt(rows.share)
-    spread = spread.take(~aliased(block @ block.T))
-    return replace(now, spread=spread if len(spread.columns) else None)
+    found = more.take(usable) if now.spread is None else now.spread + more.take(usable)
+    block = found.standardized(now.sample.X, now.eta) * np.sqrt(rows.share)
+    found = found.take(~aliased(block @ block.T))
+    return replace(now, spread=found if len(found.columns) else None)
