@@ -113,7 +113,8 @@ class DPDRegressor(RegressorMixin, _Estimator):
     Parameters
     ----------
     alpha : float or "auto", optional
-        Robustness, 0.3 unless the data need another. Unlike in scikit-learn's own models, not the penalty level.
+        Robustness, 0.3 unless the data need another. Unlike in scikit-learn's own models,
+        not the penalty level.
     penalty, standardize
         As in :class:`robpen.PenalizedModel`.
     lam, criterion, refit, cv, n_jobs, random_state

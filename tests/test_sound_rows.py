@@ -251,7 +251,7 @@ def wider_fits():
     yield robpen.DPD(*overdispersed_trials(), family="binomial")
 
 
-@pytest.mark.parametrize("model", wider_fits(), ids=["skewed", "counts", "gamma", "trials"])
+@pytest.mark.parametrize("model", [*wider_fits()], ids=["skewed", "counts", "gamma", "trials"])
 def test_a_wider_model_has_every_report(model):
     results = model.fit()
     assert "nan" not in words(results).split()

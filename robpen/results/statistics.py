@@ -209,7 +209,7 @@ class Statistics(statsmodels.Results):
     def outliers(self) -> pd.Series:
         """True where the two-sided tail probability under the fit is below 0.0027 (3 sigma).
 
-        For a binary response, where the label has a probability below 0.025, or less for a rare one.
+        For a binary response, where the label's probability is below 0.025, or less if it is rare.
         """
         return self._by_row(self._record.flags)
 
