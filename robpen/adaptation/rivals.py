@@ -9,19 +9,20 @@ import numpy as np
 
 from robpen.adaptation.contest import residuals
 from robpen.adaptation.joint import Candidate
-from robpen.arrays import Array, Index, median, spread
-from robpen.columns.spread import FITTED, Spread, values_of
-from robpen.families import Family, ZeroInflated
+from robpen.adaptation.spreads import spreads
+from robpen.arrays import Array, median
+from robpen.families import (
+    BetaBinomial,
+    Binomial,
+    Family,
+    NegativeBinomial,
+    Poisson,
+    Rows,
+    ZeroInflated,
+)
 from robpen.families.base import trials_of
-from robpen.families.location import sigma_of
-from robpen.kernels.cholesky import aliased, least_squares
+from robpen.kernels.cholesky import least_squares
 from robpen.selection.search import Search
-
-# A sigma of its own takes at least the first number of rows, so rarer values of a column get none.
-# Sigma follows at most the second number of columns.
-_FEWEST_ROWS, _MOST_COLUMNS = 8, 30
-# A row this many typical sigmas out has no say in the spread.
-_BEYOND_ANY_SIGMA = 30.0
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,8 @@ def rivals(
         trials = [replace(now, family=family.reshaped(side * size)) for size in (0.4, 1.2)]
         yield Rival(trials, screened=True)
     if freedom.spread:
-        yield from _spreads(now, found, scatter)
-    if freedom.dispersion and (wider := _overdispersed(now)) is not None:
+        yield from (Rival(*each, screened=True) for each in spreads(now, found, scatter))
+    if freedom.dispersion and (wider := _overdispersed(family, now.rows)) is not None:
         yield Rival([replace(now, family=wider, scale=each) for each in _dispersions(now)])
     if freedom.zeros and family.shape is None and now.rows.mass @ (now.rows.y == 0):
         yield Rival(list(_with_zeros(now)))
@@ -74,12 +75,14 @@ def _side_of_skew(now: Candidate) -> float:
     return float(np.sign(ratio)) * (abs(ratio) * math.sqrt(mass.sum() / 0.9) > 2.5)
 
 
-def _overdispersed(now: Candidate) -> Family | None:
-    family = now.family
-    if not isinstance(family, ZeroInflated):
-        return family.overdispersed(now.rows)
-    base = family.base.overdispersed(now.rows)
-    return base and replace(family, base=base)
+def _overdispersed(family: Family, rows: Rows) -> Family | None:
+    """The family for counts that vary more than this one allows, if there is one."""
+    if isinstance(family, ZeroInflated):
+        base = _overdispersed(family.base, rows)
+        return base and replace(family, base=base)
+    if type(family) is Binomial and np.max(trials_of(rows)) > 1:
+        return BetaBinomial(family.link_name)
+    return NegativeBinomial() if isinstance(family, Poisson) else None
 
 
 def _dispersions(now: Candidate) -> list[float]:
@@ -102,73 +105,3 @@ def _with_zeros(now: Candidate) -> Iterator[Candidate]:
     coef = least_squares(Z, positive, now.family.linearized(rows) - rows.offset)
     scale = family.first_scale(rows, coef @ Z + rows.offset)
     yield replace(now, family=family, coef=coef, scale=min(max(scale, low), high))
-
-
-def _spreads(now: Candidate, found: Search, scatter: Callable[[Array], Array]) -> Iterator[Rival]:
-    """Sigma along the fitted value, and along the term that the residuals' sizes follow most."""
-    z, mass = np.abs(residuals(now)), now.rows.mass
-    counted = mass * (z < _BEYOND_ANY_SIGMA)
-    if not counted.any():
-        return
-    sizes = np.minimum(z, 2.5) - np.average(np.minimum(z, 2.5), weights=counted)
-    columns, have = found.evidence.columns, () if now.spread is None else now.spread.columns
-    groups = columns.groups
-    noise = counted @ sizes**2 + 1e-300
-    squares = groups.sums(columns.products(scatter(counted * sizes)) ** 2) / noise
-    standing = squares - groups.sizes * math.log(now.rows.n)
-    standing[(groups.sizes == 0) | (groups.sizes + len(have) > _MOST_COLUMNS)] = -np.inf
-    standing[groups.owner[np.isin(groups.order, [*have, -1])]] = -np.inf
-    options = [(np.array([FITTED]), 1)] * (
-        len(now.coef) > 1 + groups.intercept and FITTED not in have
-    )
-    if standing.max() > 2 * math.log(len(groups)):
-        options.append((groups.columns(standing.argmax(keepdims=True)), len(groups)))
-    for which, among in options:
-        if len(which) == 1 and _unrelated(
-            values_of(which, now.sample.X, now.eta)[0], sizes, counted
-        ):
-            continue
-        wider = with_spread(now, which, _FEWEST_ROWS)
-        if added := len(wider.spread_columns) - len(have):
-            yield Rival([wider, _reweighted(wider, counted)], added, among, screened=True)
-
-
-def _reweighted(now: Candidate, counted: Array) -> Candidate:
-    """A rough fit of the spread, and of the coefficients under it. A noisy group's coefficient may
-    have settled on a few of its rows that agree by chance."""
-    logs = np.log(np.abs(residuals(now)) + 0.3)
-    step = least_squares(now.spread_columns, counted, logs - median(logs, counted))
-    now = replace(now, spread=now.spread and now.spread.moved(step))
-    z, sigma = residuals(now), sigma_of(now.rows, now.scale)
-    step = least_squares(now.sample.Z, counted * (np.abs(z) < 4) / sigma**2, z.clip(-4, 4) * sigma)
-    return replace(now, coef=now.coef + step)
-
-
-def _unrelated(values: Array, sizes: Array, counted: Array) -> bool:
-    """Whether the residuals' sizes correlate with the bulk of some values by under three standard
-    errors. Rows that are far out in both are bad leverage points, not a spread."""
-    values = values - median(values, counted)
-    reach = 2.5 * spread(values, counted)
-    counted, values = (
-        counted * (np.abs(values) <= reach),
-        values.clip(-reach, reach) / (reach or 1.0),
-    )
-    (own, shared), (_, other) = np.cov(values, sizes, aweights=counted, ddof=0)
-    return bool(counted.sum() * shared**2 <= 9 * own * other)
-
-
-def with_spread(now: Candidate, which: Index, fewest: int) -> Candidate:
-    """The candidate with more columns for its spread: those that differ in ``fewest`` rows or
-    more, and repeat no others."""
-    rows, values = now.rows, values_of(which, now.sample.X, now.eta)
-    z = np.abs(residuals(now))
-    more = Spread.of(which, values, rows.mass, z <= max(_BEYOND_ANY_SIGMA, median(z, rows.mass)))
-    usable = np.array([rows.mass @ (each != median(each, rows.mass)) >= fewest for each in values])
-    at_reference = (values[usable] == 0).all(axis=0)
-    if usable.sum() > 1 and 0 < rows.mass @ at_reference < fewest:
-        # A rare reference level shares the sigma of the next.
-        usable[usable.argmax()] = False
-    found = more.take(usable) if now.spread is None else now.spread + more.take(usable)
-    block = found.standardized(now.sample.X, now.eta) * np.sqrt(rows.share)
-    found = found.take(~aliased(block @ block.T))
-    return replace(now, spread=found if len(found.columns) else None)

@@ -80,6 +80,7 @@ def needed_alpha(problem: Problem, found: Search) -> float:
         # Events that the columns do not explain look just like wrong labels, unless those gather
         # among the surest predictions.
         plain = -2 * rows.mass @ problem.objective.log_density(problem.robust.eta, 1.0)
+        # Chance, and the loss's own inefficiency, give the mixture about this much.
         wrong = plain - found.best.deviance > len(found.best.coef) / 2 + 2
         if wrong and _gather(rows, family.mean(at.eta)):
             return FOR_WRONG_LABELS

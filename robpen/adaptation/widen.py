@@ -16,7 +16,8 @@ from robpen.adaptation.contest import (
     without_cluster,
 )
 from robpen.adaptation.joint import Candidate, Sample
-from robpen.adaptation.rivals import Freedom, Rival, rivals, with_spread
+from robpen.adaptation.rivals import Freedom, Rival, rivals
+from robpen.adaptation.spreads import with_spread
 from robpen.arrays import Array, Index
 from robpen.columns.bulk import FAR, spaced_rows
 from robpen.columns.spread import FITTED

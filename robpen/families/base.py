@@ -109,7 +109,7 @@ class Family(ABC):
         """P(Y = y)."""
         return np.exp(self.likelihood(rows, eta, scale).log_f) if self.discrete else 0.0
 
-    # Wider models.
+    # The shape.
 
     @property
     def shape(self) -> tuple[str, float] | None:
@@ -119,10 +119,6 @@ class Family(ABC):
     def reshaped(self, value: float) -> "Family":
         """The family at another value of that parameter."""
         return self
-
-    def overdispersed(self, rows: Rows, dispersion: float | None = None) -> "Family | None":
-        """The family for responses that vary more than this one allows, if there is one."""
-        return None
 
     # The link.
 

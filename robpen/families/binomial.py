@@ -56,14 +56,6 @@ class Binomial(Family):
         at = _at(y, trials[:, None], self._link(eta[:, None]))
         return np.array(integrate(weights, at.log_f, power, at.e)[:3])
 
-    def overdispersed(self, rows: Rows, dispersion: float | None = None) -> Family | None:
-        if self.scale_name is not None or rows.trials is None or rows.trials.max() < 2:
-            return None
-        # The wider family extends this one.
-        from robpen.families.beta_binomial import BetaBinomial
-
-        return BetaBinomial(self.link_name, dispersion)
-
     def mean(self, eta: Array) -> Array:
         return np.exp(self._link(eta)[0])
 

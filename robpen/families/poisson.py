@@ -11,7 +11,6 @@ from robpen.arrays import Array, Mask
 from robpen.densities.base import Moments, integrate
 from robpen.families import counts
 from robpen.families.base import Family, Likelihood, bounded_mean
-from robpen.families.negative_binomial import NegativeBinomial
 from robpen.families.rows import Rows
 
 _POINTS = counts.lattice(counts.LOWEST, counts.HIGHEST)
@@ -36,9 +35,6 @@ class Poisson(Family):
 
     def fisher(self, rows: Rows, eta: Array, scale: float) -> tuple[Any, Any]:
         return bounded_mean(eta), 0.0
-
-    def overdispersed(self, rows: Rows, dispersion: float | None = None) -> Family:
-        return NegativeBinomial(dispersion)
 
     def variance(self, mean: Array, scale: Any) -> Array:
         return mean

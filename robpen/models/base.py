@@ -138,23 +138,22 @@ class PenalizedModel(Model):
         self.formula: str | None = None
         power = isinstance(loss, PowerLoss)
         adaptive = power and loss.robustness > 0
-        self.family = read_zeros(self.family, zero_inflation, design, adaptive)
+        # A family object is used as it stands.
+        widens = adaptive and not isinstance(family, Family)
+        self.family = read_zeros(self.family, zero_inflation, design, widens)
         self._spread = read_spread(self.family, spread, design)
         if not power and (self.family.shape is not None or self._spread is not None):
             raise ValueError(
                 f"{type(self).__name__} takes neither a spread nor zero inflation. Use DPD."
             )
-        named = adaptive and not isinstance(family, Family)
+        linear, counts = self.family.linear, self.family.discrete and not self.family.bounded
         #: What the data may settle.
         self.left_open = Freedom(
             alpha=adaptive and settings["alpha"] is None,
-            errors=named and self.family.linear and is_auto(errors),
-            spread=named and self.family.linear and is_auto(spread),
-            dispersion=named and dispersion is None,
-            zeros=named
-            and is_auto(zero_inflation)
-            and self.family.discrete
-            and not self.family.bounded,
+            errors=widens and linear and is_auto(errors),
+            spread=widens and linear and is_auto(spread),
+            dispersion=widens and dispersion is None,
+            zeros=widens and counts and is_auto(zero_inflation),
         )
         loss = replace(loss, family=self.family)
         self.specification = Specification(

@@ -6,7 +6,7 @@ import numpy as np
 
 from robpen.adaptation import USUAL
 from robpen.columns.spread import FITTED
-from robpen.families import ZeroInflated
+from robpen.families import LocationScale, ZeroInflated
 from robpen.inference.comparison import stand_apart
 from robpen.inputs.messages import listing
 from robpen.report.record import FitRecord
@@ -26,8 +26,8 @@ def adaptations(record: FitRecord) -> Iterator[str]:
         ]
         varies = f"a sigma that varies with {listing(list(dict.fromkeys(terms)))}"
         taken.append((varies, "spread=None"))
-    if getattr(family, "least", 0):
-        taken.append((f"a sigma of {family.least:.3g} or more, for the ties", "errors='normal'"))  # type: ignore[attr-defined]
+    if isinstance(family, LocationScale) and family.least:
+        taken.append((f"a sigma of {family.least:.3g} or more, for the ties", "errors='normal'"))
     if family.linear and family.shape and record.left_open.errors:
         taken.append(("skewed errors", "errors='normal'"))
     if family.scale_name != named.scale_name:
