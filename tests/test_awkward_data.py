@@ -345,7 +345,7 @@ def is_justified(refusal, data, penalty):
         "unpenalized coefficients but only": len(complete) <= 1
         or (penalty is None and len(complete) <= data.shape[1] + text.shape[1]),
         "overflows a loss|too extreme to square": data["y"].max() == 1e300,
-        "with one class|only zeros": complete["y"].nunique() == 1,
+        "with one class|0 in every row": complete["y"].nunique() == 1,
         "looks like an identifier": (text.loc[complete.index].nunique() == len(complete)).any(),
     }
     return any(present and re.search(words, refusal) for words, present in faults.items())

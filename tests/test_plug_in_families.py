@@ -24,7 +24,7 @@ class Exponential(Family):
 
     def likelihood(self, rows, eta, scale):
         ratio = rows.y / self.moderate_mean(eta)
-        return Likelihood(np.log(ratio) - ratio, ratio - 1)
+        return Likelihood(np.log(rows.y) - eta - ratio, ratio - 1)
 
     def log_jacobian(self, rows):
         return -np.log(rows.y)

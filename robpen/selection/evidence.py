@@ -88,8 +88,9 @@ class _Variances:
         variance = (np.bincount(self._kind, coef[self._free] ** 2) + units) / freedom
         precision, each = self._fixed.astype(float), variance[self._kind]
         precision[self._free] = 1 / each
-        score = np.log(each).sum() + variance_cost(variance / units, freedom).sum()
-        return precision, score, (1 - units / variance).sum()
+        ratio = variance / np.maximum(units, variance / HUGE**4)
+        score = np.log(each).sum() + variance_cost(ratio, freedom).sum()
+        return precision, score, (1 - 1 / ratio).sum()
 
 
 def variance_cost(ratio: Any, freedom: Any) -> Array:
