@@ -270,6 +270,10 @@ def test_bad_leverage_is_resisted_reproducibly_without_global_randomness():
     assert one.params.equals(other.params)
     assert_allclose(one.params[:3], [1, 3, -2], atol=0.25)
     assert one.outliers[:9].all()
+    # Only the folds go to workers.
+    alone, shared = (one.model.fit(criterion="cv", cv=4, n_jobs=jobs) for jobs in (1, 2))
+    assert alone.path.table.equals(shared.path.table)
+    assert shared.outliers[:9].all()
     assert (np.random.get_state()[1] == state).all()
 
 

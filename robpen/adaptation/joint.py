@@ -25,11 +25,12 @@ _FARTHEST = 1e4
 
 @dataclass(frozen=True)
 class Sample:
-    """Some rows, with their raw columns and the standardized ones of a support."""
+    """Some rows of a design, and on them the standardized columns of a support."""
 
     X: Any
+    #: Which rows of X these are; None for all.
+    index: Index | None
     rows: Rows
-    groups: Index
     Z: Array
 
 
@@ -57,7 +58,7 @@ class Candidate:
         """The standardized columns of the spread."""
         if self.spread is None:
             return np.zeros((0, len(self.eta)))
-        return self.spread.standardized(self.sample.X, self.eta)
+        return self.spread.standardized(self.sample.X, self.eta, self.sample.index)
 
     @cached_property
     def rows(self) -> Rows:

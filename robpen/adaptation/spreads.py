@@ -47,7 +47,7 @@ def spreads(
     if standing.max() > 2 * math.log(len(groups)):
         options.append((groups.columns(standing.argmax(keepdims=True)), len(groups)))
     for which, among in options:
-        values = values_of(which, now.sample.X, now.eta)
+        values = values_of(which, now.sample.X, now.eta, now.sample.index)
         if len(which) == 1 and _unrelated(values[0], sizes, counted):
             continue
         wider = with_spread(now, which, _FEWEST_ROWS)
@@ -80,7 +80,7 @@ def _unrelated(values: Array, sizes: Array, counted: Array) -> bool:
 def with_spread(now: Candidate, which: Index, fewest: int) -> Candidate:
     """The candidate with more columns for its spread: those that differ in ``fewest`` rows or
     more, and repeat no others."""
-    rows, values = now.rows, values_of(which, now.sample.X, now.eta)
+    rows, values = now.rows, values_of(which, now.sample.X, now.eta, now.sample.index)
     z = np.abs(residuals(now))
     more = Spread.of(which, values, rows.mass, z <= max(_BEYOND_ANY_SIGMA, median(z, rows.mass)))
     usable = np.array([rows.mass @ (each != median(each, rows.mass)) >= fewest for each in values])
@@ -89,6 +89,6 @@ def with_spread(now: Candidate, which: Index, fewest: int) -> Candidate:
         # A rare reference level shares the sigma of the next.
         usable[usable.argmax()] = False
     found = more.take(usable) if now.spread is None else now.spread + more.take(usable)
-    block = found.standardized(now.sample.X, now.eta) * np.sqrt(rows.share)
+    block = found.standardized(now.sample.X, now.eta, now.sample.index) * np.sqrt(rows.share)
     found = found.take(~aliased(block @ block.T))
     return replace(now, spread=found if len(found.columns) else None)

@@ -37,10 +37,10 @@ _MOST_STEPS = 5
 
 def sample_of(spec: Specification, found: Search, index: Index | None = None) -> Candidate:
     """The search's best mode, on all the rows or on some that then count once each."""
-    best, X, rows = found.best, spec.X, spec.rows
+    best, rows = found.best, spec.rows
     if index is not None:
-        X, rows = X[index], replace(rows.take(index), freq=np.ones(len(index)), weight=None)
-    sample = Sample(X, rows, best.groups, found.evidence.columns.take(best.groups, rows=index))
+        rows = replace(rows.take(index), freq=np.ones(len(index)), weight=None)
+    sample = Sample(spec.X, index, rows, found.evidence.columns.take(best.groups, rows=index))
     return Candidate(sample, found.evidence.family, best.coef, best.scale, spec.spread)
 
 

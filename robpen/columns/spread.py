@@ -56,9 +56,9 @@ class Spread:
         """The same with other slopes."""
         return replace(self, coef=self.coef + step)
 
-    def standardized(self, X: Any, fitted: Array) -> Array:
-        """The columns, one in each row."""
-        return self._scaled(values_of(self.columns, X, fitted))
+    def standardized(self, X: Any, fitted: Array, rows: Index | None = None) -> Array:
+        """The columns, one in each row, on all or some ``rows``."""
+        return self._scaled(values_of(self.columns, X, fitted, rows))
 
     def on_new_rows(self, own: Array, fitted: Array) -> Array:
         """The same from a matrix that holds just the ``own_columns``."""
@@ -81,8 +81,8 @@ class Spread:
         return np.exp((self.coef @ standardized).clip(-MOST_LOG_STRETCH, MOST_LOG_STRETCH))
 
 
-def values_of(columns: Index, X: Any, fitted: Array) -> Array:
-    """Columns of ``X`` or the fitted value, one in each row."""
-    values = raw_block(X, np.maximum(columns, 0))
+def values_of(columns: Index, X: Any, fitted: Array, rows: Index | None = None) -> Array:
+    """Columns of ``X`` or the fitted value, one in each row, on all or some ``rows``."""
+    values = raw_block(X, np.maximum(columns, 0), rows)
     values[columns == FITTED] = fitted
     return values

@@ -107,7 +107,7 @@ class Equations:
         if self.with_scale:
             scores.append(self._scale_columns(spread, np.ones(Z.shape[1])) * terms.scale_score)
         if self.with_shape:
-            scores.append(loss.shape_score(rows, eta, self.fit.scale))
+            scores.append(loss.shape_score(rows, eta, self.fit.scale, terms.kept))
         return np.vstack(scores)
 
     @cached_property
@@ -164,7 +164,7 @@ class Equations:
         share = self._divisor_shift(terms) if self.penalty else 0.0
         parts: list[Any] = [terms.score, terms.scale_score][: 1 + self.with_scale]
         if self.with_shape:
-            parts.append(loss.shape_score(self.objective.rows, eta, scale))
+            parts.append(loss.shape_score(self.objective.rows, eta, scale, terms.kept))
         return np.vstack([*parts, share + np.zeros(len(terms.kept))])
 
     def _divisor_shift(self, terms: Terms) -> Any:

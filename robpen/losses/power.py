@@ -85,18 +85,15 @@ class PowerLoss(Loss):
         """A loss with the same estimating equations, the shape's too, that they minimize."""
         return replace(self, normalize=False)
 
-    def shape_score(self, rows: Rows, eta: Array, scale: float) -> Array:
-        """Each row's estimating function for the family's shape."""
+    def shape_score(self, rows: Rows, eta: Array, scale: float, kept: Array) -> Array:
+        """Each row's estimating function for the family's shape, given its ``Terms.kept``."""
         (below, lower), (above, upper) = (
             (value, replace(self, family=family)._parts(rows, eta, scale))
             for value, family in around_shape(self.family)
         )
         score = (upper[0].log_f - lower[0].log_f) / (above - below)
         first = (upper[1].log_mass - lower[1].log_mass) / (above - below) / (1 + self.alpha)
-        kept, log_mass = (
-            self.terms(rows, eta, scale).kept,
-            self._parts(rows, eta, scale)[1].log_mass,
-        )
+        log_mass = self.family.moments(rows, eta, scale, 1 + self.alpha).log_mass
         return self._factor(log_mass) * self._equation(score * (kept > 0), first, 0.0, kept)[0]
 
     def peak(self, rows: Rows, eta: Array, scale: float) -> Any:

@@ -57,23 +57,23 @@ class Tracer:
         return np.sort(lams[~above])[::-1], np.sort(lams[above])
 
     def follow(self, lams: Array) -> Iterator[tuple[float, Fit]]:
-        """The solutions on one side. A gap is crossed on the grid's own values."""
+        """The solutions on one side. A gap is crossed on the grid's own values.
+
+        The papers' literal loss lets shrinkage and sigma feed each other, so that a neighbour may
+        have run off to the empty model or to a collapse. Each solution then starts afresh.
+        """
+        if not self.problem.objective.loss.normalize:
+            yield from ((lam, self.solve(lam, self.problem.origin)) for lam in lams.tolist())
+            return
         grid = np.concatenate([self.grid.below, self.grid.above])
         last, fit = self.grid.anchor, self._anchored
         for lam in lams.tolist():
             if last == self.grid.anchor or not last / 2 < lam < 2 * last:
                 between = grid[(grid - last) * (lam - grid) > 1e-6 * grid**2]
                 for stone in between[np.argsort(np.abs(between - last))].tolist():
-                    fit = self._next(stone, fit)
-            fit, last = fit if lam == last else self._next(lam, fit), lam
+                    fit = self.solve(stone, fit)
+            fit, last = fit if lam == last else self.solve(lam, fit), lam
             yield lam, fit
-
-    def _next(self, lam: float, neighbour: Fit) -> Fit:
-        """The papers' literal loss lets shrinkage and sigma feed each other, so that a neighbour
-        may have run off to the empty model or to a collapse. Each solution then starts afresh."""
-        return self.solve(
-            lam, neighbour if self.problem.objective.loss.normalize else self.problem.origin
-        )
 
     def solve(self, lam: float, near: Fit, tolerance: float | None = None) -> Fit:
         """The solution at ``lam``, from one nearby."""

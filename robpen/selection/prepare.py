@@ -81,9 +81,9 @@ def _lowest_minimum(solver: Solver, fit: Fit) -> Fit:
     Outside the linear model the loss is bounded, so with no columns to choose it can rank fits.
     """
     (loss, rows), fits = (solver.objective.loss, solver.objective.rows), [fit]
-    rng, Z = np.random.default_rng(0), solver.columns.take(fit.groups)
-    if fit.status is Status.SEPARATED or len(Z) > FEW_COLUMNS or len(rows.y) > _FEW_ROWS:
+    if fit.status is Status.SEPARATED or len(fit.coef) > FEW_COLUMNS or len(rows.y) > _FEW_ROWS:
         return fit
+    rng, Z = np.random.default_rng(0), solver.columns.take(fit.groups)
     for _ in range(_HALVES):
         half = replace(rows, freq=rows.freq * rng.choice([1e-3, 1.0], len(rows.y)))
         mild = Objective(DensityPower(loss.family, 0.05), half)

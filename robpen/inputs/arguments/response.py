@@ -87,7 +87,6 @@ def is_auto(value: Any) -> bool:
 
 def read_zeros(family: Family, zero_inflation: Any, design: Design, adaptive: bool) -> Family:
     """The family with structural zeros, if they are asked for or nothing else can hold them."""
-    share = np.average(design.endog == 0, weights=design.freq_weights)
     possible = not (family.linear or family.bounded)
     if is_auto(zero_inflation):
         needed = adaptive and possible and not family.discrete and (design.endog == 0).any()
@@ -95,6 +94,7 @@ def read_zeros(family: Family, zero_inflation: Any, design: Design, adaptive: bo
         raise ValueError(f"zero_inflation is for counts and gamma, not for {family.name!r}.")
     if not needed or family.shape is not None:
         return family
+    share = np.average(design.endog == 0, weights=design.freq_weights)
     return ZeroInflated(family, float(np.clip(share / (1 + family.discrete), 1e-3, 0.99)))
 
 
