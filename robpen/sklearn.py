@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import optimize, sparse
 
 from robpen.arrays import Array
+from robpen.inputs.weights import are_whole
 from robpen.models import DPD
 
 try:
@@ -19,8 +20,6 @@ except ImportError as error:
         "robpen.sklearn needs scikit-learn 1.7 or later: run pip install scikit-learn, or "
         'pip install ".[sklearn]" in a clone of robpen.'
     ) from error
-
-_MATRIX: dict[str, Any] = {"accept_sparse": ["csc", "csr"], "dtype": [np.float64, np.float32]}
 
 
 def _by_position(**arguments: Any) -> dict[str, Any]:
@@ -44,6 +43,7 @@ class _Estimator(BaseEstimator):
         cv: Any = None,
         fit_intercept: bool = True,
         standardize: bool = True,
+        missing: str = "raise",
         model_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -56,6 +56,7 @@ class _Estimator(BaseEstimator):
         self.cv = cv
         self.fit_intercept = fit_intercept
         self.standardize = standardize
+        self.missing = missing
         self.model_params = model_params
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -63,12 +64,26 @@ class _Estimator(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self._missing != "raise"
         return tags
 
-    def _fit(self, X: Any, y: Any, groups: Any, **given: Any) -> tuple[Array, float]:
+    @property
+    def _missing(self) -> Any:
+        return (self.model_params or {}).get("missing", self.missing)
+
+    @property
+    def _matrix(self) -> dict[str, Any]:
+        finite = True if self._missing == "raise" else "allow-nan"
+        formats, types = ["csc", "csr"], [np.float64, np.float32]
+        return {"accept_sparse": formats, "dtype": types, "ensure_all_finite": finite}
+
+    def _fit(self, X: Any, y: Any, weights: Any, groups: Any, **given: Any) -> tuple[Array, float]:
         """Fit, and return a coefficient for each column of X and the intercept."""
         if hasattr(self, "feature_names_in_") and not sparse.issparse(X):
             X = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
+        if weights is not None:
+            whole = are_whole(np.asarray(weights, dtype=float)).all()
+            given["freq_weights" if whole else "sampling_weights"] = weights
         given, settings = _by_position(**given), self.model_params or {}
         for name in given.keys() & settings.keys() - {"family"}:
             raise ValueError(f"{name} is given both to fit and in model_params. Give it once.")
@@ -79,7 +94,7 @@ class _Estimator(BaseEstimator):
             penalty=self.penalty,
             intercept=self.fit_intercept,
             standardize=self.standardize,
-            **(given | settings),
+            **(given | settings | {"missing": self._missing}),
         )
         folds = self.cv is not None or groups is not None
         criterion = "cv" if self.criterion is None and folds else self.criterion
@@ -97,7 +112,7 @@ class _Estimator(BaseEstimator):
 
     def _linear(self, X: Any, offset: Any, exposure: Any) -> Array:
         check_is_fitted(self)
-        X, coef = validate_data(self, X, reset=False, **_MATRIX), np.ravel(self.coef_)
+        X, coef = validate_data(self, X, reset=False, **self._matrix), np.ravel(self.coef_)
         settings = self.model_params or {}
         # One number in model_params holds for every row, old or new.
         given = {k: settings[k] for k in ("offset", "exposure") if np.isscalar(settings.get(k))}
@@ -115,7 +130,7 @@ class DPDRegressor(RegressorMixin, _Estimator):
     alpha : float or "auto", optional
         Robustness, 0.3 unless the data need another. Unlike in scikit-learn's own models,
         not the penalty level.
-    penalty, standardize
+    penalty, standardize, missing
         As in :class:`robpen.PenalizedModel`.
     lam, criterion, refit, cv, n_jobs, random_state
         As in :meth:`robpen.PenalizedModel.fit`. Giving ``cv``, or ``groups`` to ``fit``, makes
@@ -157,15 +172,15 @@ class DPDRegressor(RegressorMixin, _Estimator):
         X, y : array_like
             The predictors and the response.
         sample_weight : array_like, optional
-            Frequencies: 2 counts as the row twice.
+            Whole numbers are frequencies: 2 counts as the row twice. Others are sampling weights.
         offset, exposure : array_like, optional
             As in :class:`robpen.PenalizedModel`. Predictions and scores then need their own.
         groups : array_like, optional
             Labels of rows that must stay in one fold of ``cv``.
         """
-        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **_MATRIX)
+        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **self._matrix)
         self.coef_, self.intercept_ = self._fit(
-            X, y, groups, freq_weights=sample_weight, offset=offset, exposure=exposure
+            X, y, sample_weight, groups, offset=offset, exposure=exposure
         )
         return self
 
@@ -211,7 +226,7 @@ class DPDClassifier(ClassifierMixin, _Estimator):
         groups: Any = None,
     ) -> Self:
         """Fit the model. The arguments are those of :meth:`DPDRegressor.fit`."""
-        X, y = validate_data(self, X, y, ensure_min_samples=2, **_MATRIX)
+        X, y = validate_data(self, X, y, ensure_min_samples=2, **self._matrix)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) != 2:
@@ -219,8 +234,8 @@ class DPDClassifier(ClassifierMixin, _Estimator):
                 f"Only binary classification is supported. The type of the target is "
                 f"{type_of_target(y)}, with {len(self.classes_)} class(es)."
             )
-        rows = {"freq_weights": sample_weight, "offset": offset, "exposure": exposure}
-        coef, intercept = self._fit(X, codes, groups, family="binomial", **rows)
+        rows = {"offset": offset, "exposure": exposure}
+        coef, intercept = self._fit(X, codes, sample_weight, groups, family="binomial", **rows)
         self.coef_, self.intercept_ = coef[None], np.array([intercept])
         return self
 

@@ -244,13 +244,13 @@ def fit_params(data):
 def test_missing_cells_are_counted_and_prediction_needs_only_the_support():
     data = base()
     data.loc[[3, 4], "x0"], data.loc[5, "x9"] = np.nan, np.nan
-    results = robpen.dpd("y ~ .", data).fit()
+    results = robpen.dpd("y ~ .", data, missing="drop").fit()
     assert_allclose(results.params, fit_params(data.dropna()))
     assert "Dropped (missing): 3" in " ".join(str(results.summary()).split())
     assert results.predict(data[["x1", "x0"]]).isna().tolist() == data.x0.isna().tolist()
     data.loc[12:, "x8"] = np.nan
     with pytest.warns(MissingDataWarning, match="x8"):
-        robpen.dpd("y ~ x0 + x8", data)
+        robpen.dpd("y ~ x0 + x8", data, missing="drop")
 
 
 @pytest.mark.parametrize("labels", [(False, True), ("no", "yes")])

@@ -33,7 +33,7 @@ def test_influence_is_the_effect_of_a_small_contamination(model, penalty):
 
     def fit(weight):
         weights = np.r_[np.full(200, 1 - weight), 200 * weight]
-        return model[0](np.r_[y, value], np.r_[X, point], freq_weights=weights, **options).fit(
+        return model[0](np.r_[y, value], np.r_[X, point], sampling_weights=weights, **options).fit(
             **fitting
         )
 
@@ -52,7 +52,7 @@ def test_laplace_influence_holds_for_a_contamination_that_passes_many_kinks():
     found = results.get_influence().function(2.0, [1.0]).iloc[0]
     weights = np.r_[np.full(40_000, 0.98), 800]
     moved = robpen.DPD(
-        np.r_[y, 2], np.r_[x, 1], errors="laplace", penalty=None, freq_weights=weights
+        np.r_[y, 2], np.r_[x, 1], errors="laplace", penalty=None, sampling_weights=weights
     ).fit()
     assert_allclose((moved.params - results.params) / 0.02, found[:2], rtol=0.3)
 

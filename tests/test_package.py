@@ -15,7 +15,7 @@ from robpen.arrays import compiled
 PACKAGE = Path(robpen.__file__).parent
 LAYERS = [
     "arrays exceptions parallel",
-    "kernels densities penalties datasets",
+    "kernels levels densities penalties datasets",
     "columns families",
     "losses",
     "solver",

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+import tracemalloc
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -100,6 +101,16 @@ def seconds(work: Callable[[], Any], repeats: int = 5, budget: float = 6.0) -> f
         quietly(work)
         times.append(time.perf_counter() - start)
     return float(np.median(times))
+
+
+def measured(work: Callable[[], Any]) -> dict:
+    """The time of a call, and the most memory that it holds."""
+    took = seconds(work, 3)
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return {"seconds": took, "extra MB": peak / 1e6}
 
 
 def has_r() -> bool:

@@ -66,25 +66,9 @@ def one_ordinary(rng: np.random.Generator) -> dict:
     return found | {"prediction interval, clean new rows": inside.mean()}
 
 
-def one_clustered(rng: np.random.Generator) -> dict:
-    """50 clusters of 6 rows, which share half of the variance of the columns and of the errors."""
-    rows, shared = (simulate(s, n, random_state=rng) for s, n in (("B-y", 300), ("B-clean", 50)))
-    labels = np.arange(300) // 6
-    y, X = (rows.y + shared.y[labels]) / 2**0.5, (rows.X + shared.X[labels]) / 2**0.5
-    model = robpen.DPD(y, X)
-    told = robpen.DPD(y, X, penalty_weights=np.where(rows.coef, 0, np.inf))
-    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": labels}}
-    return {
-        "50 clusters: cluster": coverage(model.fit(**clustered), rows),
-        "50 clusters: cluster, on the true support": coverage(told.fit(**clustered), rows),
-        "50 clusters: HC2": coverage(model.fit(), rows),
-    }
-
-
 def ordinary(options: Namespace) -> pd.DataFrame:
     """Coverage of 95% intervals in B-y."""
-    found = pd.concat(replicate(one, options).mean() for one in (one_ordinary, one_clustered))
-    return (100 * found).to_frame("coverage %")
+    return (100 * replicate(one_ordinary, options).mean()).to_frame("coverage %")
 
 
 if __name__ == "__main__":

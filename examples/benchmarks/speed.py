@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import tracemalloc
 import warnings
 from argparse import Namespace
 from collections.abc import Callable
@@ -15,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import has_r, in_r, run, seconds
+from common import has_r, in_r, measured, run, seconds
 from scipy import sparse
 from sklearn.linear_model import LassoCV
 from threadpoolctl import threadpool_limits
@@ -129,16 +128,6 @@ def effort(options: Namespace) -> pd.DataFrame:
         table[name] = {"median": np.median(default), "longest": default.max()}
         table[name]["mean / textbook model's"] = default.mean() / given.mean()
     return pd.DataFrame(table).T
-
-
-def measured(work: Callable[[], Any]) -> dict:
-    """The time of a call, and the most memory that it holds."""
-    took = seconds(work, 3)
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return {"seconds": took, "extra MB": peak / 1e6}
 
 
 def large(options: Namespace) -> pd.DataFrame:

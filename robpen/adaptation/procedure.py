@@ -14,8 +14,9 @@ from robpen.arrays import MAD_TO_SD, Array, Index
 from robpen.columns.spread import FITTED
 from robpen.families import Family, Rows
 from robpen.losses.power import PowerLoss
+from robpen.selection.judge import search
 from robpen.selection.prepare import StartChoice, is_crowded, prepare
-from robpen.selection.search import Search, search
+from robpen.selection.search import Search
 from robpen.solver.problem import Problem
 from robpen.solver.specification import Specification
 
@@ -44,17 +45,19 @@ def adapt(
         spec, found = tied
         spec, freedom = _with_alpha(spec, FOR_TIES) if freedom.alpha else spec, Freedom()
     for _ in range(_ROUNDS):
-        if is_crowded(spec.rows, len(found.best.coef), _ROWS_EACH) or _is_exact(spec, found):
+        if is_crowded(found.evidence.rows, len(found.best.coef), _ROWS_EACH) or _is_exact(
+            spec, found
+        ):
             freedom = Freedom(alpha=freedom.alpha)
         wider = widen(spec, found, freedom, spread)
         if wider is None:
             break
         spec, before, spread = specified(spec, wider), found.best.groups, None
-        found = search(spec, seed, (before, wider.coef, wider.scale))
+        found = search(spec, seed, (found, wider.coef, wider.scale))
         if np.array_equal(before, found.best.groups):
             break
     if freedom.alpha:
-        spec = _with_alpha(spec, affordable_alpha(spec.loss, spec.rows, found))
+        spec = _with_alpha(spec, affordable_alpha(spec.loss, found.evidence.rows, found))
     final = tuned(spec, found)
     problem = prepare(final, found, start)
     if freedom.alpha and not _is_exact(spec, found):
@@ -103,9 +106,9 @@ def tuned(spec: Specification, found: Search) -> Specification:
         return spec
     now = replace(sample_of(spec, found), family=family)
     loss, at = loss.literal(), (now.rows, now.eta, now.scale)
-    terms, sound = loss.terms(*at), found.rows.sound * spec.rows.mass + 1e-12
+    terms, sound = loss.terms(*at), found.rows.sound * now.rows.mass + 1e-12
     units = sound @ found.rows.information / (sound @ loss.expected(*at)[0][0, 0])
-    units *= terms.divisor(now.rows) * spec.rows.n
+    units *= terms.divisor(now.rows) * now.rows.effective
 
     def misfit(
         family: Family, rows: Rows, eta: Array, scale: float, _: Array

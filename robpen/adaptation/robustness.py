@@ -81,7 +81,7 @@ def needed_alpha(problem: Problem, found: Search) -> float:
         # among the surest predictions.
         plain = -2 * rows.mass @ problem.objective.log_density(problem.robust.eta, 1.0)
         # Chance, and the loss's own inefficiency, give the mixture about this much.
-        wrong = plain - found.best.deviance > len(found.best.coef) / 2 + 2
+        wrong = plain - found.best.deviance > (len(found.best.coef) + rows.absorbed) / 2 + 2
         if wrong and _gather(rows, family.mean(at.eta)):
             return FOR_WRONG_LABELS
         return _calibrated(
@@ -100,7 +100,7 @@ def needed_alpha(problem: Problem, found: Search) -> float:
 def _resistant(problem: Problem, found: Search) -> float:
     """The least alpha whose estimated error is about the lowest, if that clearly gains."""
     loss, rows, at = problem.objective.loss, problem.objective.rows, found.rows
-    family, k = found.evidence.family, len(found.best.coef)
+    family, k = found.evidence.family, len(found.best.coef) + rows.absorbed
     # By the first two moments: a sharp edge pins the slopes, but not the mean.
     variance = family.row_variance(rows, family.moderate_mean(at.eta), found.best.scale)
     weights = rows.mass * (at.sound > 0.5) * family.mean_slope(at.eta) ** 2 / (variance + 1e-300)

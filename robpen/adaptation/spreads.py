@@ -38,9 +38,13 @@ def spreads(
     groups = columns.groups
     noise = counted @ sizes**2 + 1e-300
     squares = groups.sums(columns.products(scatter(counted * sizes)) ** 2) / noise
-    standing = squares - groups.sizes * math.log(now.rows.n)
+    standing = squares - groups.sizes * math.log(now.rows.effective)
     standing[(groups.sizes == 0) | (groups.sizes + len(have) > _MOST_COLUMNS)] = -np.inf
     standing[groups.owner[np.isin(groups.order, [*have, INTERCEPT])]] = -np.inf
+    if (gaps := found.judge.evidence.cells.gaps) is not None:
+        # A spread is not worth the loss of any row.
+        incomplete = np.append(gaps.T @ found.evidence.rows.mass, 0.0)[groups.order]
+        standing[groups.sums(incomplete) > 0] = -np.inf
     # Along one column, the fitted value is that column.
     by_fitted = len(now.coef) > 1 + groups.intercept and FITTED not in have
     options = [(np.array([FITTED]), 1)] * by_fitted

@@ -24,6 +24,7 @@ from robpen.columns.spread import FITTED
 from robpen.families.location import sigma_of
 from robpen.kernels.cholesky import invert
 from robpen.selection.criteria import CLEAR
+from robpen.selection.prepare import fitted_rows
 from robpen.selection.search import Search
 from robpen.selection.subsets import FEW_COLUMNS, s_estimate
 from robpen.solver.specification import Specification
@@ -36,10 +37,14 @@ _MOST_STEPS = 5
 
 
 def sample_of(spec: Specification, found: Search, index: Index | None = None) -> Candidate:
-    """The search's best mode, on all the rows or on some that then count once each."""
-    best, rows = found.best, spec.rows
-    if index is not None:
-        rows = replace(rows.take(index), freq=np.ones(len(index)), weight=None)
+    """The search's best mode, on all the rows or on some that then count alike.
+
+    The effects of absorbed levels stay as they are.
+    """
+    best, rows = found.best, fitted_rows(spec, found)
+    if rows.levels is not None:
+        rows = replace(rows, offset=found.rows.shift, levels=None)
+    rows = rows if index is None else rows.sampled(index)
     sample = Sample(spec.X, index, rows, found.evidence.columns.take(best.groups, rows=index))
     return Candidate(sample, found.evidence.family, best.coef, best.scale, spec.spread)
 
@@ -52,10 +57,10 @@ def widen(
     ``spread`` holds the columns that the user gave for it.
     """
     n = len(spec.rows.y)
-    index = spaced_rows(spec.rows.mass, _MOST_ROWS) if n > _MOST_ROWS else None
+    index = spaced_rows(found.evidence.rows.mass, _MOST_ROWS) if n > _MOST_ROWS else None
     first = now = sample_of(spec, found, index)
     mixture = found.evidence.mixture
-    mixture = mixture if index is None else replace(mixture, rows=now.sample.rows)
+    mixture = mixture if index is None else replace(mixture, rows=mixture.rows.sampled(index))
     contest = Contest(mixture, _ranks(now))
 
     def scatter(values: Array) -> Array:
@@ -123,7 +128,7 @@ def _ranks(now: Candidate) -> Array:
 def _price(parameters: int, now: Candidate, among: int = 1) -> float:
     """What further parameters must lower the deviance by: Schwarz's charge, the prior odds for
     the textbook model, and as much again to be clear."""
-    return parameters * math.log(now.rows.n) + 2 * math.log(among) + 2 * CLEAR
+    return parameters * math.log(now.rows.effective) + 2 * math.log(among) + 2 * CLEAR
 
 
 def _like(now: Candidate, other: Candidate) -> Candidate:
@@ -182,7 +187,7 @@ def _baseline(contest: Contest, now: Candidate) -> Entry:
 
 def specified(spec: Specification, now: Candidate) -> Specification:
     """The specification with a candidate's family, spread and cluster."""
-    rows = now.rows
+    rows = replace(spec.rows, stretch=now.rows.stretch)
     if len(now.extra):
         rows = replace(rows, outlying=cluster_density(now))
     family = spec.loss.family if now.family == spec.loss.family.smoothed() else now.family

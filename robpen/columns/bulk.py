@@ -10,6 +10,8 @@ from robpen.arrays import MAD_TO_SD, Array, Index
 #: A cell this many robust scales from the middle of its column is far. Normal data have one such
 #: cell in thousands, even with the scale estimated from a hundred rows.
 FAR = 4.5
+#: In a column that has many cells beyond this number of scales, those are far already.
+DOUBTFUL = 3.0
 #: A cell this far out is a gross value, such as a code for a missing one.
 GROSS = 50.0
 # Medians come from about this many cells, but from no fewer and no more rows than these.
@@ -27,12 +29,14 @@ class Bulk(NamedTuple):
 
     center: Array
     spread: Array
+    #: The number of those scales from which a cell is far.
+    reach: Array
 
     @classmethod
     def of(cls, X: Any, mass: Array, centered: bool) -> "Bulk":
         """The bulk of the columns of ``X``, whose rows count by their ``mass``."""
         n, p = X.shape
-        center, spread = np.zeros(p), np.zeros(p)
+        found = np.zeros((3, p))
         some = np.flatnonzero(np.diff(X.indptr) > n / 4) if sparse.issparse(X) else np.arange(p)
         rows = spaced_rows(mass, min(max(_CELLS // max(len(some), 1), _FEWEST_ROWS), _MOST_ROWS))
         step = _BLOCK_CELLS // len(rows)
@@ -42,8 +46,14 @@ class Bulk(NamedTuple):
                 block = X[:, part][rows].toarray()
             else:
                 block = X[rows, first : first + step]
-            center[part], spread[part] = _medians(np.array(block.T, order="C"), centered)
-        return cls(center, spread)
+            found[:, part] = _medians(np.array(block.T, order="C"), centered)
+        return cls(found[0], found[1], np.where(found[1] > 0, found[2], np.inf))
+
+
+def many(n: int) -> int:
+    """The number of far cells, among ``n``, from which chance is no explanation: 2% of them is
+    seven times the share that normal data have beyond three scales."""
+    return 1 + max(2, n // 50)
 
 
 def spaced_rows(mass: Array, most: int) -> Index:
@@ -58,7 +68,7 @@ def spaced_rows(mass: Array, most: int) -> Index:
     return np.searchsorted(total, places * total[-1])
 
 
-def _medians(block: Array, centered: bool) -> tuple[Array, Array]:
+def _medians(block: Array, centered: bool) -> tuple[Array, Array, Array]:
     """The bulk of each row of a block, which is overwritten."""
     n = block.shape[1]
     block.sort(axis=1)
@@ -68,4 +78,6 @@ def _medians(block: Array, centered: bool) -> tuple[Array, Array]:
     np.abs(block, out=block).sort(axis=1)
     middle = (n - 1 + np.count_nonzero(block == 0, axis=1)) // 2
     found = block[np.arange(len(block)), np.minimum(middle, n - 1)]
-    return center, MAD_TO_SD * np.minimum(found, 1e300, dtype=float)
+    spread = MAD_TO_SD * np.minimum(found, 1e300, dtype=float)
+    doubtful = block[:, max(n - many(n), 0)] > DOUBTFUL * spread
+    return center, spread, np.where(doubtful, DOUBTFUL, FAR)

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from robpen.arrays import HUGE, Array, Index, clip
+from robpen.arrays import HUGE, Array, Index, Mask, clip
 from robpen.columns import passes
-from robpen.columns.bulk import FAR, Bulk
+from robpen.columns.bulk import Bulk
 from robpen.columns.groups import INTERCEPT, Groups
 from robpen.kernels.cholesky import aliased
+from robpen.levels import Absorbed, Levels
 
 # A column whose spread is this small a part of its mean is constant but for rounding.
 _CONSTANT = 1e-13
@@ -44,7 +45,7 @@ class Columns:
     a ``bulk`` keeps the far cells out of it. The columns of a group are made orthonormal, which
     makes a penalty or a prior blind to how a factor is coded. Constant columns, and those that
     repeat others in their group or among the groups that go ``together``, are left out of
-    ``groups``.
+    ``groups``. So are those among the latter that absorbed ``levels`` explain.
     """
 
     def __init__(
@@ -56,8 +57,10 @@ class Columns:
         *,
         bulk: Bulk | None = None,
         together: Index | None = None,
+        levels: Levels | None = None,
     ) -> None:
-        self.X = X
+        self.X, self._levels = X, levels
+        self._arguments = groups, standardized, bulk
         self.weights = weights = weights / weights.sum()
         self.center, self.scale, self._reach = _moments(X, weights, groups.intercept, bulk)
         constant = self.scale == 0
@@ -70,7 +73,7 @@ class Columns:
         self._drop_aliased(
             forced if together is None else np.r_[forced, np.setdiff1d(together, forced)]
         )
-        self._drop_aliased(*np.flatnonzero(self.groups.sizes > 1)[:, None])
+        self._drop_aliased(*np.flatnonzero(self.groups.sizes > 1)[:, None], within=False)
         #: The penalty sees ``unit`` times the norm of a group's coefficients.
         self.unit = np.ones(len(groups))
         if standardized:
@@ -83,19 +86,36 @@ class Columns:
             self.unit = 1 / common
         self._rotation = self._all_rotations() if self._rotations else None
 
-    def _gram(self, chosen: Index) -> Array:
-        block = self.take(chosen, trimmed=True) * np.sqrt(self.weights)
+    def beside(self, levels: Levels) -> "Columns":
+        """The same columns in a model that absorbs these levels."""
+        groups, standardized, bulk = self._arguments
+        return Columns(self.X, groups, self.weights, standardized, bulk=bulk, levels=levels)
+
+    def on_rows(self, index: Index | Mask) -> "Columns":
+        """The same scaling, on some of the rows."""
+        found, weights = copy.copy(self), self.weights[index]
+        found.X, found.weights, found._copies = self.X[index], weights / weights.sum(), None
+        found._levels = None if self._levels is None else self._levels[index]
+        return found
+
+    def _gram(self, chosen: Index, within: bool = True) -> Array:
+        block = self.take(chosen, trimmed=True)
+        if within and self._levels is not None:
+            slopes = self.groups.columns(chosen) != INTERCEPT
+            block[slopes] = Absorbed(self._levels, self.weights).within(block[slopes])[0]
+        block *= np.sqrt(self.weights)
         return block @ block.T
 
-    def _drop_aliased(self, *sets: Index) -> None:
+    def _drop_aliased(self, *sets: Index, within: bool = True) -> None:
         dead = np.zeros(len(self.groups.order), dtype=bool)
         for chosen in sets:
-            if self.groups.sizes[chosen].sum() > 1 + self.groups.intercept * (0 in chosen):
-                dead[self.groups.positions(chosen)] = aliased(self._gram(chosen))
+            alone = self.groups.intercept * (0 in chosen) + (self._levels is None)
+            if self.groups.sizes[chosen].sum() > alone:
+                dead[self.groups.positions(chosen)] = aliased(self._gram(chosen, within))
         self.groups = self.groups.without(dead)
 
     def _orthonormalizer(self, group: int) -> Array:
-        return np.linalg.inv(np.linalg.cholesky(self._gram(np.array([group]))))
+        return np.linalg.inv(np.linalg.cholesky(self._gram(np.array([group]), within=False)))
 
     def _all_rotations(self) -> Any:
         """The rotations as one sparse matrix over the positions of ``groups``."""
@@ -147,6 +167,13 @@ class Columns:
             block[np.abs(block) > self._reach[columns, None]] = 0.0
         return self._rotate(chosen, block)
 
+    def far(self, chosen: Index, Z: Array) -> Mask:
+        """Which cells of the single columns among ``Z`` are far."""
+        reach = self._reach[self.groups.columns(chosen)]
+        if not self.groups.single:
+            reach[np.repeat(self.groups.sizes[chosen] > 1, self.groups.sizes[chosen])] = np.inf
+        return np.abs(Z) > reach[:, None]
+
     def products(self, vector: Array) -> Array:
         """The inner product of every standardized, trimmed column with ``vector``, by position."""
         center, scale, reach = self.center[:-1], self.scale[:-1], self._reach[:-1]
@@ -156,7 +183,7 @@ class Columns:
 
     def redundant(self, chosen: Index) -> Index:
         """The penalized groups among the chosen that add no direction to those before them."""
-        if len(chosen) <= 1 + self.groups.intercept:
+        if len(chosen) <= self.groups.intercept + (self._levels is None):
             return chosen[:0]
         local = self.groups.take(chosen)
         order = np.argsort(local.free, kind="stable")
@@ -196,7 +223,7 @@ def _moments(X: Any, weights: Array, centered: bool, bulk: Bulk | None) -> tuple
             center = passes.products(X, weights * 1e260, center, wide)[0]
         rough = passes.products(X, weights * 1e260, center, wide, passes.ABSOLUTE)[0]
     else:
-        center, limit = bulk.center, np.where(bulk.spread > 0, FAR, np.inf)
+        center, limit = bulk.center, bulk.reach
         rough = np.where(bulk.spread > 0, bulk.spread, 1.0)
     rough, shift = clip(rough, 1e-300, 1e300), np.zeros(p)
     if centered and bulk is not None:

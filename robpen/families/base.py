@@ -103,7 +103,12 @@ class Family(ABC):
 
     def row_variance(self, rows: Rows, mean: Array, scale: Any) -> Array:
         """The variance of each row's response, on the scale of its mean."""
-        return self.variance(mean, scale) / trials_of(rows)
+        return self.variance(mean, scale) / trials_of(rows) / self.precision_of(rows)
+
+    def precision_of(self, rows: Rows) -> Any:
+        """What divides each row's variance. A count's follows from its mean, so there the user's
+        inverse variances only weigh the estimating equations."""
+        return 1.0 if rows.precision is None or self.discrete else rows.precision
 
     def atom(self, rows: Rows, eta: Array, scale: Any) -> Any:
         """P(Y = y)."""

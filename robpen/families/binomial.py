@@ -99,7 +99,7 @@ class Binomial(Family):
 
     def center(self, rows: Rows) -> float:
         rate = rows.mass @ (rows.y / np.maximum(trials_of(rows), 1))
-        return float(self._eta((rate + 0.5) / (rows.n + 1)) - rows.share @ rows.offset)
+        return float(self._eta((rate + 0.5) / (rows.effective + 1)) - rows.share @ rows.offset)
 
     def contaminant(self, rows: Rows) -> tuple[Array, Mask]:
         return -np.log(trials_of(rows) + np.ones(len(rows.y))), np.zeros(len(rows.y), dtype=bool)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
 from robpen.arrays import Array, spread
 from robpen.families.base import Family
 from robpen.families.rows import Rows
@@ -24,4 +26,4 @@ class Dispersed(Family):
             return self.dispersion
         # A gamma's log spreads like the root of a small dispersion, or like a large one itself.
         width = min(spread(self.linearized(rows) - eta, rows.mass), 30.0)
-        return min(width, width**2)
+        return min(width, width**2) * float(np.median(self.precision_of(rows)))

@@ -28,20 +28,23 @@ class Gamma(Dispersed):
     ratio_name = "mean ratio"
 
     def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
-        shape = 1 / scale
+        shape = self.precision_of(rows) / scale
         log_ratio = clip(np.log(rows.y) - eta, -7 * ETA_LIMIT, ETA_LIMIT)
         excess = np.expm1(log_ratio)
         gap = log_ratio - excess
-        log_f = shape * (gap + math.log(shape) - 1) - math.lgamma(shape)
-        t = -shape * (gap + math.log(shape) - special.digamma(shape))
+        log_f = shape * (gap + np.log(shape) - 1) - special.gammaln(shape)
+        t = -shape * (gap + np.log(shape) - special.digamma(shape))
         return Likelihood(log_f, shape * excess, t if self.free_scale else None)
 
     def log_jacobian(self, rows: Rows) -> Any:
         return -np.log(rows.y)
 
     def moments(self, rows: Rows, eta: Array, scale: float, power: float) -> Moments:
-        shape, tilted = 1 / scale, power / scale
-        log_mass = math.lgamma(tilted) - power * math.lgamma(shape) - tilted * math.log(power)
+        shape = self.precision_of(rows) / scale
+        tilted = power * shape
+        log_mass = (
+            special.gammaln(tilted) - power * special.gammaln(shape) - tilted * math.log(power)
+        )
         first = special.digamma(tilted) - math.log(power) - special.digamma(shape)
         second = first**2 + special.zeta(2, tilted) - 1 / tilted
         return Moments(log_mass, 0.0, shape / power, -shape * first, 0.0, shape**2 * second)
@@ -50,10 +53,12 @@ class Gamma(Dispersed):
         return scale * mean**2
 
     def tails(self, rows: Rows, eta: Array, scale: Any) -> tuple[Array, Array]:
+        scale = scale / self.precision_of(rows)
         ratio = np.exp(np.minimum(np.log(rows.y) - eta, ETA_LIMIT)) / scale
         return special.gammainc(1 / scale, ratio), special.gammaincc(1 / scale, ratio)
 
     def quantile(self, probability: float, rows: Rows, eta: Array, scale: Any) -> Array:
+        scale = scale / self.precision_of(rows)
         return self.mean(eta) * scale * special.gammaincinv(1 / scale, probability)
 
     def invalid(self, rows: Rows) -> tuple[Mask, str]:
@@ -66,7 +71,7 @@ class Gamma(Dispersed):
         return np.log(rows.y)
 
     def information(self, rows: Rows, eta: Array, scale: float) -> Any:
-        return 1.0
+        return self.precision_of(rows)
 
     def variance_factor(self, scale: float) -> float:
         return scale
@@ -81,5 +86,6 @@ class Gamma(Dispersed):
 
     def supported_scale(self, rows: Rows, eta: Array, fitted: int, scale: float) -> float:
         root = math.sqrt(scale)
-        least = min(least_spread(self.linearized(rows) - eta, rows, fitted, root), 0.5)
+        residuals = (self.linearized(rows) - eta) * np.sqrt(self.precision_of(rows))
+        least = min(least_spread(residuals, rows, fitted, root), 0.5)
         return least**2 if least > root else scale

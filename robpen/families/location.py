@@ -201,7 +201,8 @@ class LocationScale(Family):
 
 def sigma_of(rows: Rows, scale: Any) -> Any:
     """Each row's sigma, or the one that they share."""
-    return scale if rows.stretch is None else scale * rows.stretch
+    scale = scale if rows.stretch is None else scale * rows.stretch
+    return scale if rows.precision is None else scale / np.sqrt(rows.precision)
 
 
 def standardized(y: Array, eta: Any, scale: Any) -> Array:

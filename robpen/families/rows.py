@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from robpen.arrays import HUGE, Array, Index, Mask, median, spread
+from robpen.levels import Levels
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,7 @@ class Rows:
     """A row stands for ``freq`` observations, each of which has the same ``weight``.
 
     The counts give the sample size. The weights, at any scale, say only how much each observation
-    counts in the estimating equations.
+    counts in the estimating equations. Unequal ones carry less information than equal ones.
     """
 
     y: Array
@@ -28,6 +29,11 @@ class Rows:
     stretch: Array | None = None
     #: Each row's log density as one of a known cluster of outliers.
     outlying: Array | None = None
+    #: The inverse of each row's variance, up to a factor, as the user gave it.
+    precision: Array | None = None
+    #: The factors whose effects are absorbed, and a linear predictor from which those set out.
+    levels: Levels | None = None
+    anchor: Array | None = None
 
     @classmethod
     def of(
@@ -49,18 +55,32 @@ class Rows:
 
     @cached_property
     def relative(self) -> Any:
-        """The weight of each row's observations, over that of the average one."""
-        return 1.0 if self.weight is None else self.weight * (self.n / (self.freq @ self.weight))
+        """The weight of each row's observations, at the scale where a sum under these weights has
+        the variance that its total weight suggests."""
+        if self.weight is None:
+            return 1.0
+        weight = self.weight / self.weight.max()
+        return weight * ((self.freq @ weight) / (self.freq @ weight**2))
 
     @cached_property
     def mass(self) -> Array:
-        """How much each row counts in a sum over the observations. The total is ``n``."""
+        """How much each row counts in a sum over the observations."""
         return self.freq if self.weight is None else self.freq * self.relative
 
     @cached_property
+    def effective(self) -> float:
+        """The total mass: Kish's effective sample size."""
+        return float(self.mass.sum())
+
+    @cached_property
     def share(self) -> Array:
-        """The same for a mean."""
-        return self.mass / self.n
+        """How much each row counts in a mean."""
+        return self.mass / self.effective
+
+    @cached_property
+    def absorbed(self) -> int:
+        """The degrees of freedom that the ``levels`` take."""
+        return 0 if self.levels is None else self.levels.freedom(self.mass)
 
     @cached_property
     def location(self) -> tuple[float, float]:
@@ -71,6 +91,11 @@ class Rows:
         fallback = abs(center) or 1.0
         tied = self.share @ (self.y - self.offset == center) > 0.5
         return center, fallback if not found or (tied and found > 1e6 * fallback) else found
+
+    def sampled(self, index: Index) -> "Rows":
+        """Rows that were drawn in proportion to their mass, and so count alike."""
+        each = min(self.effective / len(index), 1.0)
+        return replace(self.take(index), freq=np.full(len(index), each), weight=None)
 
     def take(self, index: Index | Mask | slice) -> "Rows":
         """The chosen rows."""

@@ -46,7 +46,7 @@ def choose_alpha(spec: Specification, found: Search) -> AlphaTable:
     slopes = slice(int(local.intercept and k > 1), k)
     fits, variance = [], np.empty(len(ALPHAS))
     for i, alpha in enumerate(ALPHAS):
-        objective = Objective(at_alpha(spec.loss, float(alpha)), spec.rows)
+        objective = Objective(at_alpha(spec.loss, float(alpha)), problem.objective.rows)
         fits.append(
             fit := descend(objective, Z, chosen, robust.coef, robust.scale, tolerance=LOOSE)
         )

@@ -41,7 +41,7 @@ class Comparison:
     def errors(self, mapping: Array) -> Array:
         """The standard errors of the differences in these combinations of the coefficients."""
         k, rows = mapping.shape[1], self.solver.objective.rows
-        gaps = mapping @ (self.sandwich.influence[:k] - self.plain.influence[:k]) / rows.n
+        gaps = mapping @ (self.sandwich.influence[:k] - self.plain.influence[:k]) / rows.effective
         sizes = np.abs(gaps).max(axis=1) + 1e-300
         gaps /= sizes[:, None]
         if self.sandwich.clusters is None:

@@ -1,14 +1,20 @@
 """One-step estimates from a score that is decorrelated from the other columns."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from robpen.arrays import Array, Index
+from robpen.columns.gaps import lacking
+from robpen.columns.groups import INTERCEPT, Groups
 from robpen.families import Rows
 from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
+from robpen.levels import Absorbed
+from robpen.selection.cells import Cells
 from robpen.selection.search import predictors_of
 from robpen.solver.descent import LOOSE, descend
-from robpen.solver.objective import Fit
+from robpen.solver.objective import Fit, Objective
 from robpen.solver.problem import Problem
 
 # A column is decorrelated from all the others while they number at most this share of the rows.
@@ -18,7 +24,7 @@ _CANDIDATES = 80
 
 
 def debias(
-    problem: Problem, base: Fit, group: int, cov_type: str, clusters: Index | None
+    problem: Problem, base: Fit, group: int, cov_type: str, clusters: Index | None, cells: Cells
 ) -> tuple[Array, Array, float]:
     """A group's coefficients in the user's units, their standard errors and degrees of freedom.
 
@@ -29,7 +35,15 @@ def debias(
     """
     columns, groups, objective = problem.columns, problem.columns.groups, problem.objective
     chosen = np.union1d(base.groups, [group])
-    extra = np.setdiff1d(_confounders(problem, base, group), chosen)
+    extra = np.setdiff1d(_confounders(problem, base, group, cells.gaps is None), chosen)
+    if cells.gaps is not None:
+        extra, objective = _complete(cells, groups, objective, chosen, extra)
+        if objective.rows.n <= groups.sizes[chosen].sum() + groups.sizes[extra].sum() + 1:
+            return (
+                np.full(groups.sizes[group], np.nan),
+                np.full(groups.sizes[group], np.nan),
+                np.inf,
+            )
     # Copies of the group, or of the model's columns, cannot be told apart from them.
     chosen = np.union1d(chosen, np.setdiff1d(extra, columns.redundant(np.r_[chosen, extra])))
 
@@ -39,27 +53,52 @@ def debias(
         fit = descend(objective, Z, chosen, coef, base.scale, steps=1)
     else:
         # One step is far off where the curvature changes fast, as it does with rare events.
-        fit = problem.solver.fit(chosen, coef, base.scale, tolerance=LOOSE)
+        fit = replace(problem.solver, objective=objective).fit(
+            chosen, coef, base.scale, tolerance=LOOSE
+        )
     sandwich = Sandwich(Equations(objective, Z, fit), local, cov_type, clusters)
     mapping = columns.to_user(chosen, np.eye(len(Z)))[chosen[local.owner] == group]
     return mapping @ fit.coef, sandwich.errors(mapping), sandwich.degrees_of_freedom
 
 
-def _confounders(problem: Problem, base: Fit, group: int) -> Index:
-    """The groups that predict this one, given the model's own, on the rows that the fit keeps."""
+def _complete(
+    cells: Cells, groups: Groups, objective: Objective, chosen: Index, extra: Index
+) -> tuple[Index, Objective]:
+    """The confounders that leave enough complete rows, and the loss on those rows."""
+    rows, taken = objective.rows, chosen
+    for group in extra:
+        if cells.affords(groups.columns(np.append(taken, group)), rows):
+            taken = np.append(taken, group)
+    rows = replace(rows, freq=rows.freq * ~lacking(cells.gaps, groups.columns(taken)))
+    return taken[len(chosen) :], replace(objective, rows=rows)
+
+
+def _confounders(problem: Problem, base: Fit, group: int, costless: bool) -> Index:
+    """The groups that predict this one, given the model's own, on the rows that the fit keeps.
+
+    If there are few groups, and they are ``costless`` in rows, that is taken to be all.
+    """
     columns, groups, rows = problem.columns, problem.columns.groups, problem.objective.rows
     others = np.flatnonzero(groups.free)
-    if len(groups.order) <= _FEW * rows.n:
+    if costless and len(groups.order) <= _FEW * rows.n:
         return others
     weights = base.terms.kept * problem.objective.loss.expected(rows, base.eta, base.scale)[0][0, 0]
     weights = weights * rows.relative / (rows.share @ weights)
+
+    def within(chosen: Index) -> Array:
+        Z, levels = columns.take(chosen), rows.levels
+        if levels is not None:
+            slopes = groups.columns(chosen) != INTERCEPT
+            Z[slopes] = Absorbed(levels, weights * rows.freq).within(Z[slopes])[0]
+        return Z
+
     found = []
-    for target in columns.take(np.array([group])):
+    for target in within(np.array([group])):
         pull = groups.norms(columns.products(weights * rows.freq * target))[others] / np.sqrt(
             groups.sizes[others]
         )
         near = others[np.argsort(-pull, kind="stable")[:_CANDIDATES]]
         ids = np.setdiff1d(np.union1d(near, base.groups), [group])
         local, targets = groups.take(ids), Rows.of(target, freq=rows.freq, weight=weights)
-        found.append(ids[predictors_of(targets, columns.take(ids), local)])
+        found.append(ids[predictors_of(targets, within(ids), local)])
     return np.concatenate(found)

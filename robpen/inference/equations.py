@@ -10,6 +10,7 @@ import numpy as np
 from robpen.arrays import Array
 from robpen.families import Family, Rows
 from robpen.families.base import around_shape
+from robpen.levels import Absorbed
 from robpen.losses.base import DISCARDED, Terms, mean
 from robpen.solver.objective import Fit, Objective
 from robpen.solver.predictors import Predictors
@@ -52,6 +53,36 @@ class Equations:
         shape, (low, high) = family.shape, family.shape_range
         return shape is not None and low + 1e-7 < shape[1] < high - 1e-7
 
+    @property
+    def fitted(self) -> int:
+        """The number of coefficients, those of absorbed levels included."""
+        return len(self.fit.coef) + self.objective.rows.absorbed
+
+    @cached_property
+    def weights(self) -> Array:
+        """Each row's expected curvature in eta, as far as the row is kept."""
+        return self.expected[0][0, 0] * self.fit.terms.kept
+
+    @cached_property
+    def absorbed(self) -> Absorbed | None:
+        """The levels under those weights."""
+        rows = self.objective.rows
+        return None if rows.levels is None else Absorbed(rows.levels, self.weights * rows.mass)
+
+    @cached_property
+    def within(self) -> tuple[Array, Array]:
+        """What the levels leave of the columns, and the columns' coefficients on the levels.
+
+        On the former, the equations are those with the levels' effects solved for.
+        """
+        return (self.Z, self.Z[:, :0]) if self.absorbed is None else self.absorbed.within(self.Z)
+
+    def with_held(self, matrix: Array) -> Array:
+        """A matrix over the parameters, with a 1 for each column that the levels take up."""
+        held: Any = [] if self.absorbed is None else np.flatnonzero(~self.within[0].any(axis=1))
+        matrix[held, held] = 1.0
+        return matrix
+
     @cached_property
     def _blocks(self) -> list[tuple[slice, Predictors]]:
         """The predictors of the mean, the scale and the shape, each with its place in a row's."""
@@ -60,7 +91,7 @@ class Equations:
         others += [level] * self.with_shape
         places = [slice(count + j, count + j + 1) for j in range(len(others))]
         blocks = zip(places, map(Predictors, others), strict=True)
-        return [(slice(count), Predictors(self.Z, count)), *blocks]
+        return [(slice(count), Predictors(self.within[0], count)), *blocks]
 
     @staticmethod
     def _scale_columns(spread: Array | None, level: Array) -> Array:
@@ -91,10 +122,20 @@ class Equations:
         )
         return observed, products
 
+    @property
+    def model_variance(self) -> Array:
+        """Under the model, each row's variance, times the weight that it has beyond its mass."""
+        family, rows = self.objective.loss.family, self.objective.rows
+        # The part of the user's inverse variances that the family does not hold is in the weights.
+        given = 1.0 if rows.precision is None else rows.precision / family.precision_of(rows)
+        return self.expected[1] * (rows.relative / given)
+
     def total(self, each: Array) -> Array:
         """Sum a matrix for each row into one over the parameters."""
         each, blocks = each * self.objective.rows.mass, self._blocks
-        return np.block([[a.cross(each[i, j], b) for j, b in blocks] for i, a in blocks])
+        return self.with_held(
+            np.block([[a.cross(each[i, j], b) for j, b in blocks] for i, a in blocks])
+        )
 
     def _scores_at(
         self, rows: Rows, Z: Array, eta: Array, terms: Terms, spread: Array | None
@@ -114,11 +155,10 @@ class Equations:
     def scores(self) -> Array:
         """The estimating functions of the rows that were fitted."""
         rows, fit = self.objective.rows, self.fit
-        return self._scores_at(rows, self.Z, fit.eta, fit.terms, self.spread_columns)
+        return self._scores_at(rows, self.within[0], fit.eta, fit.terms, self.spread_columns)
 
-    def at(self, rows: Rows, Z: Array, spread: Array | None = None) -> Array:
-        """The estimating functions of new rows, which have these columns for their ``spread``."""
-        eta = self.fit.coef @ Z + rows.offset
+    def at(self, rows: Rows, Z: Array, eta: Array, spread: Array | None = None) -> Array:
+        """The estimating functions of new rows, whose columns are taken ``within`` the levels."""
         terms = self.objective.loss.terms(rows, eta, self.fit.scale)
         return self._scores_at(rows, Z, eta, terms, spread)
 
@@ -181,9 +221,9 @@ class Equations:
         """Minus the derivative of the summed estimating functions: Psi_n."""
         matrix = self.total(self.expected[0] if model_based else self._derivatives[0])
         loss, rows, k = self.objective.loss, self.objective.rows, len(self.fit.coef)
-        matrix[:k, :k] *= loss.family.curvature_left(1 + loss.robustness, k / rows.n)
+        matrix[:k, :k] *= loss.family.curvature_left(1 + loss.robustness, self.fitted / rows.n)
         if self.penalty is not None:
-            matrix[:k, :k] += rows.n * self._divisor[0] * self.penalty[1]
+            matrix[:k, :k] += rows.effective * self._divisor[0] * self.penalty[1]
             if divisor_moves:
                 moves = self._derivatives[1] * rows.mass
                 shifts = np.concatenate([block.total(moves[at]) for at, block in self._blocks])
@@ -194,5 +234,7 @@ class Equations:
         """What a prior that is the fit's restraint adds to the variance of the summed scores."""
         k, matrix = len(self.fit.coef), np.zeros((self.size, self.size))
         if self.fit.restraint is not None:
-            matrix[:k, :k] = self.objective.rows.n * self._divisor[0] ** 2 * self.fit.restraint
+            matrix[:k, :k] = (
+                self.objective.rows.effective * self._divisor[0] ** 2 * self.fit.restraint
+            )
         return matrix

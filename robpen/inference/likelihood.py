@@ -8,6 +8,9 @@ to the scale, which is estimated on the residual degrees of freedom and not coun
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from robpen.arrays import Array
 from robpen.solver.objective import Fit, Objective, Status
@@ -21,6 +24,8 @@ class Likelihood:
     fit: Fit
     #: The number of parameters in the spread and the shape.
     others: int = 0
+    #: The inverse variance of the row whose scale the fit holds.
+    unit_weight: float = 1.0
 
     @property
     def _by_pearson(self) -> bool:
@@ -34,7 +39,7 @@ class Likelihood:
         loss, rows, fit = self.objective.loss, self.objective.rows, self.fit
         if loss.family.discrete or not loss.family.free_scale or fit.status is Status.HELD:
             return 1.0
-        left = rows.n - len(fit.coef)
+        left = rows.n - len(fit.coef) - rows.absorbed
         if left <= 0:
             return math.nan
         if not self._by_pearson:
@@ -52,7 +57,11 @@ class Likelihood:
     @property
     def scale(self) -> float:
         """The variance of an observation, over the family's variance function."""
-        return 0.0 if self.fit.status is Status.EXACT else self._factor * self.inflation
+        return (
+            0.0
+            if self.fit.status is Status.EXACT
+            else self._factor * self.inflation * self.unit_weight
+        )
 
     def pearson(self, standardized: Array) -> Array:
         """Standardized residuals in the units of ``resid_pearson``.
@@ -60,7 +69,18 @@ class Likelihood:
         ``GLM`` divides a residual by the root of the variance function, and ``OLS`` by that of
         the scale.
         """
-        return standardized * math.sqrt(self._factor if self._by_pearson else 1 / self.inflation)
+        factor = self._factor if self._by_pearson else 1 / self.inflation
+        return standardized * np.sqrt(factor * self._count_weights)
+
+    @property
+    def _count_weights(self) -> Any:
+        """The user's inverse variances, where the family's density does not hold them."""
+        rows = self.objective.rows
+        return (
+            1.0
+            if rows.precision is None or not self.objective.loss.family.discrete
+            else rows.precision
+        )
 
     @cached_property
     def llf(self) -> float:
@@ -71,12 +91,15 @@ class Likelihood:
         counted = rows.freq > 0
         log_f = self.objective.log_density(self.fit.eta, scale)
         log_f = log_f + self.objective.loss.family.log_jacobian(rows)
-        return float(rows.mass[counted] @ log_f[counted])
+        weights = rows.mass / self._count_weights
+        weights = weights * (rows.n / weights.sum()) * self._count_weights
+        return float(weights[counted] @ log_f[counted])
 
     @property
     def _parameters(self) -> int:
         family = self.objective.loss.family
-        return len(self.fit.coef) + (family.discrete and family.free_scale) + self.others
+        fitted = len(self.fit.coef) + self.objective.rows.absorbed
+        return fitted + (family.discrete and family.free_scale) + self.others
 
     @property
     def aic(self) -> float:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from robpen.arrays import Array, Index
+from robpen.columns.gaps import lacking
 from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
 from robpen.inference.wald import pvalue
@@ -22,12 +23,11 @@ _LEAST_QUANTILE = 0.05
 def multi_split(
     spec: Specification,
     splits: Sequence[Split],
-    clusters: Index | None,
     seed: int,
     workers: Workers,
 ) -> tuple[Array, Array]:
     """Each column's familywise-adjusted p-value, and the share of splits that selected it."""
-    tasks = [(spec, split, clusters, seed) for split in splits]
+    tasks = [(spec, split, seed) for split in splits]
     found = workers.map(_one_split, tasks, "sample splitting")
     used = np.unique(np.concatenate([columns for columns, _ in found]))
     table, p = np.ones((len(splits), len(used))), spec.X.shape[1]
@@ -41,24 +41,33 @@ def multi_split(
     return pvalues, frequency / len(splits)
 
 
-def _one_split(
-    spec: Specification, split: Split, clusters: Index | None, seed: int
-) -> tuple[Index, Array]:
+def _one_split(spec: Specification, split: Split, seed: int) -> tuple[Index, Array]:
     """The columns that one half selects, and their Bonferroni p-values on the other half."""
     first, second = split
-    support = estimate(spec.on_rows(first), Options(seed=seed)).reported.groups
-    local = spec.groups.take(support)
+    half = estimate(spec.on_rows(first), Options(seed=seed))
+    local = spec.groups.take(half.reported.groups)
     lead = int(local.intercept)
     selected = local.order[lead:]
     if not len(selected):
         return selected, np.zeros(0)
+    if spec.gaps is not None:
+        second = second[~lacking(spec.gaps, selected)[second]]
+    if spec.rows.freq[second].sum() <= len(local.order):
+        return selected, np.ones(len(selected))
+    factors = tuple(
+        replace(factor, random=False)
+        for factor in spec.factors
+        if any(factor.columns is taken.columns for taken in half.search.factors)
+    )
     order = np.r_[local.order[:lead], np.arange(len(selected))]
     fixed = replace(local, order=order, factor=np.zeros(len(local)))
-    small = replace(spec, X=spec.X[:, selected], groups=fixed, penalty=None)
+    small = replace(
+        spec, X=spec.X[:, selected], groups=fixed, penalty=None, gaps=None, factors=factors
+    )
     tested = estimate(small.on_rows(second), Options(seed=seed))
     columns, fit = tested.problem.columns, tested.reported
     Z = columns.take(fit.groups)
-    held = None if clusters is None else clusters[second]
+    held = None if spec.clusters is None else spec.clusters[second]
     # Small p-values from half a sample need the conservative form of the sandwich.
     equations = Equations(tested.problem.objective, Z, fit)
     sandwich = Sandwich(equations, columns.groups.take(fit.groups), "HC3", held)

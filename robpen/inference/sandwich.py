@@ -7,9 +7,11 @@ import numpy as np
 
 from robpen.arrays import Array, Index, Mask
 from robpen.columns.groups import Groups
+from robpen.inference.effects import LevelErrors
 from robpen.inference.equations import Equations
 from robpen.inference.likelihood import Likelihood
 from robpen.kernels.cholesky import aliased
+from robpen.levels import Levels
 from robpen.solver.objective import Status
 
 COV_TYPES = ("HC0", "HC1", "HC2", "HC3", "model", "nonrobust", "cluster")
@@ -33,7 +35,7 @@ class Sandwich:
     def obstacle(self) -> str | None:
         """Why there are no standard errors, if there are none."""
         equations = self.equations
-        status, k = equations.fit.status, len(equations.Z)
+        status, k = equations.fit.status, equations.fitted
         if status is Status.EXACT:
             return "the fit is exact"
         if k >= equations.objective.rows.n:
@@ -65,31 +67,43 @@ class Sandwich:
         return self.equations.fit.status is Status.SEPARATED
 
     @cached_property
-    def _weights(self) -> Array:
-        return self.equations.expected[0][0, 0] * self.equations.fit.terms.kept
-
-    @cached_property
     def _information(self) -> Array:
-        Z = self.equations.Z
-        return (Z * (self._weights * self.equations.objective.rows.mass)) @ Z.T
+        equations, Z = self.equations, self.equations.within[0]
+        return equations.with_held((Z * (equations.weights * equations.objective.rows.mass)) @ Z.T)
 
     @cached_property
     def carried(self) -> tuple[Array, Array]:
         """How each row enters each weighted least squares coefficient, and their variances."""
-        inverse = _inverse(self._information, pseudo=True)
-        return (inverse @ self.equations.Z) * np.sqrt(self._weights), inverse.diagonal()
+        inverse, equations = _inverse(self._information, pseudo=True), self.equations
+        return (inverse @ equations.within[0]) * np.sqrt(equations.weights), inverse.diagonal()
+
+    @cached_property
+    def own_leverage(self) -> Array:
+        """The part of the leverage that is not due to absorbed levels."""
+        equations = self.equations
+        hat = np.einsum("ij,ij->j", self.carried[0], equations.within[0])
+        return hat * np.sqrt(equations.weights) * equations.objective.rows.relative
 
     @cached_property
     def leverage(self) -> Array:
         """The diagonal of the hat matrix under the robustness weights."""
-        hat = np.einsum("ij,ij->j", self.carried[0], self.equations.Z) * np.sqrt(self._weights)
-        return (hat * self.equations.objective.rows.relative).clip(0, 1)
+        equations, hat = self.equations, self.own_leverage
+        if equations.absorbed is not None:
+            weights = equations.weights * equations.objective.rows.relative
+            hat = hat + weights * equations.absorbed.leverage
+        return hat.clip(0, 1)
+
+    @cached_property
+    def levels(self) -> LevelErrors:
+        """The errors of the absorbed levels, of a fit that has any."""
+        assert self.equations.absorbed is not None
+        return LevelErrors(self.equations, self.equations.absorbed)
 
     @cached_property
     def rare(self) -> Mask:
         """The rows of rare levels and rare dummies, and those that are fitted exactly."""
-        Z, rare = self.equations.Z, self.leverage > _FULL_LEVERAGE
-        if self.leverage.max(initial=0.0) < 0.3 / _RARE:
+        Z, rare = self.equations.Z, self.own_leverage > _FULL_LEVERAGE
+        if self.own_leverage.max(initial=0.0) < 0.3 / _RARE:
             return rare
         ordered = np.sort(Z, axis=1).round(9)
         levels = 1 + np.count_nonzero(np.diff(ordered), axis=1)
@@ -114,19 +128,21 @@ class Sandwich:
         """Omega_n, with the adjustment of the covariance type."""
         equations, rows = self.equations, self.equations.objective.rows
         if self.separated:
-            return equations.total(equations.expected[1]) + equations.prior_variance()
+            return equations.total(equations.model_variance) + equations.prior_variance()
         if self.cov_type == "model":
-            return equations.total(equations.expected[1])
+            return equations.total(equations.model_variance)
         if self.cov_type == "nonrobust":
             factor = Likelihood(equations.objective, equations.fit).inflation
-            return equations.total(equations.expected[1]) * factor
-        scores, rare, left = equations.scores, self.rare, rows.n - len(equations.Z)
+            return equations.total(equations.model_variance) * factor
+        scores, rare, left = equations.scores, self.rare, rows.n - equations.fitted
         if self.clusters is None:
             inflation = self._inflation()
             omega = (scores * (rows.mass * rows.relative * inflation)) @ scores.T
         else:
             inflation = 1.0
-            omega = clustered(scores, rows.mass, self.clusters) * ((rows.n - 1) / left)
+            omega = clustered(scores, rows.mass, self.clusters) * (
+                (rows.n - 1) / (left + self._nested)
+            )
         if rare.any():
             # Such a row moves the estimates at least as much as one from the model would.
             curvature, variance = (part[0, 0] for part in equations.expected)
@@ -135,15 +151,32 @@ class Sandwich:
             shortfall = variance * ratio**2
             shortfall *= rows.n / left
             shortfall = np.maximum(shortfall - equations.fit.terms.score**2 * inflation, 0.0)
-            k, Z = len(equations.Z), equations.Z[:, rare]
+            k, Z = len(equations.Z), equations.within[0][:, rare]
             omega[:k, :k] += (Z * (shortfall * rows.mass * rows.relative)[rare]) @ Z.T
         return omega
+
+    @property
+    def _nested(self) -> int:
+        """The absorbed levels that lie within clusters, whose sums they leave as they are."""
+        rows, ways = self.equations.objective.rows, () if self.clusters is None else self.clusters.T
+        nested = [
+            factor
+            for factor in (() if rows.levels is None else rows.levels.factors)
+            if any(_is_nested(factor.codes, way) for way in ways)
+        ]
+        return Levels(tuple(nested)).freedom(rows.mass)
+
+    @property
+    def _left(self) -> float:
+        """The effective sample size, less its share of the coefficients."""
+        rows, k = self.equations.objective.rows, len(self.equations.fit.coef)
+        left = rows.effective * (1 - rows.absorbed / rows.n) - k
+        return left if rows.weight is None else max(left, 1.0)
 
     def _inflation(self) -> Array | float:
         """What makes up for each squared residual being smaller than its error."""
         if self.cov_type == "HC1":
-            n = self.equations.objective.rows.n
-            return n / (n - len(self.equations.Z))
+            return self.equations.objective.rows.effective / self._left
         power = {"HC0": 0, "HC2": 1, "HC3": 2}[self.cov_type]
         return (1 - np.minimum(self.leverage, _FULL_LEVERAGE)) ** -power
 
@@ -181,7 +214,7 @@ class Sandwich:
         """The influence function of rows with these estimating functions, one column for each."""
         if self.obstacle:
             return np.full(scores.shape, np.nan)
-        return self.equations.objective.rows.n * self._inverse @ scores
+        return self.equations.objective.rows.effective * self._inverse @ scores
 
     @cached_property
     def influence(self) -> Array:
@@ -192,8 +225,8 @@ class Sandwich:
     def deletions(self) -> Array:
         """How far deleting each row would move the coefficients, to first order."""
         remaining = np.maximum(1 - self.leverage, 1 - _FULL_LEVERAGE)
-        equations = self.equations
-        return self.influence[: len(equations.Z)] / (equations.objective.rows.n * remaining)
+        rows, k = self.equations.objective.rows, len(self.equations.fit.coef)
+        return self.influence[:k] * (rows.relative / (rows.effective * remaining))
 
     @cached_property
     def cooks(self) -> Array:
@@ -209,7 +242,13 @@ class Sandwich:
         objective = self.equations.objective
         if self.clusters is not None:
             return min(self.cluster_counts) - 1.0
-        return objective.loss.family.test_freedom(objective.rows.n - len(self.equations.Z))
+        return objective.loss.family.test_freedom(self._left)
+
+
+def _is_nested(codes: Index, clusters: Index) -> bool:
+    of_level = np.empty(codes.max() + 1, np.intp)
+    of_level[codes] = clusters
+    return np.array_equal(of_level[codes], clusters)
 
 
 def cluster_counts(clusters: Index, freq: Array) -> list[int]:

@@ -1,5 +1,7 @@
 """The price and the worth of a loss: its efficiency and its worst-case influence."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from robpen.arrays import Array, Index, Mask
@@ -38,7 +40,7 @@ def _probes(loss: Loss, row: Rows, eta: float, scale: float) -> Rows:
     """One row, repeated with responses that cover the family's range."""
     y = loss.family.probes(row, eta, scale, _PROBES)
     repeated = row.take(np.zeros(len(y), np.intp))
-    return Rows(y, repeated.offset, np.ones(len(y)), repeated.trials, stretch=repeated.stretch)
+    return replace(repeated, y=y, freq=np.ones(len(y)), gross=None, weight=None)
 
 
 def _bounded(loss: Loss) -> bool:
@@ -78,9 +80,9 @@ def gross_error_sensitivity(sandwich: Sandwich, to_user: Array) -> Array:
         equations.objective.loss,
         equations.objective.rows,
         equations.fit,
-        equations.Z,
+        equations.within[0],
     )
-    mapping = to_user @ sandwich.influence_of(np.eye(len(to_user)))
+    mapping = to_user @ sandwich.influence_of(np.eye(equations.size))
     largest = np.zeros(len(to_user))
     if sandwich.obstacle:
         return largest * np.nan
@@ -89,7 +91,7 @@ def gross_error_sensitivity(sandwich: Sandwich, to_user: Array) -> Array:
         probes = _probes(loss, rows.take(slice(i, i + 1)), fit.eta[i], fit.scale)
         again, spread = np.full(len(probes.y), i), equations.spread_columns
         spread = None if spread is None else spread[:, again]
-        curves = np.abs(mapping @ equations.at(probes, Z[:, again], spread))
+        curves = np.abs(mapping @ equations.at(probes, Z[:, again], fit.eta[again], spread))
         found = np.where(_rising(curves) & (not _bounded(loss)), np.inf, curves.max(axis=1))
         largest = np.maximum(largest, found)
     return largest

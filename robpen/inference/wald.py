@@ -47,7 +47,11 @@ def joint_test(combinations: Array, coef: Array, covariance: Array, freedom: flo
     variances, directions = np.linalg.eigh(basis.T @ covariance @ basis)
     if variances[0] <= _SINGULAR * variances[-1]:
         return JointTest(np.nan, np.nan, df)
-    squares = float(np.sum((coef @ basis @ directions) ** 2 / variances))
+    return from_squares(float(np.sum((coef @ basis @ directions) ** 2 / variances)), df, freedom)
+
+
+def from_squares(squares: float, df: int, freedom: float) -> JointTest:
+    """The test whose chi-squared statistic is ``squares``."""
     if freedom == np.inf:
         return JointTest(squares, float(special.chdtrc(df, squares)), df)
     return JointTest(squares / df, float(special.fdtrc(df, freedom, squares / df)), df)

@@ -1,5 +1,8 @@
 """The two ways to make a design: from a formula and from arrays."""
 
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,20 +11,22 @@ import patsy
 from numpy.typing import NDArray
 from scipy import sparse
 
-from robpen.inputs.expand import Expanded, Predictors
-from robpen.inputs.formula import Formula, parse
+from robpen.inputs.expand import Expanded, Predictors, with_gaps
+from robpen.inputs.formula import Formula, columns_behind, parse, variables_of
 from robpen.inputs.frames import as_frame, is_frame, shared_index
 from robpen.inputs.layout import Layout
 from robpen.inputs.matrix import as_matrix, find_ones, numbered_names, without_column
 from robpen.inputs.record import Design
 from robpen.inputs.response import read_response
-from robpen.inputs.rows import as_series, complete_rows, refuse_rows, row_numbers, total_offset
+from robpen.inputs.rows import as_series, complete_rows, row_numbers, total_offset
 from robpen.inputs.source import Source
 from robpen.inputs.table import Column, Table, normalize
 from robpen.inputs.variable import evaluate
+from robpen.inputs.weights import check_weights
 
 # So few rows rule out nearly every column of a frame as the column of ones, at no cost.
 HEAD_ROWS = 20
+_OFFSETS = ("offset", "exposure")
 
 
 def from_formula(
@@ -32,9 +37,7 @@ def from_formula(
     subset: Any = None,
     missing: str = "drop",
     binomial: bool = False,
-    freq_weights: Any = None,
-    offset: Any = None,
-    exposure: Any = None,
+    **per_row: Any,
 ) -> Design:
     """The design for a patsy formula, in which ``.`` stands for all other columns.
 
@@ -45,17 +48,18 @@ def from_formula(
     ['g[T.b]', 'dose mg']
     """
     table = Table({} if data is None else data, "data", subset)
-    given = _given(freq_weights=freq_weights, offset=offset, exposure=exposure)
+    given = _given(per_row)
     by_name = {what: table.require(name) for what, name in given.items() if isinstance(name, str)}
-    offsets = {w: given[w] if w in by_name else None for w in given if w != "freq_weights"}
+    offsets = {w: given[w] if w in by_name else None for w in given if w in _OFFSETS}
     parsed = parse(formula, table, eval_env, list(by_name.values()))
     given = {what: table.on_subset(values) for what, values in given.items()}
     shared_index({"data": table.frame if table.labelled else None} | given)
     given |= {what: table.series(position) for what, position in by_name.items()}
     extras = {what: row_numbers(v, what, len(table.index)) for what, v in given.items()}
 
+    parsed, empty = _without_empty(parsed, table) if missing == "available" else (parsed, [])
     predictors = Predictors(table, parsed)
-    keep = complete_rows(predictors.cells() + _cells(extras), table.index, missing)
+    keep, lost = complete_rows(predictors.cells(missing) + _cells(extras), table.index, missing)
     response: list[Column] = []
     names: list[str] = []
     for variable in parsed.response:
@@ -69,7 +73,24 @@ def from_formula(
     labels = table.index if table.labelled else None
     source = Source(labels, keep, offsets, _spare(predictors, keep), subset=table.subset)
     expanded = predictors.expand(keep, extras.get("freq_weights"))
-    return _finish(response, names, binomial, expanded, parsed.intercept, extras, source)
+    return _finish(
+        response, names, binomial, expanded, parsed.intercept, extras, source, lost, empty
+    )
+
+
+def _without_empty(formula: Formula, table: Table) -> tuple[Formula, list[str]]:
+    """The formula less the terms that need a wholly empty column, and those columns' names."""
+    suspects = np.flatnonzero(pd.isna(table.frame.iloc[:1].to_numpy()).any(axis=0))
+    empty = set(suspects[table.frame.take(suspects, axis=1).isna().all().to_numpy()].tolist())
+    if not empty:
+        return formula, []
+    kept, needed = [], set()
+    for term in formula.terms:
+        unfilled = (v for v in variables_of(term) if v >= 0 or not formula.expressions[~v].filled)
+        lacks = empty & {j for v in unfilled for j in columns_behind(v, formula.expressions, table)}
+        kept += [term] * (not lacks)
+        needed |= lacks
+    return replace(formula, terms=kept), table.names[sorted(needed)].tolist()
 
 
 def from_arrays(
@@ -79,9 +100,7 @@ def from_arrays(
     intercept: bool = True,
     missing: str = "raise",
     binomial: bool = False,
-    freq_weights: Any = None,
-    offset: Any = None,
-    exposure: Any = None,
+    **per_row: Any,
 ) -> Design:
     """The design for a response and a dense array, a sparse array or a frame of predictors.
 
@@ -91,7 +110,7 @@ def from_arrays(
     >>> design.names.tolist(), design.intercept
     (['x1'], True)
     """
-    given = _given(freq_weights=freq_weights, offset=offset, exposure=exposure)
+    given = _given(per_row)
     labels = shared_index({"endog": endog, "exog": exog} | given)
     response, names = _endog_columns(endog)
     n_rows = len(response[0])
@@ -108,7 +127,7 @@ def from_arrays(
         ones = _ones_in_frame(table)
         terms: list[Any] = [j for j in range(exog.shape[1]) if j != ones]
         predictors = Predictors(table, Formula([], terms, intercept or ones is not None, [], set()))
-        keep = complete_rows(cells + predictors.cells(), index, missing)
+        keep, lost = complete_rows(cells + predictors.cells(missing), index, missing)
         expanded = predictors.expand(keep, extras.get("freq_weights"))
         spare = _spare(predictors, keep)
         inputs = table.names if ones is None else table.names.delete(ones)
@@ -116,16 +135,20 @@ def from_arrays(
         ones = find_ones(exog)
         exog = without_column(exog, ones)
         inputs, spare = numbered_names(exog.shape[1]), None
-        keep = complete_rows([*cells, (exog, inputs)], index, missing)
-        expanded = Expanded(exog if keep.all() else exog[keep], Layout(inputs), {}, {})
-    offsets = dict.fromkeys(given.keys() - {"freq_weights"})
+        available, gaps = missing == "available", None
+        keep, lost = complete_rows(cells + [(exog, inputs)] * (not available), index, missing)
+        exog = exog if keep.all() else exog[keep]
+        if available:
+            exog, gaps = with_gaps(exog, inputs, index[keep])
+        expanded = Expanded(exog, Layout(inputs), {}, {}, gaps)
+    offsets = dict.fromkeys(what for what in given if what in _OFFSETS)
     source = Source(labels, keep, offsets, spare, inputs, ones, named)
     response = [column[keep] for column in response]
     intercept = bool(intercept) or ones is not None
-    return _finish(response, names, binomial, expanded, intercept, extras, source)
+    return _finish(response, names, binomial, expanded, intercept, extras, source, lost)
 
 
-def _given(**arguments: Any) -> dict[str, Any]:
+def _given(arguments: dict[str, Any]) -> dict[str, Any]:
     return {what: values for what, values in arguments.items() if values is not None}
 
 
@@ -187,19 +210,21 @@ def _finish(
     intercept: bool,
     extras: dict[str, NDArray[np.float64]],
     source: Source,
+    lost: Counter[str],
+    empty: Sequence[str] = (),
 ) -> Design:
     keep = source.keep
     index = source.labels
     rows, dropped = (index, index[:0]) if keep.all() else (index[keep], index[~keep])
-    response = read_response(columns, names, rows, binomial)
     extras = {what: values[keep] for what, values in extras.items()}
-    weights = extras.get("freq_weights")
-    if weights is not None:
-        refuse_rows(weights < 0, weights, rows, "freq_weights must be 0 or more")
-        if not weights.any():
-            raise ValueError(
-                "freq_weights is zero in every complete row, so there is nothing to fit."
-            )
+    check_weights(extras, rows)
+    response = read_response(columns, names, rows, binomial, extras.get("var_weights"))
+    gaps, blank = expanded.gaps, np.zeros(0, np.intp)
+    if gaps is not None:
+        # An empty column holds one placeholder throughout, so no model selects it.
+        whole = np.diff(gaps.indptr) == len(rows)
+        gaps, blank = sparse.csc_array(gaps.multiply(~whole)), np.flatnonzero(whole)
+        gaps.eliminate_zeros()
     return Design(
         endog=response.endog,
         trials=response.trials,
@@ -213,7 +238,13 @@ def _finish(
         rows=rows,
         dropped=dropped,
         offset=total_offset(extras, rows),
-        freq_weights=weights,
+        freq_weights=extras.get("freq_weights"),
+        sampling_weights=extras.get("sampling_weights"),
+        # Proportions have taken theirs for the numbers of trials.
+        var_weights=None if response.proportions else extras.get("var_weights"),
+        gaps=gaps if gaps is not None and gaps.nnz else None,
+        empty=[*empty, *expanded.layout.names[blank]],
+        lost=lost,
         _layout=expanded.layout,
         _source=source,
     )

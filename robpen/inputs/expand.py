@@ -11,11 +11,13 @@ import patsy
 from numpy.typing import NDArray
 from patsy.contrasts import code_contrast_matrix
 from patsy.redundancy import pick_contrasts_for_term
+from scipy import sparse
 
+from robpen.columns.gaps import filled
 from robpen.inputs.formula import Formula, Interaction, columns_behind, variables_of
-from robpen.inputs.layout import Block, Layout, Part
+from robpen.inputs.layout import Block, Layout, Part, assemble, is_large
 from robpen.inputs.limit import check_size
-from robpen.inputs.rows import finite_rows, refuse_rows
+from robpen.inputs.rows import find_gaps, refuse_rows
 from robpen.inputs.table import Table
 from robpen.inputs.text import check_factors
 from robpen.inputs.variable import Variable, known_rows, learn
@@ -29,6 +31,12 @@ class Expanded(NamedTuple):
     layout: Layout
     terms: dict[str, NDArray[np.intp]]
     factors: dict[str, pd.Categorical]
+    gaps: Any = None
+
+
+def with_gaps(matrix: Any, names: Any, index: pd.Index) -> tuple[Any, Any]:
+    """The matrix with placeholders in its missing cells, and where those are, if it has any."""
+    return filled(matrix) if find_gaps(matrix, names, index)[1] else (matrix, None)
 
 
 class Predictors:
@@ -57,26 +65,29 @@ class Predictors:
         self.names = table.names.take(self.plain).rename(None)
         self.numbers = table.numbers(self.plain)
 
-    def cells(self) -> list[tuple[Any, Any]]:
+    def cells(self, missing: str) -> list[tuple[Any, Any]]:
         """The values that a row needs, with their names."""
         table, expressions = self.table, self.formula.expressions
-        variables = self.formula.response + self.used
+        everything = missing != "available"
+        variables = self.formula.response + self.used * everything
         behind: dict[int, None] = {}
-        filled = []
+        unfilled = []
         for v in variables:
             if v < 0 and (expression := expressions[-1 - v]).filled:
                 gaps = np.where(known_rows(expression, table), 0.0, np.nan)
-                filled.append((gaps, [expression.name]))
+                unfilled.append((gaps, [expression.name]))
             else:
                 behind |= dict.fromkeys(columns_behind(v, expressions, table))
         others = [(table.column(j), [table.names[j]]) for j in behind]
-        return [(self.numbers, self.names), *others, *filled]
+        return [(self.numbers, self.names)] * everything + others + unfilled
 
     def expand(self, keep: NDArray[np.bool_], weights: NDArray[np.float64] | None) -> Expanded:
         """The design on the kept rows."""
         numbers = self.numbers if keep.all() else self.numbers[keep]
+        index = self.table.index[keep]
+        numbers, gaps = with_gaps(numbers, self.names, index)
         if not self.built:
-            return Expanded(numbers, Layout(self.names), {}, {})
+            return Expanded(numbers, Layout(self.names), {}, {}, gaps)
         variables, values, contrasts, factors = {}, {}, {}, {}
         for v in self.used:
             source = v if v >= 0 else self.formula.expressions[-1 - v]
@@ -84,9 +95,10 @@ class Predictors:
             if isinstance(column, pd.Categorical):
                 factors[variable.name] = column
             variables[v], values[variable] = variable, getattr(column, "codes", column)
-        order, codings = self._arrange(variables, len(numbers))
+        order, codings = self._arrange(variables)
 
         part = cache(lambda v, full: _part(variables[v], full, contrasts[v]))
+        _check_size(codings, variables, contrasts, len(index))
         products = {
             i: [[part(v, full) for v, full in coding] for coding in codings[i]] for i in codings
         }
@@ -95,34 +107,31 @@ class Predictors:
         starts = np.empty_like(widths)
         starts[order] = np.cumsum(widths[order]) - widths[order]
 
-        exog = np.empty((len(numbers), widths.sum()), order="F")
-        names = np.empty(exog.shape[1], dtype=object)
-        block_of = np.full(exog.shape[1], -1, dtype=np.intp)
-        exog[:, starts[self.is_plain]], names[starts[self.is_plain]] = numbers, self.names
+        names = np.empty(widths.sum(), dtype=object)
+        block_of = np.full(len(names), -1, dtype=np.intp)
+        names[starts[self.is_plain]] = self.names
+        pieces = [(starts[self.is_plain], numbers, gaps)]
         blocks: list[Block] = []
         terms = {}
-        with np.errstate(over="ignore", invalid="ignore"):
-            for i in order[~self.is_plain[order] & (widths[order] > 0)].tolist():
-                start = int(starts[i])
-                name = ":".join(variables[v].name for v in self.built[i])
-                terms[name] = np.arange(start, start + widths[i])
-                for parts in products[i]:
-                    block, span = Block(start, parts), slice(start, start + _width(parts))
-                    exog[:, span], names[span] = block.columns(values), block.names()
-                    block_of[span], start = len(blocks), span.stop
-                    blocks.append(block)
-        if not finite_rows(exog).all():
-            j = np.isfinite(exog).all(axis=0).argmin()
-            rule = f"The product {names[j]!r} must be finite (rescale its columns)"
-            refuse_rows(~np.isfinite(exog[:, j]), exog[:, j], self.table.index[keep], rule)
+        for i in order[~self.is_plain[order] & (widths[order] > 0)].tolist():
+            start = int(starts[i])
+            name = ":".join(variables[v].name for v in self.built[i])
+            terms[name] = np.arange(start, start + widths[i])
+            for parts in products[i]:
+                block, span = Block(start, parts), np.arange(start, start + _width(parts))
+                names[span], block_of[span] = block.names(), len(blocks)
+                pieces.append((span, *with_gaps(_product(block, values, index), span, index)))
+                blocks.append(block)
+                start += len(span)
         layout = Layout(pd.Index(names, dtype=str), blocks, block_of)
         if not layout.names.is_unique:
             clash = layout.names[layout.names.duplicated()][0]
             raise ValueError(f"A column and a term are both named {clash!r}. Rename the column.")
-        return Expanded(exog, layout, terms, factors)
+        exog = assemble([(at, piece) for at, piece, _ in pieces], len(index))
+        return Expanded(exog, layout, terms, factors, _joined_gaps(pieces, exog.shape))
 
     def _arrange(
-        self, variables: dict[int, Variable], n_rows: int
+        self, variables: dict[int, Variable]
     ) -> tuple[NDArray[np.intp], dict[int, list[list[tuple[int, bool]]]]]:
         """The order of the terms, and for each built one its products of (variable, full rank).
 
@@ -149,11 +158,37 @@ class Predictors:
                 pick_contrasts_for_term(patsy.INTERCEPT, (), spanned)
             for i in sorted(members, key=lambda i: len(self.built[i])):
                 codings[i] = _codings(self.built[i], variables, spanned)
-        products = (product for term_codings in codings.values() for product in term_codings)
-        check_size(
-            n_rows, sum(prod(variables[v].width - (not full) for v, full in p) for p in products)
-        )
         return np.lexsort((degree, rank)), codings
+
+
+def _check_size(
+    codings: dict[int, Any], variables: dict[int, Variable], contrasts: dict[int, Any], n_rows: int
+) -> None:
+    """Refuse a design that is too large, before its names are made. Sparse dummies are free."""
+    width = 0
+    for product in (product for term in codings.values() for product in term):
+        parts = [Part(variables[v], [], 0, contrasts[v]) for v, _ in product]
+        if not is_large(parts):
+            width += prod(variables[v].width - (not full) for v, full in product)
+    check_size(n_rows, width)
+
+
+def _product(block: Block, values: dict[Variable, Any], index: pd.Index) -> Any:
+    with np.errstate(over="ignore", invalid="ignore"):
+        columns = block.columns(values)
+    if len(block.parts) > 1 and (infinite := np.isinf(columns)).any():
+        j = infinite.any(axis=0).argmax()
+        rule = f"The product {block.names()[j]!r} must be finite (rescale its columns)"
+        refuse_rows(infinite[:, j], columns[:, j], index, rule)
+    return columns
+
+
+def _joined_gaps(pieces: list[tuple[Any, Any, Any]], shape: tuple[int, int]) -> Any:
+    found = [(at, gaps.nonzero()) for at, _, gaps in pieces if gaps is not None]
+    if not found:
+        return None
+    rows, columns = np.hstack([(rows, at[columns]) for at, (rows, columns) in found])
+    return sparse.csc_array((np.ones(len(rows), dtype=bool), (rows, columns)), shape)
 
 
 def _codings(

@@ -7,10 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from robpen.inputs.rows import find_gaps, require_numbers
 from robpen.inputs.table import Table
 from robpen.inputs.variable import AVERAGE, MISSING, Variable
+
+#: From this many levels, a factor's dummies are sparse, and a fit absorbs them.
+MANY_LEVELS = 64
 
 
 class Part(NamedTuple):
@@ -35,6 +39,34 @@ class Part(NamedTuple):
             coded[values == AVERAGE] = totals / counts.sum()
         return coded
 
+    def sparse_dummies(self, codes: NDArray[Any]) -> Any:
+        """The same as ``columns``, for a factor without a contrast."""
+        width = len(self.names)
+        plain, odd = np.flatnonzero(codes >= self.first), np.flatnonzero(codes < 0)
+        rows = np.append(plain, np.repeat(odd, width))
+        columns = np.append(codes[plain] - self.first, np.tile(np.arange(width), len(odd)))
+        cells = np.append(np.ones(len(plain)), self.columns(codes[odd]))
+        return sparse.csc_array((cells, (rows, columns)), (len(codes), width))
+
+
+def is_large(parts: list[Part]) -> bool:
+    """Whether a product is just the dummies of a factor with many levels."""
+    variable, plain = parts[0].variable, len(parts) == 1 and parts[0].contrast is None
+    return plain and variable.levels is not None and variable.width >= MANY_LEVELS
+
+
+def assemble(pieces: list[tuple[NDArray[np.intp], Any]], n_rows: int) -> Any:
+    """One matrix from pairs of positions and columns: sparse if most of its columns are."""
+    thin = sum(len(at) for at, piece in pieces if sparse.issparse(piece))
+    width = sum(len(at) for at, _ in pieces)
+    if 2 * thin > width:
+        whole = sparse.hstack([sparse.csc_array(piece) for _, piece in pieces], format="csc")
+        return sparse.csc_array(whole[:, np.argsort(np.concatenate([at for at, _ in pieces]))])
+    matrix = np.empty((n_rows, width), order="F")
+    for at, piece in pieces:
+        matrix[:, at] = piece.toarray() if sparse.issparse(piece) else piece
+    return matrix
+
 
 class Block(NamedTuple):
     """Adjacent columns from `start` on: every product of one column from each part."""
@@ -48,7 +80,9 @@ class Block(NamedTuple):
             names = [f"{left}:{right}" for right in part.names for left in names]
         return names
 
-    def columns(self, values: Mapping[Variable, NDArray[Any]]) -> NDArray[np.float64]:
+    def columns(self, values: Mapping[Variable, NDArray[Any]]) -> Any:
+        if is_large(self.parts):
+            return self.parts[0].sparse_dummies(values[self.parts[0].variable])
         product, *others = (part.columns(values[part.variable]) for part in self.parts)
         for other in others:
             shape = len(product), other.shape[1] * product.shape[1]
@@ -76,17 +110,17 @@ class Layout:
                 names += part.variable.inputs
         return pd.Index(names, dtype=str).unique()
 
-    def build(self, table: Table, columns: NDArray[np.intp], unseen: str) -> NDArray[np.float64]:
+    def build(self, table: Table, columns: NDArray[np.intp], unseen: str) -> Any:
         """These columns on new rows, with NaN where a cell that they need is missing."""
         owners = self._owners(columns)
-        exog = np.empty((len(table.index), len(columns)))
         names = self.names[columns[owners < 0]]
         positions = np.array([table.require(name) for name in names.tolist()], dtype=np.intp)
         numeric = table.is_numeric(positions)
         plain = np.flatnonzero(owners < 0)
-        exog[:, plain[numeric]] = table.numbers(positions[numeric])
+        pieces = [(plain[numeric], table.numbers(positions[numeric]))]
         for i in np.flatnonzero(~numeric):
-            exog[:, plain[i]] = require_numbers(table.column(positions[i]), repr(names[i]))
+            numbers = require_numbers(table.column(positions[i]), repr(names[i]))
+            pieces.append((plain[i : i + 1], numbers[:, None]))
         values: dict[Variable, NDArray[Any]] = {}
         for owner in np.unique(owners[owners >= 0]):
             block, wanted = self.blocks[owner], np.flatnonzero(owners == owner)
@@ -94,6 +128,7 @@ class Layout:
                 if part.variable not in values:
                     values[part.variable] = part.variable.read(table, unseen)
             with np.errstate(over="ignore", invalid="ignore"):
-                exog[:, wanted] = block.columns(values)[:, columns[wanted] - block.start]
+                pieces.append((wanted, block.columns(values)[:, columns[wanted] - block.start]))
+        exog = assemble(pieces, len(table.index))
         find_gaps(exog, self.names[columns], table.index)
         return exog

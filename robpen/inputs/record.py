@@ -1,35 +1,44 @@
 """The finished design, and the look-ups that a fitted model makes in it."""
 
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from robpen.columns.gaps import lacking
+from robpen.columns.passes import dense
 from robpen.inputs.arguments.checks import choice
 from robpen.inputs.frames import shared_index
-from robpen.inputs.layout import Layout
+from robpen.inputs.layout import Layout, is_large
 from robpen.inputs.messages import near_matches, row_name
 from robpen.inputs.new_data import new_table
-from robpen.inputs.rows import as_series, find_gaps, row_numbers, total_offset
+from robpen.inputs.rows import as_series, check_loss, find_gaps, row_numbers, total_offset
 from robpen.inputs.source import Source
 from robpen.inputs.table import Table
 from robpen.inputs.variable import UNSEEN
+from robpen.levels import REFERENCE, Factor
+
+_BY_ROW = (
+    *("endog", "trials", "exog", "gaps", "rows", "offset"),
+    *("freq_weights", "sampling_weights", "var_weights"),
+)
 
 
 class NewRows(NamedTuple):
     """The chosen columns on new rows; `offset` is zero if the model has none."""
 
-    exog: NDArray[np.float64]
+    exog: Any
     offset: NDArray[np.float64]
     index: pd.Index
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Design:
-    """A model's data as finite numbers, on the rows that are complete.
+    """A model's data as finite numbers, on the rows that are kept.
 
     Attributes
     ----------
@@ -49,6 +58,12 @@ class Design:
         The labels of the kept rows and of those with missing cells.
     offset : ndarray or None
         The offset plus the logarithm of the exposure.
+    gaps : csc_array or None
+        True where `exog` holds a placeholder for a missing cell.
+    lost : Counter
+        How many of the dropped rows lack each column.
+    empty : list of str
+        The columns that have no value at all.
     """
 
     endog: NDArray[np.float64]
@@ -64,6 +79,11 @@ class Design:
     dropped: pd.Index
     offset: NDArray[np.float64] | None
     freq_weights: NDArray[np.float64] | None
+    sampling_weights: NDArray[np.float64] | None
+    var_weights: NDArray[np.float64] | None
+    gaps: Any
+    lost: Counter[str]
+    empty: list[str]
     _layout: Layout = field(kw_only=True)
     _source: Source = field(kw_only=True)
 
@@ -79,6 +99,43 @@ class Design:
         if subset is None:
             return np.flatnonzero(keep), len(keep)
         return subset.positions[keep], len(subset.whole)
+
+    @property
+    def large_factors(self) -> list[Factor]:
+        """The terms that are the dummies of a factor with many levels, and have no gaps."""
+        found = []
+        for start, parts in self._layout.blocks:
+            if (
+                is_large(parts)
+                and not (labels := self.factors[parts[0].variable.name]).isna().any()
+            ):
+                columns = np.arange(len(labels.categories)) + start - parts[0].first
+                columns[: parts[0].first] = REFERENCE
+                found.append(Factor(labels.codes.astype(np.intp), columns))
+        return found
+
+    def complete_in(self, columns: NDArray[np.intp]) -> tuple["Design", NDArray[np.bool_] | None]:
+        """The design on the rows that have these columns; and which they are, if not all."""
+        if self.gaps is None or (keep := ~lacking(self.gaps, columns)).all():
+            return self, None
+        source, names = self._source, self.names.to_numpy(dtype=object, copy=True)
+        for term, at in self.terms.items():
+            names[at] = term
+        columns = columns[columns >= 0]
+        counts = zip(names[columns], np.diff(self.gaps.indptr)[columns].tolist(), strict=True)
+        lost, kept = self.lost + Counter(dict(counts)), source.keep.copy()
+        kept[kept] = keep
+        check_loss(int((~kept).sum()), len(kept), lost)
+        parts = {name: getattr(self, name) for name in _BY_ROW}
+        spare = None if source.spare is None else source.spare[keep]
+        return replace(
+            self,
+            **{name: part[keep] for name, part in parts.items() if part is not None},
+            factors={name: labels[keep] for name, labels in self.factors.items()},
+            dropped=source.labels[~kept],
+            lost=lost,
+            _source=replace(source, keep=kept, spare=spare),
+        ), keep
 
     def new_rows(
         self,
@@ -128,8 +185,11 @@ class Design:
                 raise TypeError(f"{what} can be a column name only with a formula. Pass values.")
             table = Table(source.spare, f"the data, as {what} needs")
             if table.find(values) is None and values in self.names:
-                return self.exog[:, self.names.get_loc(values)].copy()
-            series = table.series(table.require(values))
+                column = np.array([self.names.get_loc(values)])
+                series = pd.Series(dense(self.exog, column)[0])
+                series = series if self.gaps is None else series.mask(lacking(self.gaps, column))
+            else:
+                series = table.series(table.require(values))
         else:
             values = source.subset.take(values) if source.subset else values
             series = as_series(values, what)

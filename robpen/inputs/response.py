@@ -15,10 +15,16 @@ class Response(NamedTuple):
     endog: NDArray[np.float64]
     trials: NDArray[np.float64] | None = None
     success: str | None = None
+    #: Whether it came as proportions of the ``var_weights``.
+    proportions: bool = False
 
 
 def read_response(
-    columns: list[Column], names: list[str], rows: pd.Index, binomial: bool
+    columns: list[Column],
+    names: list[str],
+    rows: pd.Index,
+    binomial: bool,
+    var_weights: NDArray[np.float64] | None = None,
 ) -> Response:
     """The response from its complete rows."""
     if len(columns) == 2 and binomial:
@@ -31,6 +37,11 @@ def read_response(
     column, what = columns[0], f"The response {names[0]!r}"
     if isinstance(column, pd.Categorical):
         column = used_levels(column)
+    if binomial and var_weights is not None and isinstance(column, np.ndarray):
+        successes = column * var_weights
+        if (column % 1).any() and np.allclose(successes, successes.round(), rtol=0, atol=1e-6):
+            counts: list[Column] = [successes.round(), var_weights - successes.round()]
+            return _counts(counts, ["successes", "failures"], rows)._replace(proportions=True)
     if binomial:
         return _binary(column, what, rows)
     two = isinstance(column, pd.Categorical) and len(column.categories) == 2

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from robpen.exceptions import MissingDataWarning
+from robpen.inputs.arguments.checks import choice
 from robpen.inputs.frames import is_foreign, to_pandas
 from robpen.inputs.messages import in_full, listing, row_name
 from robpen.inputs.table import Column, normalize
@@ -69,10 +70,10 @@ def _cells_not_finite(values: Any) -> Iterable[tuple[NDArray[Any], NDArray[Any],
 
 def complete_rows(
     parts: Iterable[tuple[Any, Sequence[str] | pd.Index]], index: pd.Index, missing: str
-) -> NDArray[np.bool_]:
-    """The rows to keep, given pairs of a column or matrix and its column names."""
-    if missing not in ("drop", "raise"):
-        raise ValueError(f"missing must be 'drop' or 'raise', not {missing!r}.")
+) -> tuple[NDArray[np.bool_], Counter[str]]:
+    """The rows to keep and each column's missing cells, given pairs of a column or matrix and its
+    column names."""
+    choice("missing", missing, ("available", "drop", "raise"))
     if not len(index):
         raise ValueError("The data has no rows.")
     lost = np.zeros(len(index), dtype=bool)
@@ -81,23 +82,31 @@ def complete_rows(
         gaps, found = find_gaps(values, names, index)
         lost |= gaps
         dict.update(counts, found)
-    if not counts:
-        return ~lost
-    n_lost = int(lost.sum())
-    worst = listing([f"{name!r} ({count})" for name, count in counts.most_common()])
-    report = f"{n_lost} of {len(index)} rows have missing cells, in {worst}."
-    if missing == "raise":
+    if counts and missing == "raise":
         raise ValueError(
-            f"{report} The first is {row_name(index, lost.argmax())}. "
-            "Fill them, or pass missing='drop' to leave those rows out."
+            f"{loss_report(int(lost.sum()), len(index), counts)} The first is "
+            f"{row_name(index, lost.argmax())}. Pass missing='available' to lose only the rows "
+            "that the selected model needs, or missing='drop' to leave them all out."
         )
-    if n_lost > LARGE_SHARE_LOST * len(index):
+    check_loss(int(lost.sum()), len(index), counts)
+    return ~lost, counts
+
+
+def loss_report(lost: int, total: int, counts: Counter[str]) -> str:
+    """How many rows are lost, and to which columns."""
+    worst = listing([f"{name!r} ({count})" for name, count in counts.most_common()])
+    return f"{lost} of {total} rows have missing cells, in {worst}."
+
+
+def check_loss(lost: int, total: int, counts: Counter[str]) -> None:
+    """Warn of a large loss of rows, and refuse one that leaves too few."""
+    if lost > LARGE_SHARE_LOST * total:
+        report = loss_report(lost, total, counts)
         remedy = "Leave out or fill the emptiest columns to keep more."
-        if len(index) - n_lost < MIN_ROWS_LEFT:
+        if total - lost < MIN_ROWS_LEFT:
             raise ValueError(f"{report} Too few rows remain to fit. {remedy}")
         message = f"{report} These rows are dropped. {remedy}"
         warnings.warn(message, MissingDataWarning, stacklevel=_levels_to_user())
-    return ~lost
 
 
 def _levels_to_user() -> int:
@@ -146,11 +155,14 @@ def row_numbers(values: Any, what: str, n_rows: int) -> NDArray[np.float64]:
     return require_numbers(normalize(series, what), what)
 
 
-def refuse_rows(bad: NDArray[np.bool_], values: NDArray[Any], index: pd.Index, rule: str) -> None:
+def refuse_rows(
+    bad: NDArray[np.bool_], values: NDArray[Any], index: pd.Index, rule: str, remedy: str = ""
+) -> None:
     """Raise `rule` with the first value that breaks it, if any does."""
     if bad.any():
         first = bad.argmax()
-        raise ValueError(f"{rule}, but is {in_full(values[first])} in {row_name(index, first)}.")
+        fault = f"{rule}, but is {in_full(values[first])} in {row_name(index, first)}."
+        raise ValueError(f"{fault} {remedy}." if remedy else fault)
 
 
 def total_offset(given: dict[str, NDArray[np.float64]], index: pd.Index) -> NDArray[Any] | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import patsy
 from numpy.typing import NDArray
 
 from robpen.inputs.expression import Expression, is_wrapper
@@ -15,6 +16,8 @@ from robpen.inputs.table import Column, Table, normalize, used_levels
 
 #: The codes of a factor's missing cell, and of a level that stands for the average one.
 MISSING, AVERAGE = -1, -2
+#: The level that a factor's missing cells form.
+GAP_LEVEL = "missing"
 #: What new rows may do about a level that the fit never saw.
 UNSEEN = ("raise", "nan", "average")
 
@@ -29,6 +32,8 @@ class Variable:
     levels: list[Any] | None = None
     #: How many of the fitted rows each level has, with their frequency weights.
     counts: NDArray[Any] | None = None
+    #: The code of a missing cell.
+    gap: int = MISSING
 
     @property
     def inputs(self) -> list[str]:
@@ -38,12 +43,12 @@ class Variable:
     def read(self, table: Table, unseen: str) -> NDArray[Any]:
         """Level codes or a matrix on new rows, with MISSING or NaN where a cell is missing."""
         expression = self.expression
-        rows = known_rows(expression, table) if expression else _complete(table, [self.name])
+        rows = _known(self.name, expression, table)
         values: NDArray[Any]
         if self.levels is None:
             values = np.full((len(rows), self.width), np.nan)
         else:
-            values = np.full(len(rows), MISSING)
+            values = np.full(len(rows), self.gap)
         if not rows.any():
             return values
         if expression:
@@ -85,6 +90,10 @@ def _complete(table: Table, names: Iterable[str]) -> NDArray[np.bool_]:
     for name in names:
         rows &= ~find_gaps(table.column(table.require(name)), [name], table.index)[0]
     return rows
+
+
+def _known(name: str, expression: Expression | None, table: Table) -> NDArray[np.bool_]:
+    return known_rows(expression, table) if expression else _complete(table, [name])
 
 
 def known_rows(expression: Expression, table: Table) -> NDArray[np.bool_]:
@@ -138,29 +147,46 @@ def evaluate(expression: Expression, table: Table, rows: NDArray[np.bool_]) -> t
 
 
 def learn(
-    source: int | Expression, table: Table, rows: NDArray[np.bool_], weights: NDArray[Any] | None
+    source: int | Expression, table: Table, keep: NDArray[np.bool_], weights: NDArray[Any] | None
 ) -> tuple[Variable, Column, Any]:
-    """A variable, its values on the kept rows, and the contrast that the formula gives it."""
+    """A variable, its values on the kept rows, and the contrast that the formula gives it.
+
+    Missing cells are NaN in numbers. In a factor they form a level, unless its levels are
+    declared or coded in a way that has no place for one more.
+    """
+    expression = source if isinstance(source, Expression) else None
+    name = source.name if isinstance(source, Expression) else table.names[source]
+    rows = keep & _known(name, expression, table)
     if isinstance(source, Expression):
-        name, expression = source.name, source
         column, wrapper = evaluate(source, table, rows)
     else:
-        name, expression = table.names[source], None
         column, wrapper = table.column(source)[rows], None
     if isinstance(column, np.ndarray):
-        column = column.reshape(len(column), -1)
-        return Variable(name, expression, column.shape[1]), column, None
-    if wrapper and wrapper.levels is not None:
+        values = np.full((keep.sum(), np.prod(column.shape[1:], dtype=int)), np.nan)
+        values[rows[keep]] = column.reshape(len(column), values.shape[1])
+        return Variable(name, expression, values.shape[1]), values, None
+    contrast, declared = wrapper and wrapper.contrast, wrapper and wrapper.levels is not None
+    if declared:
         levels = _declared_levels(wrapper.levels, name)
-        codes, remedy = _codes(column, levels), "Add it to levels=, or leave that row out."
-        _refuse_others(column, codes, levels, name, table.index[rows], remedy)
-        column = pd.Categorical.from_codes(codes, levels)
+        known, remedy = _codes(column, levels), "Add it to levels=, or leave that row out."
+        _refuse_others(column, known, levels, name, table.index[rows], remedy)
     else:
         column = used_levels(column)
-        levels = column.categories.tolist()
-    counts = np.bincount(column.codes, None if weights is None else weights[rows], len(levels))
-    variable = Variable(name, expression, len(levels), levels, counts)
-    return variable, column, wrapper and wrapper.contrast
+        levels, known = column.categories.tolist(), column.codes
+    gap = MISSING
+    if not rows[keep].all() and not declared and (contrast is None or _is_treatment(contrast)):
+        levels = levels + [GAP_LEVEL] * (GAP_LEVEL not in levels)
+        gap = levels.index(GAP_LEVEL)
+    codes = np.full(keep.sum(), gap)
+    codes[rows[keep]] = known
+    counts = np.bincount(codes + 1, None if weights is None else weights[keep], len(levels) + 1)
+    variable = Variable(name, expression, len(levels), levels, counts[1:], gap)
+    labels = pd.Categorical.from_codes(codes, pd.Index(levels, tupleize_cols=False))
+    return variable, labels, contrast
+
+
+def _is_treatment(contrast: Any) -> bool:
+    return contrast is patsy.Treatment or isinstance(contrast, patsy.Treatment)
 
 
 def _declared_levels(levels: Any, name: str) -> list[Any]:

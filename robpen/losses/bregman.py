@@ -64,12 +64,13 @@ class BregmanDivergence(Loss):
         y, u = rows.y / np.maximum(trials, 1), (_NODES[:, None] + 1) / 2
         gap = y - self.family.moderate_mean(eta)
         concavity = self._concavity(y - gap * u**2, scale)
+        trials = trials * self.family.precision_of(rows)
         return mean(trials * gap**2 * (_WEIGHTS @ (u**3 * concavity)), rows)
 
     def terms(self, rows: Rows, eta: Array, scale: float, kink: Kink | None = None) -> Terms:
         family, trials = self.family, trials_of(rows)
         mu, slope = self.family.moderate_mean(eta), family.mean_slope(eta)
-        pull = self._concavity(mu, scale) * slope
+        pull = self._concavity(mu, scale) * slope * family.precision_of(rows)
         weight, kept = trials * pull * slope, np.ones_like(mu)
         scale_score = scale_weight = None
         if family.free_scale:
@@ -84,8 +85,9 @@ class BregmanDivergence(Loss):
     def expected(self, rows: Rows, eta: Array, scale: float) -> tuple[Array, Array]:
         family, trials = self.family, trials_of(rows)
         mu, slope = self.family.moderate_mean(eta), family.mean_slope(eta)
-        pull = self._concavity(mu, scale) * slope
+        pull = self._concavity(mu, scale) * slope * family.precision_of(rows)
         variance = trials * pull**2 * family.variance(mu, self.row_scale(eta, scale))
+        variance = variance / family.precision_of(rows)
         tt = family.moments(rows, eta, scale, 1.0).tt if family.free_scale else 0.0
         return (
             matrix(rows, family.free_scale, trials * pull * slope, 0.0, tt),

@@ -1,8 +1,10 @@
 """What all the models share: reading the data and the arguments, and fitting."""
 
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import patsy
 from statsmodels.base.model import Model
 
@@ -13,7 +15,7 @@ from robpen.inference.sandwich import COV_TYPES
 from robpen.inputs import Design, from_arrays, from_formula
 from robpen.inputs.arguments import checks
 from robpen.inputs.arguments.clusters import read_clusters
-from robpen.inputs.arguments.columns import read_groups, read_penalty
+from robpen.inputs.arguments.columns import read_groups, read_penalty, with_absorbed
 from robpen.inputs.arguments.fitting import read_lams, read_splits, read_start
 from robpen.inputs.arguments.response import (
     is_auto,
@@ -22,7 +24,8 @@ from robpen.inputs.arguments.response import (
     read_spread,
     read_zeros,
 )
-from robpen.losses import Loss
+from robpen.inputs.weights import KINDS, advice
+from robpen.losses import Loss, MinimumDistance
 from robpen.losses.power import PowerLoss
 from robpen.parallel import Workers
 from robpen.penalties import SCAD
@@ -31,7 +34,7 @@ from robpen.selection.procedure import CRITERIA, Options, estimate
 from robpen.solver.descent import MAX_STEPS
 from robpen.solver.specification import Specification
 
-_ROW_ARGUMENTS = ("freq_weights", "offset", "exposure")
+_ROW_ARGUMENTS = (*KINDS, "offset", "exposure")
 
 
 class PenalizedModel(Model):
@@ -73,13 +76,20 @@ class PenalizedModel(Model):
         Labels of the columns that enter or leave together. By default each term of a formula
         is one group.
     freq_weights, offset, exposure : array_like, optional
-        As in statsmodels' GLM. With a formula, each may be the name of a column.
+        As in statsmodels' GLM; frequencies are whole numbers. With a formula, each of these and
+        of the next two may be the name of a column.
+    sampling_weights : array_like, optional
+        A survey's inverse probabilities of inclusion, at any scale. The errors are design-based,
+        and the selection counts the effective sample size.
+    var_weights : array_like, optional
+        Inverse variances, as in statsmodels' WLS and GLM.
     intercept : bool
         Whether to fit an intercept. A column of ones in ``exog`` is taken as the intercept.
     standardize : bool
         Penalize the coefficients of robustly scaled columns. Results are in your units either way.
-    missing : {"raise", "drop"}
-        What to do about rows with missing cells. With a formula the default is ``"drop"``.
+    missing : {"raise", "available", "drop"}
+        What to do about missing cells. With ``"available"``, the default for a formula, a row is
+        lost only if it lacks the response or a cell of the selected model.
     """
 
     #: The arguments that the loss takes, with their defaults.
@@ -101,6 +111,8 @@ class PenalizedModel(Model):
         penalty_weights: Any = None,
         groups: Any = None,
         freq_weights: Any = None,
+        sampling_weights: Any = None,
+        var_weights: Any = None,
         offset: Any = None,
         exposure: Any = None,
         intercept: bool = True,
@@ -109,6 +121,8 @@ class PenalizedModel(Model):
         **loss_arguments: Any,
     ) -> None:
         # statsmodels' own constructor is not called: it would copy, and densify, the design.
+        if "weights" in loss_arguments:
+            raise TypeError(f"weights could mean three things. {advice(*KINDS)}.")
         checks.no_others(
             loss_arguments, type(self).__name__, self.loss_arguments, PenalizedModel.__init__
         )
@@ -120,7 +134,7 @@ class PenalizedModel(Model):
         )
         self._auto_penalty = is_auto(penalty)
         self.penalty = read_penalty(self.default_penalty if self._auto_penalty else penalty)
-        self.design = design = (
+        design = (
             endog
             if isinstance(endog, Design)
             else from_arrays(
@@ -130,10 +144,17 @@ class PenalizedModel(Model):
                 missing=missing,
                 binomial=self.family.bounded,
                 freq_weights=freq_weights,
+                sampling_weights=sampling_weights,
+                var_weights=var_weights,
                 offset=offset,
                 exposure=exposure,
             )
         )
+        self._spread = read_spread(self.family, spread, design)
+        kept = read_groups(design, self.penalty, groups, unpenalized, penalty_weights)
+        # No model has a use for a row that lacks a column which all of them hold.
+        needed = np.append(kept.columns(kept.forced), () if self._spread is None else self._spread)
+        self.design = design = design.complete_in(needed[needed >= 0].astype(np.intp))[0]
         self.endog, self.exog, self.k_constant = design.endog, design.exog, int(design.intercept)
         self.formula: str | None = None
         power = isinstance(loss, PowerLoss)
@@ -141,7 +162,10 @@ class PenalizedModel(Model):
         # A family object is used as it stands.
         widens = adaptive and not isinstance(family, Family)
         self.family = read_zeros(self.family, zero_inflation, design, widens)
-        self._spread = read_spread(self.family, spread, design)
+        if design.var_weights is not None and isinstance(loss, MinimumDistance):
+            raise ValueError(
+                "MDLasso has one constant c for all rows, so no var_weights. Use LogDPD."
+            )
         if not power and (self.family.shape is not None or self._spread is not None):
             raise ValueError(
                 f"{type(self).__name__} takes neither a spread nor zero inflation. Use DPD."
@@ -159,12 +183,12 @@ class PenalizedModel(Model):
         self.specification = Specification(
             design.exog,
             read_rows(design, self.family, loss.robustness > 0),
-            read_groups(design, self.penalty, groups, unpenalized, penalty_weights),
+            kept,
             loss,
             self.penalty,
             checks.flag("standardize", standardize),
+            gaps=design.gaps if design.gaps is not None and design.gaps.nnz else None,
         )
-        kept = self.specification.groups
         self._check_size(int(kept.sizes[kept.forced].sum()), "unpenalized")
 
     def _loss(self, family: Family, **settings: Any) -> Loss:
@@ -187,7 +211,7 @@ class PenalizedModel(Model):
         data: Any = None,
         subset: Any = None,
         *,
-        missing: str = "drop",
+        missing: str = "available",
         eval_env: Any = 0,
         **arguments: Any,
     ) -> Self:
@@ -202,8 +226,9 @@ class PenalizedModel(Model):
             looked up in ``eval_env``.
         subset : array_like, optional
             The rows to use, as in ``data.loc[subset]``: a mask, or labels from the index.
-        missing : {"drop", "raise"}
-            What to do about rows with missing cells. Dropped rows are counted in the summary.
+        missing : {"available", "drop", "raise"}
+            Lose only the rows that lack a cell of the selected model; those that lack any; or none.
+            Dropped rows are counted in the summary.
         eval_env : int or patsy.EvalEnvironment
             Where the formula's functions and arrays are looked up: by default, where you call this.
         **arguments
@@ -242,7 +267,7 @@ class PenalizedModel(Model):
         criterion: str | None = None,
         refit: bool | None = None,
         start: Any = "auto",
-        cov_type: str = "HC2",
+        cov_type: str | None = None,
         cov_kwds: dict[str, Any] | None = None,
         normalize_loss: bool = True,
         cv: Any = None,
@@ -267,10 +292,10 @@ class PenalizedModel(Model):
         start : {"auto", "rlars"}, coefficients or Results
             Where the iterations set out.
         cov_type : {"HC2", "HC0", "HC1", "HC3", "model", "nonrobust", "cluster"}
-            The form of the sandwich.
+            The form of the sandwich: by default ``"HC2"``, or ``"HC1"`` with sampling weights.
         cov_kwds : dict, optional
             For ``"cluster"``: ``{"groups": labels}``, or a column's name with a formula. Two
-            columns, or two names, cluster in two ways.
+            columns, or two names, cluster in two ways. The selection respects the clusters too.
         normalize_loss : bool
             False minimizes the source papers' literal objective, in which lambda has odd units.
         cv : int, splitter or iterable of (train, test) positions
@@ -298,13 +323,22 @@ class PenalizedModel(Model):
         spec, design = self.specification, self.design
         loss = replace(spec.loss, normalize=checks.flag("normalize_loss", normalize_loss))
         spec = replace(spec, loss=loss, max_steps=checks.count("maxiter", maxiter))
+        if cov_type is None:
+            cov_type = "HC2" if design.sampling_weights is None else "HC1"
         clusters = read_clusters(checks.choice("cov_type", cov_type, COV_TYPES), cov_kwds, design)
         lams, seed = read_lams(lam), checks.seed(random_state)
         criterion, refit = self._tuning(lams, criterion, refit)
         if self._auto_penalty and not (spec.penalty is None or spec.penalty.shrinks):
             spec = spec if refit and loss.normalize else replace(spec, penalty=SCAD())
+        spec = with_absorbed(replace(spec, clusters=clusters), design, refit)
         splits = []
         if criterion.startswith("cv"):
+            if (
+                cv_groups is None
+                and clusters is not None
+                and (cv is None or isinstance(cv, Integral))
+            ):
+                cv_groups = clusters[:, 0]
             splits = read_splits(cv, cv_repeats, cv_groups, design, spec.rows, self.family, seed)
         elif cv is not None or cv_repeats != 1 or cv_groups is not None:
             raise ValueError(
@@ -326,7 +360,7 @@ class PenalizedModel(Model):
         if table is not None:
             spec = tuned(replace(spec, loss=at_alpha(spec.loss, table.alpha)), found)
         outcome = estimate(spec, options, found, None if table else problem)
-        results = Results(self, spec, options, outcome, cov_type, clusters, table)
+        results = Results(self, spec, options, outcome, cov_type, table)
         results.warn()
         return results
 

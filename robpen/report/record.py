@@ -1,5 +1,6 @@
 """The record of a finished fit, from which the results, the summary and the plots all read."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from robpen.adaptation import Freedom
 from robpen.arrays import Array, Index, Mask
@@ -21,11 +23,13 @@ from robpen.inference.distances import robust_distances
 from robpen.inference.equations import Equations
 from robpen.inference.likelihood import Likelihood
 from robpen.inference.sandwich import Sandwich
-from robpen.inference.wald import JointTest, interval, joint_test, pvalue
+from robpen.inference.wald import JointTest, interval, pvalue
 from robpen.inputs import Design
 from robpen.inputs.arguments import checks
+from robpen.inputs.arguments.response import unit_weight
 from robpen.losses import Loss
 from robpen.report.choice import Choice
+from robpen.report.coefficients import Coefficients, Errors
 from robpen.report.terms import Terms
 from robpen.solver.objective import Fit, Objective, Status
 from robpen.solver.problem import Solver
@@ -98,14 +102,13 @@ class FitRecord:
         return self.fit.status is Status.SEPARATED
 
     @cached_property
-    def fit_columns(self) -> Index:
-        """The columns that have a coefficient, in the order of the standardized ones."""
-        return self.columns.groups.columns(self.fit.groups)
+    def coefficients(self) -> Coefficients:
+        return Coefficients(self.columns, self.rows, self.fit)
 
-    @cached_property
+    @property
     def used(self) -> Index:
-        """The same columns in the order of the design, the intercept first."""
-        return np.sort(self.fit_columns)
+        """The columns that have a coefficient, in the order of the design, the intercept first."""
+        return self.coefficients.used
 
     @property
     def slopes(self) -> Index:
@@ -132,17 +135,30 @@ class FitRecord:
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        return Likelihood(self.objective, self.fit, len(self.added))
+        return Likelihood(self.objective, self.fit, len(self.added), self.unit_weight)
+
+    @cached_property
+    def unit_weight(self) -> float:
+        return unit_weight(self.design, self.family)
+
+    def scale_of(self, fit: Fit) -> float:
+        """A fit's sigma or dispersion. The solver keeps that of an exact fit just above zero."""
+        if fit.status is Status.EXACT or not self.family.linear:
+            return fit.scale * (fit.status is not Status.EXACT)
+        # Beside the levels of a large factor, the residuals are far smaller than the errors.
+        inflation = Likelihood(self.objective, fit).inflation if self.rows.levels else 1.0
+        return fit.scale * math.sqrt(self.unit_weight * inflation)
 
     def params_of(self, fit: Fit) -> pd.Series:
         """A fit's coefficient for every column."""
-        values, used = np.zeros(len(self.all_names)), self.columns.groups.columns(fit.groups)
-        values[used + self.design.intercept] = self.columns.to_user(fit.groups, fit.coef)
+        own = self.coefficients if fit is self.fit else Coefficients(self.columns, self.rows, fit)
+        values = np.zeros(len(self.all_names))
+        values[own.used + self.design.intercept] = own.values
         return pd.Series(values, self.all_names, copy=False)
 
-    @cached_property
+    @property
     def coef(self) -> Array:
-        return self.columns.to_user(self.fit.groups, self.fit.coef)[np.argsort(self.fit_columns)]
+        return self.coefficients.values
 
     @cached_property
     def sandwich(self) -> Sandwich | None:
@@ -191,53 +207,61 @@ class FitRecord:
         equations, others = self.require("covariance").equations, []
         if equations.with_scale:
             units = np.zeros(0) if self.spread is None else 1 / self.spread.scale
-            others = [(str(self.family.scale_name), self.fit.scale)]
+            others = [(str(self.family.scale_name), self.scale_of(self.fit))]
             others += zip(self.added.index, units, strict=False)
         return others + [(self.added.index[-1], 1.0) for _ in range(equations.with_shape)]
 
     @cached_property
-    def full_mapping(self) -> Array:
-        """The map from all the standardized parameters to the user's units."""
-        k = len(self.used)
-        mapping = np.diag([1.0] * k + [unit for _, unit in self._others])
-        to_user = self.columns.to_user(self.fit.groups, np.eye(k))
-        mapping[:k, :k] = to_user[np.argsort(self.fit_columns)]
-        return mapping
+    def explicit(self) -> Index:
+        """The positions of the coefficients that owe nothing to absorbed levels."""
+        own = np.sort(self.coefficients.own)
+        return np.searchsorted(self.used, own[own != INTERCEPT] if self.rows.levels else own)
 
-    @property
-    def mapping(self) -> Array:
-        """The same map for the coefficients alone."""
-        return self.full_mapping[: len(self.used), : len(self.used)]
+    @cached_property
+    def full_mapping(self) -> Array:
+        """The map from all the standardized parameters to those coefficients and the others."""
+        units = [unit for _, unit in self._others]
+        return linalg.block_diag(self.coefficients.direct[self.explicit], np.diag(units))
 
     @cached_property
     def full_names(self) -> pd.Index:
-        """The names of all the parameters."""
+        """The names that go with that map."""
         others = [f"{name} (scale)" if name in self.names else name for name, _ in self._others]
-        return self.names.append(pd.Index(others)) if others else self.names
+        names = self.names[self.explicit]
+        return names.append(pd.Index(others)) if others else names
+
+    @cached_property
+    def _uncertainty(self) -> Errors | None:
+        return None if self.sandwich is None else Errors(self.coefficients, self.sandwich)
+
+    def uncertainty(self, what: str) -> Errors:
+        """The coefficients' errors, or an error that says why there is no ``what``."""
+        return self._uncertainty or Errors(self.coefficients, self.require(what))
 
     def covariance(self) -> pd.DataFrame:
         """The covariance of the coefficients."""
-        k = len(self.used)
-        standardized = self.require("covariance").covariance[:k, :k]
-        with np.errstate(over="ignore"):
-            covariance = self.mapping @ standardized @ self.mapping.T
-        return pd.DataFrame(covariance, self.names, self.names)
+        found = self.uncertainty("covariance").covariance(np.arange(len(self.used)))
+        return pd.DataFrame(found, self.names, self.names)
+
+    def errors_at(self, positions: Index) -> Array:
+        """The standard errors of some of the coefficients."""
+        return (
+            np.full(len(positions), np.nan)
+            if self._uncertainty is None
+            else self._uncertainty.at(positions)
+        )
 
     @cached_property
-    def _errors(self) -> Array:
-        if self.sandwich is None:
-            return np.full(len(self.used), np.nan)
-        return self.sandwich.errors(self.full_mapping)
-
-    @property
     def errors(self) -> Array:
         """The standard errors of the coefficients."""
-        return self._errors[: len(self.used)]
+        return self.errors_at(np.arange(len(self.used)))
 
     def error_of(self, name: str | None) -> float:
         """The standard error of the scale or of an added parameter; NaN if it has none."""
         names = [] if self.sandwich is None else [each for each, _ in self._others]
-        return float(self._errors[len(self.used) + names.index(name)]) if name in names else np.nan
+        if self.sandwich is None or name not in names:
+            return np.nan
+        return self.sandwich.errors(self.full_mapping[[names.index(name) - len(names)]]).item()
 
     @property
     def scale_error(self) -> float:
@@ -252,9 +276,11 @@ class FitRecord:
     def use_t(self) -> bool:
         return bool(self.freedom < np.inf)
 
-    def table(self, alpha: float = 0.05) -> Array:
+    def table(self, alpha: float = 0.05, at: Index | None = None) -> Array:
         """Coefficient, standard error, statistic, p-value and bounds, one row each."""
-        coef, errors = self.coef, self.errors
+        coef, errors = (
+            (self.coef, self.errors) if at is None else (self.coef[at], self.errors_at(at))
+        )
         with np.errstate(divide="ignore", invalid="ignore"):
             statistic = coef / errors * (np.nan if self.separated else 1.0)
         bounds = interval(coef, errors, self.freedom, checks.level(alpha))
@@ -264,23 +290,22 @@ class FitRecord:
         """Test that the coefficients at these positions are all zero."""
         if not len(positions) or self.obstacle or self.separated:
             return JointTest(np.nan, np.nan, len(positions))
-        k = len(self.used)
-        covariance = self.require("test").covariance[:k, :k]
-        return joint_test(self.mapping[positions], self.fit.coef, covariance, self.freedom)
+        return self.uncertainty("test").test(positions)
 
     def comparison(self) -> pd.DataFrame:
         """Each coefficient beside maximum likelihood's, with a test of their difference."""
         solver = Solver(self.objective, self.columns, self.choice.max_steps)
         both = Comparison(self.require("comparison"), solver, self.named.family)
-        other = self.mapping @ both.plain.equations.fit.coef
-        gap, errors = self.coef - other, both.errors(self.mapping)
+        coef, mapping = self.coef[self.explicit], self.coefficients.direct[self.explicit]
+        other = mapping @ both.plain.equations.fit.coef
+        gap, errors = coef - other, both.errors(mapping)
         # The same fit twice differs only by the solver's tolerance.
-        same = np.abs(gap) <= 1e-6 * self.errors
+        same = np.abs(gap) <= 1e-6 * self.errors_at(self.explicit)
         with np.errstate(divide="ignore", invalid="ignore"):
             pvalues = pvalue(np.where(same, 0.0, gap / errors), self.freedom)
-        columns = {"coef": self.coef, "ml": other, "ml_std_err": both.plain.errors(self.mapping)}
+        columns = {"coef": coef, "ml": other, "ml_std_err": both.plain.errors(mapping)}
         columns |= {"difference": gap, "std_err": errors, "pvalue": pvalues}
-        return pd.DataFrame(columns, self.names)
+        return pd.DataFrame(columns, self.names[self.explicit])
 
     def conf_int(self, alpha: float) -> pd.DataFrame:
         return pd.DataFrame(self.table(alpha)[4:].T, self.names)
@@ -346,8 +371,3 @@ class FitRecord:
         mean = mean[live]
         explained = weights @ (mean - self.design.intercept * (weights @ mean)) ** 2
         return float(explained / (explained + unexplained + 1e-300))
-
-
-def reported_scale(fit: Fit) -> float:
-    """A fit's sigma or dispersion. The solver keeps that of an exact fit just above zero."""
-    return 0.0 if fit.status is Status.EXACT else fit.scale

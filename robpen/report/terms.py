@@ -47,3 +47,9 @@ class Terms:
         for name, columns in self.design.terms.items():
             coded[columns] = any(f":{factor}:" in f":{name}:" for factor in self.design.factors)
         return coded
+
+    @cached_property
+    def numbers(self) -> Index:
+        """The numeric columns that are a term by themselves."""
+        alone = np.bincount(self.of_column, minlength=len(self.coded))[self.of_column] == 1
+        return np.flatnonzero(alone & ~self.coded)

@@ -1,14 +1,16 @@
 """From what the selection returns to the record of the fit."""
 
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from robpen.adaptation import Freedom
-from robpen.arrays import Index
 from robpen.columns.groups import INTERCEPT
 from robpen.inference.alpha import ALPHAS, AlphaTable
 from robpen.inputs import Design
+from robpen.levels import REFERENCE
 from robpen.losses import Loss
 from robpen.report.choice import Choice
 from robpen.report.record import FitRecord, coefficient_names
@@ -26,15 +28,23 @@ def build_record(
     options: Options,
     estimate: Estimate,
     cov_type: str,
-    clusters: Index | None,
     alpha_table: AlphaTable | None,
 ) -> FitRecord:
     """The record of the fit that is reported."""
+    objective, columns, fit = (
+        estimate.problem.objective,
+        estimate.problem.columns,
+        estimate.reported,
+    )
+    (design, keep), clusters = design.complete_in(spec.groups.columns(fit.groups)), spec.clusters
+    if keep is not None:
+        objective, fit = replace(objective, rows=objective.rows.take(keep)), fit.on_rows(keep)
+        columns, clusters = columns.on_rows(keep), None if clusters is None else clusters[keep]
     return FitRecord(
         design=design,
-        objective=estimate.problem.objective,
-        columns=estimate.problem.columns,
-        fit=estimate.reported,
+        objective=objective,
+        columns=columns,
+        fit=fit,
         choice=_choice(design, spec, options, estimate),
         cov_type=cov_type,
         clusters=clusters,
@@ -51,14 +61,19 @@ def _choice(design: Design, spec: Specification, options: Options, estimate: Est
     refitted = not estimate.is_shrunken(estimate.reported)
     dense = bool(options.splits) or (penalty is not None and penalty.ridge > 0)
     forced = spec.groups.columns(spec.groups.forced)
+    kept, selected = (
+        np.concatenate([forced[:0], *(f.columns[f.columns != REFERENCE] for f in factors)])
+        for factors in ([f for f in spec.factors if not f.random], estimate.search.factors)
+    )
+    chooses = any(factor.random for factor in spec.factors)
     return Choice(
-        penalty=penalty,
+        penalty=spec.penalty if chooses else penalty,
         lam=estimate.lam,
         criterion=options.criterion if path is None else path.criterion.name,
         solution=estimate.solution,
         refitted=refitted,
-        unpenalized=forced[forced != INTERCEPT],
-        selected=spec.groups.columns(estimate.reported.groups),
+        unpenalized=np.append(forced[forced != INTERCEPT], kept),
+        selected=np.append(spec.groups.columns(estimate.reported.groups), selected),
         scale_held=dense and not refitted and problem.robust.status is Status.CONVERGED,
         max_steps=spec.max_steps,
         find_path=partial(label_path, design, path),

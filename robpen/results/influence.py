@@ -7,9 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robpen.arrays import Array
 from robpen.columns.groups import INTERCEPT
+from robpen.columns.scaled import raw_block
 from robpen.families import Rows
+from robpen.inference.sandwich import Sandwich
 from robpen.inference.sensitivity import gross_error_sensitivity, standardized_sensitivity
+from robpen.inference.unusual import x_distances
 from robpen.inputs.messages import in_full
 from robpen.report.record import CLASSES, FitRecord
 
@@ -19,13 +23,20 @@ class Influence:
 
     The influence function is the derivative of the estimates in the share of the data that is
     moved to one point, with the selected set held fixed. Deleting a row changes the estimates by
-    about minus its influence over n.
+    about minus its influence over n. The levels of a large factor have no columns here, and beside
+    them neither has the intercept.
     """
 
     def __init__(self, record: FitRecord) -> None:
-        self._record = record
-        self._sandwich = record.require("influence function")
-        self._mapping, self._index = record.full_mapping, record.design.rows
+        self._record, self._index = record, record.design.rows
+
+    @property
+    def _sandwich(self) -> Sandwich:
+        return self._record.require("influence function")
+
+    @property
+    def _mapping(self) -> Array:
+        return self._record.full_mapping
 
     @property
     def _names(self) -> pd.Index:
@@ -63,23 +74,27 @@ class Influence:
         wrong, allowed = record.family.invalid(rows)
         if wrong.any():
             raise ValueError(f"y must be {allowed}, not {in_full(y[wrong][0])}.")
-        groups, columns, used = record.fit.groups, record.columns, record.fit_columns
-        block = np.ones((len(used), len(y)))
-        block[used != INTERCEPT] = new.exog[which].T[
-            np.searchsorted(record.slopes, used[used != INTERCEPT])
-        ]
-        Z, spread = columns.standardized(groups, block), None
+        used, exog = record.coefficients.own, new.exog[which]
+        places = np.where(used == INTERCEPT, INTERCEPT, np.searchsorted(record.slopes, used))
+        Z, spread = record.columns.standardized(record.fit.groups, raw_block(exog, places)), None
+        lead = int(record.design.intercept)
+        eta = record.fit.coef @ Z + rows.offset
+        if (from_levels := record.coefficients.from_levels) is not None:
+            dummies = exog @ from_levels[lead:] + from_levels[:lead].sum(axis=0)
+            eta = eta + dummies @ record.fit.effects
+            Z = Z - self._sandwich.equations.within[1] @ dummies.T
         if record.spread is not None:
             own = record.design.new_rows(x, record.spread.own_columns, offset, exposure).exog
-            spread = record.spread.on_new_rows(own[which], record.fit.coef @ Z + rows.offset)
+            spread = record.spread.on_new_rows(own[which], eta)
             rows = replace(rows, stretch=record.spread.stretch(spread))
-        scores = self._sandwich.equations.at(rows, Z, spread)
+        scores = self._sandwich.equations.at(rows, Z, eta, spread)
         index = new.index if len(new.index) == len(y) else None
         found = pd.DataFrame(
             (self._mapping @ self._sandwich.influence_of(scores)).T, index, self._names
         )
+        names = record.all_names.drop(record.names.delete(record.explicit))
         return found.reindex(
-            columns=record.all_names.append(self._names[len(used) :]), fill_value=0.0
+            columns=names.append(self._names[len(record.explicit) :]), fill_value=0.0
         )
 
     @cached_property
@@ -98,25 +113,43 @@ class Influence:
         """The robust distance beyond which a row counts as a leverage point."""
         return self._record.distances[1]
 
+    @cached_property
+    def x_distance(self) -> pd.Series:
+        """How odd each row is over all the numeric columns, selected or not. The cut-off is 1."""
+        record, design = self._record, self._record.design
+        measured = np.flatnonzero(~record.terms.coded)
+        return pd.Series(x_distances(design.exog, measured, record.rows.freq), self._index)
+
+    @property
+    def unusual_x(self) -> pd.Series:
+        """True for the rows beyond that cut-off."""
+        return self.x_distance > 1
+
     def summary_frame(self) -> pd.DataFrame:
         """One line for each row.
 
         The columns are ``std_resid`` (Pearson's residual), ``weight`` (robustness weight),
         ``distance`` (robust distance in the selected columns), ``leverage``, ``cooks_d``,
-        ``outlier``, ``class``, and a ``dfb_`` column of DFBETAS for each coefficient.
+        ``outlier``, ``class``, ``x_distance``, ``unusual_x``, and a ``dfb_`` column of DFBETAS for
+        each coefficient. A fit with as many coefficients as rows has NaN for ``leverage`` and
+        ``cooks_d``, and no DFBETAS.
         """
-        record = self._record
-        dfbetas = record.mapping @ self._sandwich.deletions / record.errors[:, None]
+        record, sandwich = self._record, self._record.sandwich
         columns = {
             "std_resid": record.standardized,
             "weight": record.weights,
             "distance": record.distances[0],
-            "leverage": self._sandwich.leverage,
-            "cooks_d": self._sandwich.cooks,
+            "leverage": np.nan if sandwich is None else sandwich.leverage,
+            "cooks_d": np.nan if sandwich is None else sandwich.cooks,
             "outlier": record.flags,
             "class": pd.Categorical.from_codes(record.classes, CLASSES),
+            "x_distance": self.x_distance.to_numpy(),
+            "unusual_x": self.unusual_x.to_numpy(),
         }
-        columns |= {
-            f"dfb_{name}": values for name, values in zip(record.names, dfbetas, strict=True)
-        }
+        if sandwich is not None:
+            at = record.explicit
+            dfbetas = (
+                record.coefficients.direct[at] @ sandwich.deletions / record.errors_at(at)[:, None]
+            )
+            columns |= zip(record.names[at].map("dfb_{}".format), dfbetas, strict=True)
         return pd.DataFrame(columns, self._index)

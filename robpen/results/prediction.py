@@ -1,17 +1,20 @@
 """Predictions, with intervals for the mean and for a new observation."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from robpen.arrays import Array
-from robpen.columns.passes import dense
 from robpen.families import Rows, ZeroInflated
 from robpen.inference.wald import interval
 from robpen.inputs import NewRows
 from robpen.inputs.arguments import checks
+from robpen.inputs.rows import row_numbers
+from robpen.inputs.weights import check_weights
 from robpen.report.record import FitRecord
 
 # A generalized linear model's prediction interval averages over this many values of eta.
@@ -23,16 +26,21 @@ class Prediction:
     """Predictions for some rows. The intervals take the selected set as given."""
 
     def __init__(
-        self, record: FitRecord, exog: Any, offset: Any, exposure: Any, unseen: str
+        self,
+        record: FitRecord,
+        exog: Any,
+        offset: Any,
+        exposure: Any,
+        unseen: str,
+        var_weights: Any,
     ) -> None:
         design, self._record = record.design, record
-        self._given = exog, offset, exposure, unseen
+        self._given, self._weights = (exog, offset, exposure, unseen), var_weights
         if exog is not None:
             self._new = design.new_rows(exog, record.slopes, offset, exposure, unseen)
         elif offset is None and exposure is None:
-            self._new = NewRows(
-                dense(design.exog, record.slopes).T, record.rows.offset, design.rows
-            )
+            self._new = NewRows(design.exog[:, record.slopes], record.rows.offset, design.rows)
+            self._weights = design.var_weights if var_weights is None else var_weights
         else:
             raise ValueError("offset and exposure go with new rows, so pass exog too.")
 
@@ -46,14 +54,28 @@ class Prediction:
     def _error(self) -> Array:
         """The standard error of eta, together with that of a share of zeros in the mean."""
         record, exog = self._record, self._new.exog
-        sandwich, k = record.require("interval"), len(record.used)
-        points = np.c_[np.ones(len(exog)), exog] if record.design.intercept else exog
+        errors, points, beyond = record.uncertainty("interval"), exog, None
+        if record.design.intercept:
+            ones = np.ones((exog.shape[0], 1))
+            points = (
+                sparse.hstack([ones, exog], "csr") if sparse.issparse(exog) else np.c_[ones, exog]
+            )
+        equations = errors.sandwich.equations
+        if isinstance(record.family, ZeroInflated) and equations.with_shape:
+            beyond = np.zeros(equations.size - len(record.fit.coef))
+            beyond[-1] = -1 / (1 - record.family.share)
         with np.errstate(over="ignore", invalid="ignore"):
-            points = points @ record.mapping
-            if isinstance(record.family, ZeroInflated) and sandwich.equations.with_shape:
-                points = np.pad(points, [(0, 0), (0, sandwich.equations.size - k)])
-                points[:, -1] = -1 / (1 - record.family.share)
-            return sandwich.errors(points)
+            return errors.of(points, beyond)
+
+    @cached_property
+    def _precision(self) -> Array:
+        """Each row's inverse variance, over that of the row whose scale the fit holds."""
+        index = self._new.index
+        weights = row_numbers(
+            1 if self._weights is None else self._weights, "var_weights", len(index)
+        )
+        check_weights({"var_weights": weights}, index)
+        return weights / self._record.unit_weight
 
     @cached_property
     def _stretch(self) -> Array | None:
@@ -103,10 +125,17 @@ class Prediction:
             sigma = sigma if self._stretch is None else sigma * self._stretch
             normal = interval(0.0, 1.0, np.inf, 2 * min(probability, 1 - probability))[1]
             student = interval(0.0, 1.0, record.df_resid, 2 * min(probability, 1 - probability))[1]
-            own = family.quantile(probability, Rows.of(eta), 0 * eta, sigma)
+            own = family.quantile(
+                probability, replace(Rows.of(eta), precision=self._precision), 0 * eta, sigma
+            )
             return eta + np.sign(own) * np.hypot(own, normal * self._error) * student / normal
         etas = eta + np.multiply.outer(_NODES, self._error)
-        ends = family.quantile(probability, Rows.of(eta), etas[[0, -1]].clip(-30, 30), scale)
+        ends = family.quantile(
+            probability,
+            replace(Rows.of(eta), precision=self._precision),
+            etas[[0, -1]].clip(-30, 30),
+            scale,
+        )
         low, high = ends[0] - family.discrete, ends[1]
         if not family.discrete and not np.any(high > 0):
             return high
@@ -114,7 +143,11 @@ class Prediction:
             if family.discrete and not np.any(high - low > 1):
                 break
             middle = np.ceil((low + high) / 2) if family.discrete else np.sqrt(low * high)
-            below = _WEIGHTS @ family.tails(Rows.of(middle), etas, scale)[0] / _WEIGHTS.sum()
+            below = (
+                _WEIGHTS
+                @ family.tails(replace(Rows.of(middle), precision=self._precision), etas, scale)[0]
+                / _WEIGHTS.sum()
+            )
             low, high = np.where(below < probability, [middle, high], [low, middle])
         return high
 

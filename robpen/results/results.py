@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from statsmodels.iolib.smpickle import load_pickle, save_pickle
 
-from robpen.arrays import Index
 from robpen.inference import optimality
 from robpen.inference.alpha import AlphaTable
 from robpen.inference.debias import debias
 from robpen.inference.equations import Equations
 from robpen.inference.multi_split import multi_split
 from robpen.inference.wald import interval, pvalue
+from robpen.inference.wrong_cells import wrong_cells
 from robpen.inputs.arguments import checks
 from robpen.inputs.arguments.fitting import random_splits
 from robpen.parallel import Workers
@@ -60,7 +60,6 @@ class Results(WaldTests, Statistics, Plots):
         options: Options,
         estimate: Estimate,
         cov_type: str,
-        clusters: Index | None,
         alpha_table: AlphaTable | None,
     ) -> None:
         self._spec, self._options, self._estimate = spec, options, estimate
@@ -72,7 +71,6 @@ class Results(WaldTests, Statistics, Plots):
             options,
             estimate,
             cov_type,
-            clusters,
             alpha_table,
         )
         super().__init__(model, record)
@@ -129,13 +127,20 @@ class Results(WaldTests, Statistics, Plots):
         return prediction.linear if linear else prediction.predicted_mean
 
     def get_prediction(
-        self, exog: Any = None, *, offset: Any = None, exposure: Any = None, unseen: str = "raise"
+        self,
+        exog: Any = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "raise",
+        var_weights: Any = None,
     ) -> Prediction:
         """Predictions with confidence and prediction intervals. The arguments are ``predict``'s.
 
-        The interval for an observation also needs the columns in ``spread_params``.
+        The interval for an observation also needs the columns in ``spread_params``. It is for a
+        new row of weight 1, unless ``var_weights`` are given.
         """
-        return Prediction(self._record, exog, offset, exposure, unseen)
+        return Prediction(self._record, exog, offset, exposure, unseen, var_weights)
 
     @cached_property
     def _influence(self) -> Influence:
@@ -144,6 +149,27 @@ class Results(WaldTests, Statistics, Plots):
     def get_influence(self) -> Influence:
         """Each row's influence, the influence function, and the gross-error sensitivity."""
         return self._influence
+
+    def bad_cells(self) -> pd.DataFrame:
+        """For each flagged row, the one selected cell that would explain its residual, if any does.
+
+        A cell is named if it is more probably wrong than the response is: it must be odd for its
+        row, and a usual value in its place must make the row fit.
+
+        Returns
+        -------
+        DataFrame
+            ``row``, ``column``, the cell's ``value``, and the value that is ``expected`` from the
+            row's response and its other cells.
+        """
+        record, design = self._record, self._record.design
+        at = np.flatnonzero(np.isin(record.used, record.terms.numbers))
+        fit = record.objective, record.eta, record.fit.scale, record.flags
+        rows, columns, *cells = wrong_cells(
+            design.exog, design.gaps, record.used[at], record.coef[at], *fit
+        )
+        parts = design.rows[rows], design.names[columns], *cells
+        return pd.DataFrame(dict(zip(["row", "column", "value", "expected"], parts, strict=True)))
 
     @property
     def path(self) -> PathResults | None:
@@ -251,17 +277,25 @@ class Results(WaldTests, Statistics, Plots):
         groups = problem.columns.groups
         owner = np.full(len(record.design.names) + 1, -1)
         owner[groups.order] = groups.owner
+        for factor in self._spec.factors:
+            for name in record.design.names[np.intersect1d(wanted, factor.columns)]:
+                raise ValueError(
+                    f"terms: {name!r} is a level of a large factor, which debias does not take. "
+                    "Keep the factor with unpenalized=, and read conf_int()."
+                )
         for name in record.design.names[wanted[owner[wanted] < 0]]:
             raise ValueError(
                 f"terms: {name!r} is constant or repeats other columns: it has no own effect."
             )
         # A dense or shrunken fit leaves residuals that are too small; the start's refit does not.
         sound = record.choice.refitted and record.fit.status is Status.CONVERGED
-        base = record.fit if sound and 4 * len(record.used) <= self.nobs else problem.robust
+        base = self._estimate.reported
+        base = base if sound and 4 * len(base.coef) <= self.nobs else problem.robust
         if base is not problem.robust and not np.isin(problem.robust.groups, base.groups).all():
             base = problem.refit(np.union1d(base.groups, problem.robust.groups))
         chosen = pd.unique(owner[wanted])
-        tasks = [(problem, base, group, self.cov_type, record.clusters) for group in chosen]
+        shared = self.cov_type, self._spec.clusters, self._estimate.search.judge.evidence.cells
+        tasks = [(problem, base, group, *shared) for group in chosen]
         table = np.empty((5, len(owner)))
         for group, (coef, error, freedom) in zip(
             chosen, Workers(n_jobs, progress).map(debias, tasks, "debiasing"), strict=True
@@ -314,11 +348,11 @@ class Results(WaldTests, Statistics, Plots):
                 "Fit with one way of clustering."
             )
         # Rows and clusters without weight take no place in either half.
-        live = np.flatnonzero(record.rows.freq)
-        whole = None if record.clusters is None else pd.factorize(record.clusters[live, 0])[0]
+        live = np.flatnonzero(spec.rows.freq)
+        whole = None if spec.clusters is None else pd.factorize(spec.clusters[live, 0])[0]
         splits = random_splits(
-            2, count, record.rows.take(live), record.family, whole, seed, "multi_split"
+            2, count, spec.rows.take(live), record.family, whole, seed, "multi_split"
         )
         halves = [(live[first], live[second]) for first, second in splits]
-        found = multi_split(spec, halves[::2], record.clusters, seed, Workers(n_jobs, progress))
+        found = multi_split(spec, halves[::2], seed, Workers(n_jobs, progress))
         return pd.DataFrame(np.transpose(found), record.design.names, ["pvalue", "frequency"])

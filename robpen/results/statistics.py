@@ -9,7 +9,7 @@ from statsmodels.base import model as statsmodels
 
 from robpen.arrays import Array
 from robpen.families import Family
-from robpen.report.record import FitRecord, reported_scale
+from robpen.report.record import FitRecord
 from robpen.solver.objective import Fit
 
 
@@ -37,7 +37,7 @@ class Statistics(statsmodels.Results):
         return self._record.params_of(self._record.choice.solution)
 
     def _scale(self, fit: Fit, name: str) -> float | None:
-        return reported_scale(fit) if self._record.family.scale_name == name else None
+        return self._record.scale_of(fit) if self._record.family.scale_name == name else None
 
     @property
     def sigma(self) -> float | None:
@@ -85,7 +85,10 @@ class Statistics(statsmodels.Results):
         return pd.Series([self._record.error_of(name) for name in names], names, float)
 
     def _sum_over_rows(self, matrix: Array) -> pd.DataFrame:
-        inverse = np.linalg.inv(self._record.full_mapping)
+        mapping = self._record.full_mapping
+        # Absorbed levels take up the intercept.
+        own = slice(mapping.shape[1] - len(mapping), None)
+        inverse, matrix = np.linalg.inv(mapping[:, own]), matrix[own, own]
         return pd.DataFrame(
             inverse.T @ matrix @ inverse, self._record.full_names, self._record.full_names
         )

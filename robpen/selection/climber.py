@@ -31,7 +31,7 @@ class Vantage:
     @cached_property
     def rows(self) -> Working:
         """The rows at the mode."""
-        return self.evidence.working(self.mode.groups, self.mode.coef, self.mode.scale)
+        return self.evidence.at(self.mode)
 
     @cached_property
     def terrain(self) -> Terrain:
@@ -96,7 +96,14 @@ class Climber:
     def judge(self, walk: Walk) -> Mode:
         """The best of the supports that a walk proposes."""
         self.visits.append(walk.visits)
-        scores = walk.scores
+        scores, evidence = walk.scores, self.evidence
+        if evidence.cells.gaps is not None:
+            supports = (
+                evidence.columns.groups.columns(walk.support(k)) for k in range(len(scores))
+            )
+            scores = np.where(
+                [evidence.cells.affords(s, evidence.rows) for s in supports], scores, np.inf
+            )
         if not np.isfinite(scores).any():
             return walk.terrain.mode
         sizes = np.argsort(scores, kind="stable")[:_PROPOSALS]

@@ -48,13 +48,15 @@ class MostEvidence(InSample):
     def score(self, solution: Fit) -> Score:
         if len(solution.coef) >= self.tracer.problem.objective.rows.n:
             return Score(np.inf, solution.status)
-        mode, empty = self.search.mode(solution.groups), self.search.outset
-        lost = 0.0 if self.tracer.refit else max(self.deviance(solution) - mode.deviance, 0.0)
+        mode, empty, lost = self.search.judge.mode(solution.groups), self.search.outset, 0.0
+        if not self.tracer.refit:
+            own = self.search.mode(solution.groups) if self.search.judged else mode
+            lost = max(self.deviance(solution) - own.deviance, 0.0)
         bound = mode.deviance + lost + empty.score - empty.deviance
         return Score(mode.score + lost, solution.status, bound)
 
     def final(self, least: float) -> bool:
-        return self.search.plain and least <= self.search.best.score
+        return self.search.plain and least <= self.search.judge.best.score
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class ExtendedBIC(InSample):
         if self.crowded(fit):
             return Score(np.inf, fit.status)
         free, deviance = problem.columns.groups.free, self.deviance(fit)
-        charge = problem.size(fit) * math.log(problem.objective.rows.n)
+        charge = problem.size(fit) * math.log(problem.objective.rows.effective)
         charge += 2 * float(log_choose(int(free.sum()), int(free[fit.groups].sum())))
         return Score(deviance + charge, fit.status, deviance)
 

@@ -3,18 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import ClassVar
 
 import numpy as np
 
 from robpen.arrays import HUGE, Array, Index
 from robpen.columns.scaled import raw_block
+from robpen.levels import Levels
 from robpen.losses import DensityPower
 from robpen.parallel import Workers
 from robpen.penalties import Penalty
+from robpen.selection.judge import search
 from robpen.selection.path import Criterion, Score, Step, Tracer
 from robpen.selection.prepare import StartChoice, prepare
-from robpen.selection.search import search
 from robpen.solver.objective import Fit, Status
 from robpen.solver.specification import Specification
 
@@ -64,7 +66,7 @@ class CrossValidation(Criterion):
     def eligible(self, step: Step) -> bool:
         # A shrunken fit may be dense enough to rest on sigma's floor, and still predict best.
         if not self.tracer.unshrunk:
-            return True
+            return self.tracer.has_rows(step)
         # A row or two can separate by chance, and each fold then meets other such rows or none.
         separated = step.score.status is Status.SEPARATED
         return super().eligible(step) and (not separated or self._start_separates)
@@ -74,7 +76,8 @@ class CrossValidation(Criterion):
         return self.tracer.problem.robust.status is Status.SEPARATED
 
     def ends(self, step: Step, solution: Fit, least: float) -> bool:
-        problem, rows, grid = self.tracer.problem, self.spec.rows, self.tracer.grid
+        problem, grid = self.tracer.problem, self.tracer.grid
+        rows = problem.objective.rows
         if self.tracer.unshrunk:
             most = min(2 * problem.size(problem.robust) + _BEYOND, rows.n / 2)
             return step.size >= most or super().ends(step, solution, least)
@@ -96,7 +99,7 @@ class CrossValidation(Criterion):
         etas = self.workers.map(_held_out, tasks, "cross-validation")
 
         # One scale for every fold and lambda: a fit must not score better by claiming a wider one.
-        rows, robust = spec.rows, tracer.problem.robust
+        rows, robust = tracer.problem.objective.rows, tracer.problem.robust
         judge = DensityPower(spec.loss.family, spec.loss.robustness)
         totals, counts = np.zeros((len(lams), len(rows.y))), np.zeros(len(rows.y))
         for (_, test), eta in zip(self.splits, etas, strict=True):
@@ -149,8 +152,21 @@ def _held_out(
         for lam, solution in tracer.follow(side):
             if last is None or not (refit and np.array_equal(last.groups, solution.groups)):
                 last = tracer.report(solution)
-            fits[lam] = last.groups, last.coef
-    used = np.unique(np.concatenate([groups for groups, _ in fits.values()]))
+            fits[lam] = last.groups, last.coef, last.effects
+    used = np.unique(np.concatenate([groups for groups, *_ in fits.values()]))
     Z = columns.standardized(used, raw_block(spec.X[test], columns.groups.columns(used)))
-    coefs = np.array([columns.groups.carry(*fits[lam], used) for lam in lams])
-    return np.clip(coefs @ Z + spec.rows.offset[test], -(HUGE**3), HUGE**3)
+    coefs = np.array([columns.groups.carry(*fits[lam][:2], used) for lam in lams])
+    eta = coefs @ Z + spec.rows.offset[test]
+    if (seen := tracer.problem.objective.rows.levels) is not None:
+        eta += _held_out_effects(spec, seen, test, np.array([fits[lam][2] for lam in lams]))
+    return np.clip(eta, -(HUGE**3), HUGE**3)
+
+
+def _held_out_effects(spec: Specification, seen: Levels, test: Index, effects: Array) -> Array:
+    """The test rows' effects. A level that the fold never saw gets its factor's typical one."""
+    own = [f[test] for g in seen.factors for f in spec.factors if f.columns is g.columns]
+    known = np.isin(np.arange(len(seen)), seen.codes)
+    for first, last in pairwise(seen.bounds):
+        part, has = effects[:, first:last], known[first:last]
+        part[:, ~has] = np.median(part[:, has], axis=1, keepdims=True)
+    return Levels(tuple(own)).at(effects)

@@ -7,20 +7,22 @@ follows the strength of the signal, and a factor pays only for the variation tha
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from robpen.arrays import HUGE, Array, Index, clip
-from robpen.columns.groups import Groups
+from robpen.arrays import HUGE, Array, Index, Mask, clip
 from robpen.columns.scaled import Columns
 from robpen.families import Family, Rows
-from robpen.kernels.cholesky import invert, least_squares
+from robpen.kernels.cholesky import least_squares
+from robpen.selection.cells import Cells, Seen, see
 from robpen.selection.mixture import Mixture, first_shares
 from robpen.selection.prior import Prior
+from robpen.selection.variances import Variances
 from robpen.solver.descent import Stride, scale_step
+from robpen.solver.objective import first_effects
+from robpen.solver.predictors import Curvature, Predictors
 
 #: Scores that are this close are equal but for the tolerance of the fits.
 TIE = 0.02
@@ -42,6 +44,9 @@ class Mode:
     deviance: float
     #: Minus twice the log of the marginal likelihood times the prior. Lower is better.
     score: float
+    #: The coefficients of the absorbed levels, and their prior precisions.
+    effects: Array
+    effects_precision: Array
 
 
 @dataclass(frozen=True)
@@ -54,48 +59,17 @@ class Working:
     information: Array
     #: The step in eta that each row asks for.
     residual: Array
+    #: The part of eta that is not due to the columns: the offset and the levels' effects.
+    shift: Array
+    #: The rows that are sound but for a wrong cell.
+    wrong: Mask
+    #: The columns as the rows are read, if any cells are missing or doubted.
+    Z: Array | None = None
 
     @cached_property
     def z(self) -> Array:
         """The standardized residuals."""
         return clip(self.residual * np.sqrt(self.information), -HUGE, HUGE)
-
-
-class _Variances:
-    """The estimated variances of the coefficients: one for the single columns, one a factor."""
-
-    def __init__(self, local: Groups, weak_precision: float) -> None:
-        self._free = free = np.flatnonzero(local.free[local.owner])
-        joint = local.sizes[local.owner[free]] > 1
-        self._kind: Index = np.zeros(len(free), np.intp)
-        self._width: Index = np.ones(min(len(free), 1), np.intp)
-        if joint.any():
-            labels = np.where(joint, local.owner[free], -1)
-            _, first, self._kind = np.unique(labels, return_index=True, return_inverse=True)
-            self._width = local.sizes[local.owner[free[first]]]
-        self._fixed = weak_precision * (np.arange(len(local.order)) >= local.intercept)
-        #: Which coefficients have no prior.
-        self.flat = (self._fixed == 0) & ~local.free[local.owner]
-
-    def at(self, coef: Array, spent: Array, unit: float) -> tuple[Array, float, float]:
-        """Each coefficient's precision, what the variances add to the score, and the degrees of
-        freedom that they take from the scale.
-
-        ``spent`` is each coefficient's degrees of freedom, and ``unit`` one observation's variance
-        in eta, which a term's columns share as the squared scale of their Cauchy prior.
-        """
-        freedom, units = np.bincount(self._kind, spent[self._free]) + 1, unit / self._width
-        variance = (np.bincount(self._kind, coef[self._free] ** 2) + units) / freedom
-        precision, each = self._fixed.astype(float), variance[self._kind]
-        precision[self._free] = 1 / each
-        ratio = variance / np.maximum(units, variance / HUGE**4)
-        score = np.log(each).sum() + variance_cost(ratio, freedom).sum()
-        return precision, score, (1 - 1 / ratio).sum()
-
-
-def variance_cost(ratio: Any, freedom: Any) -> Array:
-    """What it costs to integrate out a variance of ``ratio`` times the Cauchy prior's own."""
-    return np.log(ratio * freedom / 2) + 1 / ratio
 
 
 @dataclass(frozen=True)
@@ -105,6 +79,7 @@ class Evidence:
     mixture: Mixture
     columns: Columns
     prior: Prior
+    cells: Cells = field(default_factory=Cells)
 
     @property
     def family(self) -> Family:
@@ -123,22 +98,32 @@ class Evidence:
         ceiling = self.family.scale_ceiling(self.rows, self.columns.groups.intercept)
         return low, max(min(high, ceiling), low) if self.mixture.robust else high
 
-    def working(self, chosen: Index, coef: Array, scale: float) -> Working:
-        """The rows at some coefficients."""
-        family, rows = self.family, self.rows
-        eta = coef @ self.columns.take(chosen) + rows.offset
-        at, information = family.likelihood(rows, eta, scale), family.fisher(rows, eta, scale)[0]
-        information = np.maximum(information, np.full(len(eta), 1e-250))
-        sound = self.mixture.weigh(at.log_f, first_shares())[1]
+    def at(self, mode: Mode) -> Working:
+        """The rows at a mode."""
+        return self.working(mode.groups, mode.coef, mode.scale, mode.effects)
+
+    def working(
+        self, chosen: Index, coef: Array, scale: float, effects: Array | None = None
+    ) -> Working:
+        """The rows at some coefficients. Those of the levels are rough, unless they are given."""
+        family, rows, support = self.family, self.rows, _Support(self, chosen)
+        effects = support.first_effects(coef) if effects is None else effects
+        seen, predictors, eta, wrong = support.see(np.append(coef, effects), scale)
+        information = np.maximum(seen.ee, np.full(len(eta), 1e-250))
+        sound = self.mixture.weigh(seen.log_f, first_shares())[1]
         # The link's tangent is no guide to where a discarded row lies.
         limit = HUGE * family.unit(scale)
-        residual = np.where(sound > HOPELESS, at.e / information, family.linearized(rows) - eta)
-        return Working(eta, sound, information, clip(residual, -limit, limit))
+        residual = np.where(sound > HOPELESS, seen.e / information, family.linearized(rows) - eta)
+        residual, Z = (
+            clip(residual, -limit, limit),
+            None if support.doubts is None else predictors.Z,
+        )
+        return Working(eta, sound, information, residual, support.shift(effects), wrong, Z)
 
     def near(self, chosen: Index, at: Working) -> Array:
         """The coefficients on a support that come closest to a fit, on the rows that it keeps."""
-        weights = at.sound * (at.sound > HOPELESS) * at.information * self.rows.mass
-        return least_squares(self.columns.take(chosen), weights, at.eta - self.rows.offset)
+        weights = at.sound * ((at.sound > HOPELESS) & ~at.wrong) * at.information * self.rows.mass
+        return least_squares(self.columns.take(chosen), weights, at.eta - at.shift)
 
     @cached_property
     def outset(self) -> Mode:
@@ -147,58 +132,105 @@ class Evidence:
         groups = self.columns.groups
         coef = np.zeros(groups.sizes[groups.forced].sum())
         coef[: groups.intercept] = self.family.center(self.rows)
-        rough = self.mixture.robust and len(coef) == groups.intercept
+        rough = self.mixture.robust and len(coef) == groups.intercept and not self.rows.levels
         return self.mode(groups.forced, coef, steps=0 if rough else _MOST_STEPS)
 
     def mode(
         self, chosen: Index, coef: Array, scale: float | None = None, steps: int = _MOST_STEPS
     ) -> Mode:
         """The mode that the EM algorithm reaches from ``coef``, with the priors' variances."""
-        family, rows, Z = self.family, self.rows, self.columns.take(chosen)
-        variances = _Variances(self.columns.groups.take(chosen), family.weak_precision)
-        shares, prior, spent = first_shares(), self.prior(chosen), np.ones(len(coef))
+        family, rows, support, k = self.family, self.rows, _Support(self, chosen), len(coef)
+        variances = Variances(self.columns.groups.take(chosen), rows.levels, family.weak_precision)
+        shares, prior, found = first_shares(), self.prior(chosen), list[Mode]()
+        if not self.cells.affords(self.columns.groups.columns(chosen), rows):
+            prior, steps = np.inf, 0
         coef = clip(coef, -(HUGE**3), HUGE**3)
-        eta, found = coef @ Z + rows.offset, list[Mode]()
-        scale = self._bounded(family.first_scale(rows, eta) if scale is None else scale)
-        tolerance = TIE / 2 * max(len(coef) / 10, 1.0)
+        coef = np.append(coef, support.first_effects(coef))
+        if scale is None:
+            scale = family.first_scale(rows, support.predictors.at(coef) + rows.offset)
+        scale, spent, tolerance = self._bounded(scale), np.ones(len(coef)), TIE / 2 * max(k / 10, 1)
+        tolerance *= max(math.sqrt(len(coef) - k) / 10, 1)
         # A coefficient with no prior must not gain from rows that say nothing about it.
         least = (family.weak_precision or family.spread(rows) ** -2) * variances.flat
         while True:
-            at, (ee, tt) = family.likelihood(rows, eta, scale), family.fisher(rows, eta, scale)
+            at, predictors, eta, _ = support.see(coef, scale)
             deviance, sound = self.mixture.weigh(at.log_f, shares)
             mass = sound * rows.mass
-            weights, kept = mass * ee, mass.sum() + 1e-300
+            weights, kept = mass * at.ee, mass.sum() + 1e-300
             precision, score, tied = variances.at(coef, spent, kept / (weights.sum() + 1e-300))
-            rooted = Z * np.sqrt(weights)
-            covariance, log_determinant = invert(rooted @ rooted.T, precision + least)
-            score += deviance + prior + log_determinant + float(precision @ coef**2)
-            found.append(Mode(chosen, coef, scale, precision, deviance, float(score)))
+            curvature = Curvature(predictors, weights, precision + least)
+            score += deviance + prior + curvature.log_determinant + float(precision @ coef**2)
+            levels = coef[k:], (precision + least)[k:]
+            found.append(Mode(chosen, coef[:k], scale, precision[:k], deviance, score, *levels))
             if len(found) > steps or (found[1:] and not abs(found[-2].score - score) > tolerance):
                 break
 
-            step = covariance @ (Z @ (mass * at.e) - precision * coef)
-            moved = step @ Z
+            step = curvature.solve(predictors.total(mass * at.e) - precision * coef)
+            moved = predictors.at(step)
             if family.trust < np.inf:
                 reach = Stride.of(family, scale, moved, eta, rows.share, sound, mass).reach(family)
                 step, moved = reach * step, reach * moved
-            coef, eta = coef + step, eta + moved
-            spent = np.maximum(1 - precision * covariance.diagonal(), 0.0)
+            coef, spent = coef + step, np.maximum(1 - precision * curvature.variances(), 0.0)
             if family.free_scale:
                 # The coefficients use up degrees of freedom, as in restricted maximum likelihood.
-                curvature = (mass * tt).sum() + 1e-100
-                pull = mass @ at.t + (spent.sum() + tied) * (curvature / kept / 2) ** 0.5
+                bend, used = (mass * at.tt).sum() + 1e-100, spent[:k].sum() + tied
+                used += support.freedom(spent[k:], weights)
+                pull = mass @ at.t + used * (bend / kept / 2) ** 0.5
                 before, tie = scale, family.tie(rows, scale, 1.0)
                 if tie is not None:
-                    pull, curvature = pull - (weights * tie.ratio) @ moved, curvature * tie.left
-                scale = scale_step(family, scale, pull / curvature, self.mixture.robust)
+                    pull, bend = pull - (weights * tie.ratio) @ moved, bend * tie.left
+                scale = scale_step(family, scale, pull / bend, self.mixture.robust)
                 if self.mixture.robust:
-                    scale = family.supported_scale(rows, eta, len(coef), scale)
+                    scale = family.supported_scale(rows, at.closest + moved, len(coef), scale)
                 scale = self._bounded(scale)
                 if tie is not None:
-                    step = covariance @ (Z @ (weights * tie.ratio)) * math.log(before / scale)
-                    coef, eta = coef + step, eta + step @ Z
+                    step = curvature.solve(predictors.total(weights * tie.ratio))
+                    coef = coef + step * math.log(before / scale)
         return min(found, key=lambda mode: mode.score)
 
     def _bounded(self, scale: float) -> float:
         low, high = self.scale_range
         return min(max(scale, low), high) if self.family.free_scale else scale
+
+
+class _Support:
+    """The columns of a support, the rows' levels, and the cells that are in doubt."""
+
+    def __init__(self, evidence: Evidence, chosen: Index) -> None:
+        self._mixture, rows, Z = evidence.mixture, evidence.rows, evidence.columns.take(chosen)
+        self.predictors = Predictors(Z, 1, rows.levels)
+        self.doubts = evidence.cells.doubts(evidence.columns, chosen, Z, rows)
+
+    def first_effects(self, coef: Array) -> Array:
+        """Where the levels' coefficients start, beside those of the columns."""
+        family, rows = self._mixture.family, self._mixture.rows
+        if rows.levels is None:
+            return coef[:0]
+        return first_effects(family, rows, coef @ self.predictors.Z + rows.offset)
+
+    def shift(self, effects: Array) -> Array:
+        """The offset plus the levels' effects."""
+        rows = self._mixture.rows
+        return rows.offset if rows.levels is None else rows.offset + rows.levels.at(effects)
+
+    def freedom(self, spent: Array, weights: Array) -> float:
+        """What the levels take from the residuals. A level of light rows takes less."""
+        rows = self._mixture.rows
+        if rows.levels is None:
+            return 0.0
+        own, total = rows.levels.total(np.array([weights * rows.relative, weights]))
+        return float(spent @ (own / (total + 1e-300)))
+
+    def see(self, coef: Array, scale: float) -> tuple[Seen, Predictors, Array, Mask]:
+        """The rows; their predictors and eta as they are read; and which have a wrong cell."""
+        mixture, predictors, doubts = self._mixture, self.predictors, self.doubts
+        eta = predictors.at(coef) + mixture.rows.offset
+        seen, wrong = see(mixture.family, mixture.rows, eta, scale), np.zeros(len(eta), dtype=bool)
+        if doubts is None:
+            return seen, predictors, eta, wrong
+        k, log_g = len(predictors), mixture.contaminant[0]
+        shift = self.shift(coef[k:])
+        seen, taken = doubts.revise(mixture.family, seen, coef[:k], shift, scale, log_g)
+        Z, index = predictors.Z.copy(), doubts.index[taken]
+        Z[:, index], wrong[index] = doubts.Z[:, taken], taken >= len(taken)
+        return seen, replace(predictors, Z=Z), coef[:k] @ Z + shift, wrong

@@ -1,7 +1,7 @@
 """The one path engine: solutions along lambda, outward from the start in both directions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple
@@ -29,6 +29,8 @@ class Tracer:
     penalty: Penalty
     refit: bool
     tolerance: float = 10 * LOOSE
+    #: Whether enough rows have all the cells of a support.
+    affords: Callable[[Index], bool] | None = None
 
     @cached_property
     def grid(self) -> Grid:
@@ -48,6 +50,10 @@ class Tracer:
     @cached_property
     def _anchored(self) -> Fit:
         return self.solve(self.grid.anchor, self.problem.origin)
+
+    def has_rows(self, step: "Step") -> bool:
+        """Whether a step's support leaves enough complete rows."""
+        return self.affords is None or self.affords(step.groups)
 
     def sides(self, lams: Array | None) -> tuple[Array, Array]:
         """The values up to the anchor, falling, and those above it, rising."""
@@ -132,6 +138,8 @@ class Criterion(ABC):
     def eligible(self, step: Step) -> bool:
         """Whether a step may win. A collapsed one may not, unless the start has collapsed too."""
         problem = self.tracer.problem
+        if not self.tracer.has_rows(step):
+            return False
         excused = problem.robust.status.floored and problem.objective.loss.normalize
         return step.score.value < np.inf and (excused or step.score.status is not Status.COLLAPSED)
 

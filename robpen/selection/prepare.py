@@ -37,7 +37,7 @@ def prepare(
     spec: Specification, found: Search, start: StartChoice = "auto", tolerance: float = TIGHT
 ) -> Problem:
     """Standardize by the rows that the search keeps, and fit the loss on its support."""
-    rows, loss, best = spec.rows, spec.loss, found.best
+    rows, loss, best = fitted_rows(spec, found), spec.loss, found.best
     Z, weights = found.evidence.columns.take(best.groups), rows.mass
     gross = np.abs(Z).max(axis=0, initial=0.0) > GROSS
     at = _revive(found, Z, gross)
@@ -46,7 +46,10 @@ def prepare(
         weights = weights * (np.abs(at.eta - median(at.eta, rows.mass)) < GROSS)
     weights = weights * (at.sound > 0.5)
     weights = weights if weights.any() else rows.mass
-    columns = Columns(spec.X, spec.groups, weights, spec.standardize, together=best.groups)
+    columns = Columns(
+        spec.X, spec.groups, weights, spec.standardize, together=best.groups, levels=rows.levels
+    )
+    rows = rows if rows.levels is None else replace(rows, anchor=at.eta)
 
     plain = DensityPower(loss.family.plain(), loss.robustness)
     solver = Solver(Objective(plain, rows), columns, spec.max_steps)
@@ -65,14 +68,24 @@ def prepare(
     if isinstance(start, str) and start == "auto":
         return Problem(solver, robust, floor)
     lars = isinstance(start, str)
-    chosen, eta, scale = rlars_start(found.evidence.columns, rows) if lars else _given(spec, start)
+    chosen, eta, scale = (
+        rlars_start(found.evidence.columns, _without_levels(rows, at))
+        if lars
+        else _given(spec, start)
+    )
     chosen = columns.groups.present(chosen)
     return Problem(solver, robust, floor, solver.at(chosen, *solver.project(chosen, eta, scale)))
 
 
+def fitted_rows(spec: Specification, found: Search) -> Rows:
+    """The rows on which the search's best support is fitted, under the specification's spread."""
+    rows = found.evidence.rows
+    return rows if rows.stretch is spec.rows.stretch else replace(rows, stretch=spec.rows.stretch)
+
+
 def is_crowded(rows: Rows, coefficients: int, rows_each: int = _ROWS_EACH) -> bool:
     """Whether the residuals of so many coefficients say little about the errors."""
-    return coefficients > max(rows.n / rows_each, _FEW_COEFFICIENTS)
+    return coefficients + rows.absorbed > max(rows.n / rows_each, _FEW_COEFFICIENTS)
 
 
 def _lowest_minimum(solver: Solver, fit: Fit) -> Fit:
@@ -81,7 +94,12 @@ def _lowest_minimum(solver: Solver, fit: Fit) -> Fit:
     Outside the linear model the loss is bounded, so with no columns to choose it can rank fits.
     """
     (loss, rows), fits = (solver.objective.loss, solver.objective.rows), [fit]
-    if fit.status is Status.SEPARATED or len(fit.coef) > FEW_COLUMNS or len(rows.y) > _FEW_ROWS:
+    if (
+        fit.status is Status.SEPARATED
+        or len(fit.coef) > FEW_COLUMNS
+        or len(rows.y) > _FEW_ROWS
+        or rows.levels
+    ):
         return fit
     rng, Z = np.random.default_rng(0), solver.columns.take(fit.groups)
     for _ in range(_HALVES):
@@ -115,7 +133,11 @@ def _revive(found: Search, Z: Array, gross: Mask) -> Working:
     for _ in range(_REVIVALS):
         weights = evidence.rows.mass[lost] / (1 + ((residual - shift @ moves) / unit) ** 2)
         shift = least_squares(moves, weights, residual)
-    return evidence.working(best.groups, coef + shift @ free, best.scale)
+    return evidence.working(best.groups, coef + shift @ free, best.scale, best.effects)
+
+
+def _without_levels(rows: Rows, at: Working) -> Rows:
+    return replace(rows, offset=at.shift, levels=None)
 
 
 def _given(spec: Specification, start: Any) -> tuple[Index, Array, None]:

@@ -1,17 +1,25 @@
 """One whole fit: search the supports, solve the path from the best, and choose among its fits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from robpen.arrays import Array
+import numpy as np
+
+from robpen.arrays import Array, Index
+from robpen.columns.gaps import lacking
+from robpen.columns.groups import Groups
 from robpen.exceptions import CollapseError
+from robpen.families import Rows
 from robpen.parallel import Workers
 from robpen.penalties import Penalty
 from robpen.selection import criteria, cross_validation
+from robpen.selection.cells import Cells
 from robpen.selection.cross_validation import Split, rough_tolerance
+from robpen.selection.judge import for_fit, search
 from robpen.selection.path import Criterion, Path, Tracer
 from robpen.selection.prepare import StartChoice, prepare
-from robpen.selection.search import Search, search
+from robpen.selection.search import Search
 from robpen.solver.descent import TIGHT
 from robpen.solver.objective import Fit, Status
 from robpen.solver.problem import Problem
@@ -88,7 +96,10 @@ def estimate(
     else:
         path = Path.of(_criterion(spec, spec.penalty, options, found, problem), options.lams)
         solution = path.solution(path.chosen)
-        reported = path.criterion.tracer.report(solution, TIGHT)
+        tracer = path.criterion.tracer
+        if spec.gaps is not None:
+            tracer, solution = _on_complete_rows(spec, found, tracer, path.chosen.lam, solution)
+        problem, reported = tracer.problem, tracer.report(solution, TIGHT)
     if not spec.loss.normalize and Status.COLLAPSED in (solution.status, reported.status):
         raise CollapseError(
             "sigma collapsed: with normalize_loss=False the objective falls without bound as the "
@@ -97,14 +108,44 @@ def estimate(
     return Estimate(found, problem, solution, reported, path)
 
 
+def _on_complete_rows(
+    spec: Specification, found: Search, tracer: Tracer, lam: float, solution: Fit
+) -> tuple[Tracer, Fit]:
+    """The solution on the rows that have its columns. The path has those of the best support."""
+    columns, rows = spec.groups.columns(solution.groups), tracer.problem.objective.rows
+    freq = spec.rows.freq * ~lacking(spec.gaps, columns)
+    if np.array_equal(freq, rows.freq):
+        return tracer, solution
+    if not found.judge.evidence.cells.affords(columns, spec.rows):
+        raise ValueError(
+            f"Only {freq.sum():g} of {spec.rows.n:g} rows have all the {len(columns)} columns of "
+            "this fit. Use the default penalty, and average() for a dense signal; or fill the "
+            "missing cells."
+        )
+    factor = np.full(len(spec.groups), np.inf)
+    factor[solution.groups] = spec.groups.factor[solution.groups]
+    closed = replace(spec, groups=replace(spec.groups, factor=factor))
+    problem = prepare(closed, for_fit(found.judge, solution.groups))
+    tracer = replace(tracer, problem=problem)
+    return tracer, tracer.solve(
+        lam, problem.robust, TIGHT
+    ) if tracer.penalty.shrinks else problem.robust
+
+
+def _affords(cells: Cells, groups: Groups, rows: Rows, chosen: Index) -> bool:
+    return cells.affords(groups.columns(chosen), rows)
+
+
 def _criterion(
     spec: Specification, penalty: Penalty, options: Options, found: Search, problem: Problem
 ) -> Criterion:
     refit = options.refit or not penalty.shrinks
+    cells, groups = found.judge.evidence.cells, problem.columns.groups
+    tracer = Tracer(problem, penalty, refit, affords=partial(_affords, cells, groups, spec.rows))
     if options.lams is not None and len(options.lams) == 1:
-        return criteria.Given(Tracer(problem, penalty, refit), found)
+        return criteria.Given(tracer, found)
     if options.criterion in criteria.BY_NAME:
-        return criteria.BY_NAME[options.criterion](Tracer(problem, penalty, refit), found)
-    tracer = Tracer(problem, penalty, refit, rough_tolerance(spec))
+        return criteria.BY_NAME[options.criterion](tracer, found)
+    tracer = replace(tracer, tolerance=rough_tolerance(spec))
     folding = options.splits, options.start, options.seed, options.workers
     return cross_validation.BY_NAME[options.criterion](tracer, spec, *folding)

@@ -9,19 +9,19 @@ from itertools import chain, cycle, islice
 import numpy as np
 
 from robpen.arrays import Array, Index
-from robpen.columns.bulk import Bulk, spaced_rows
+from robpen.columns.bulk import spaced_rows
 from robpen.columns.groups import Groups
 from robpen.columns.scaled import Columns
 from robpen.families import LocationScale, Rows
-from robpen.kernels.cholesky import least_squares
+from robpen.levels import Factor
 from robpen.selection import starts
+from robpen.selection.cells import Cells
 from robpen.selection.climber import Climber
 from robpen.selection.evidence import Evidence, Mode, Working
 from robpen.selection.mixture import Mixture
 from robpen.selection.prior import Prior
 from robpen.selection.terrain import Terrain
 from robpen.selection.walk import Visits, Walk, ramble, stroll, sweep
-from robpen.solver.specification import Specification
 
 # The more columns for each row, the better a model can hide. The search ends after this many
 # fruitless rambles for each, but after no more than the second number.
@@ -46,11 +46,20 @@ class Search:
     #: Every support that was scored exactly, by its bytes, and all that the walks passed through.
     modes: Mapping[bytes, Mode]
     visits: Sequence[Visits]
+    #: The large factors that are in the model.
+    factors: tuple[Factor, ...] = ()
+    #: The search that compared the supports, if this one only holds the best as it is fitted.
+    judged: "Search | None" = None
+
+    @property
+    def judge(self) -> "Search":
+        """The search by whose scores supports are compared."""
+        return self.judged or self
 
     @cached_property
     def rows(self) -> Working:
         """The rows at the best mode."""
-        return self.evidence.working(self.best.groups, self.best.coef, self.best.scale)
+        return self.evidence.at(self.best)
 
     def mode(self, chosen: Index) -> Mode:
         """The mode on any support: the search's own, or else the one nearest to the best fit."""
@@ -59,29 +68,25 @@ class Search:
         return known or self.evidence.mode(chosen, self.evidence.near(chosen, self.rows))
 
 
-def search(
-    spec: Specification, seed: int, known: tuple[Index, Array, float] | None = None
+def explore(
+    evidence: Evidence, seed: int, known: tuple[Index, Array, float] | None = None
 ) -> Search:
     """Climb from each start, then ramble for as long as a better model may be hiding.
 
-    A ``known`` support, with its coefficients and scale, comes from such a search under a narrower
-    model. Only its surroundings are searched again.
+    Of a ``known`` support, with its coefficients and scale, only the surroundings are searched.
     """
-    rows, groups, family = spec.rows, spec.groups, spec.loss.family.smoothed()
-    bulk, robust = Bulk.of(spec.X, rows.mass, groups.intercept), spec.loss.robustness > 0
-    columns = Columns(spec.X, groups, rows.mass, bulk=bulk)
-    evidence = Evidence(Mixture(family, rows, robust), columns.at_hand(), Prior.of(columns.groups))
+    light, evidence = evidence, replace(evidence, columns=evidence.columns.at_hand())
+    rows, groups, family = evidence.rows, evidence.columns.groups, evidence.family
     climber = Climber(evidence, np.random.default_rng(seed))
     doubts: tuple[starts.Start, ...] = (starts.all_columns, starts.discarded_rows)
-    size = max(
-        _SAMPLE, _SAMPLE_PER_COLUMN * int(groups.sizes[groups.forced].sum() + groups.sizes.max())
-    )
+    widest = int(groups.sizes[groups.forced].sum() + groups.sizes.max(initial=0))
+    size = max(_SAMPLE, _SAMPLE_PER_COLUMN * (widest + len(rows.levels or ())))
     if known is not None:
         climber.climb(climber.score(*known))
         if not family.linear:
             climber.climb(starts.linearized(climber))
     elif np.count_nonzero(rows.mass) > _TALL * size and size * len(groups.order) < _SAMPLED_CELLS:
-        climber.climb(_from_sample(climber, spec, size, seed))
+        climber.climb(_from_sample(climber, size, seed))
     else:
         doubts = starts.for_rows(evidence) + doubts
         if family.linear or family.labelled(rows):
@@ -95,19 +100,21 @@ def search(
         _doubt(climber, doubts)
         best = climber.best
         plain = _wander(climber, far=known is None)
-    light = replace(evidence, columns=columns)
     return Search(light, best, plain, evidence.outset, climber.modes, climber.visits)
 
 
-def _from_sample(climber: Climber, spec: Specification, size: int, seed: int) -> Mode:
+def _from_sample(climber: Climber, size: int, seed: int) -> Mode:
     """The mode that the best fit to a sample of the rows leads to."""
-    evidence, sample = climber.evidence, spaced_rows(spec.rows.mass, size)
-    rows = replace(spec.rows.take(sample), freq=np.ones(size), weight=None)
-    found = search(replace(spec, X=spec.X[sample], rows=rows), seed)
-    chosen = evidence.columns.groups.present(found.best.groups)
-    Z, kept = evidence.columns.take(chosen, rows=sample), found.rows.sound > 0.5
-    coef = least_squares(Z, kept.astype(float), found.rows.eta - rows.offset)
-    return climber.score(chosen, coef, found.best.scale)
+    evidence, sample = climber.evidence, spaced_rows(climber.evidence.rows.mass, size)
+    gaps = evidence.cells.gaps
+    small = Evidence(
+        replace(evidence.mixture, rows=evidence.rows.sampled(sample)),
+        evidence.columns.on_rows(sample),
+        evidence.prior,
+        Cells(None if gaps is None else gaps[sample], evidence.cells.doubted),
+    )
+    best = explore(small, seed).best
+    return climber.score(best.groups, best.coef, best.scale)
 
 
 def _doubt(climber: Climber, strategies: Sequence[starts.Start]) -> None:

@@ -11,7 +11,7 @@ from robpen.columns.bulk import FAR, spaced_rows
 from robpen.families import LocationScale, Rows
 from robpen.kernels.cholesky import invert, least_squares
 from robpen.selection.climber import Climber
-from robpen.selection.evidence import HOPELESS, Evidence, Mode, Working
+from robpen.selection.evidence import HOPELESS, Evidence, Mode
 from robpen.selection.mixture import Mixture
 from robpen.selection.subsets import FEW_COLUMNS, s_estimate
 from robpen.selection.terrain import Terrain
@@ -41,6 +41,7 @@ def linearized(climber: Climber) -> Mode:
     evidence, rows = climber.evidence, climber.evidence.rows
     freq = rows.freq * evidence.family.located(rows)
     linear = Rows.of(evidence.family.linearized(rows), rows.offset, freq, weight=rows.weight)
+    linear = replace(linear, levels=rows.levels)
     mixture = Mixture(LocationScale(), linear, evidence.mixture.robust)
     mode = Climber(replace(evidence, mixture=mixture), climber.rng).set_out()
     return climber.score(mode.groups, mode.coef)
@@ -49,7 +50,8 @@ def linearized(climber: Climber) -> Mode:
 def one_sided(climber: Climber) -> Iterator[Mode]:
     """Outliers that all lie on one side drag the fit their way, and hide among the rest."""
     evidence, best = climber.evidence, climber.best
-    rows, Z, at = evidence.rows, evidence.columns.take(best.groups), climber.vantage(best).rows
+    rows, at = evidence.rows, climber.vantage(best).rows
+    Z = evidence.columns.take(best.groups) if at.Z is None else at.Z
     weights = rows.mass * (at.sound > 0.5)
     if not weights.any():
         return
@@ -64,9 +66,8 @@ def one_sided(climber: Climber) -> Iterator[Mode]:
         yield climber.score(best.groups, best.coef + shift, scale)
         if not climber.explains:
             # Terms that those outliers obscure may show without them.
-            rest = Working(
-                at.eta + shift @ Z, np.sign(kept), np.full(len(kept), scale**-2), residual
-            )
+            rest = replace(at, eta=at.eta + shift @ Z, sound=np.sign(kept), residual=residual)
+            rest = replace(rest, information=at.information * (best.scale / scale) ** 2)
             moved = replace(best, coef=best.coef + shift, scale=scale)
             yield climber.look(Terrain.around(evidence, moved, rest, rigid=True))
 
@@ -83,7 +84,8 @@ def subsets(climber: Climber) -> Iterator[Mode]:
     sample = spaced_rows(evidence.rows.mass, _SAMPLE)
     Z, rows = evidence.columns.take(chosen, rows=sample), evidence.rows.take(sample)
     known, usable = groups.carry(best.groups, best.coef, chosen), np.abs(Z).max(axis=0) < FAR
-    found = s_estimate(Z, rows.y - rows.offset, known, usable, evidence.scale_range[0], climber.rng)
+    y = rows.y - climber.vantage(best).rows.shift[sample]
+    found = s_estimate(Z, y, known, usable, evidence.scale_range[0], climber.rng)
     yield climber.score(chosen, *found)
 
 

@@ -7,7 +7,9 @@ import numpy as np
 from robpen.arrays import HUGE, Array, Index, clip
 from robpen.columns.groups import Groups
 from robpen.kernels import walk as kernel
-from robpen.selection.evidence import HOPELESS, Evidence, Mode, Working, variance_cost
+from robpen.levels import Absorbed
+from robpen.selection.evidence import HOPELESS, Evidence, Mode, Working
+from robpen.selection.variances import variance_cost
 
 # A pool has about this many cells, within these numbers of columns, so that it stays in the
 # processor's cache. Other columns wait for a later walk, from a fit that they correlate with.
@@ -49,6 +51,7 @@ class Terrain:
         movable = np.zeros(0, np.intp)
         # Squared residuals say little about the scale or the outliers of a skewed density.
         squares = family.linear and family.shape is None
+        rigid = rigid or rows.levels is not None
         if squares and evidence.mixture.robust and not rigid and len(sound) <= _FEW_ROWS:
             sound = np.ceil(sound)
             live = movable = np.flatnonzero(sound)
@@ -57,16 +60,21 @@ class Terrain:
         local = columns.groups.take(pool)
         inside = local.positions(np.searchsorted(pool, mode.groups))
         Z = columns.take(pool, trimmed)
-        if trimmed:
-            Z[inside] = columns.take(mode.groups)
+        if trimmed or at.Z is not None:
+            Z[inside] = columns.take(mode.groups) if at.Z is None else at.Z
         Z = Z if isinstance(live, slice) else Z.take(live, axis=1)
         root, count, weight = np.sqrt(weights[live]), float(sound @ rows.mass), weights.sum()
-        kernel.weigh(Z, root, _LARGEST)
         # The intercept is taken out, so that a large one costs no digits.
         level = rows.offset + mode.coef[: local.intercept].sum()
-        target = clip((at.eta - level + at.residual)[live] * root, -HUGE, HUGE)
+        target, residual = (at.eta - level + at.residual)[live], root * at.residual[live]
+        if rows.levels is None:
+            kernel.weigh(Z, root, _LARGEST)
+            target = clip(target * root, -HUGE, HUGE)
+        else:
+            Z, target = _absorb(Absorbed(rows.levels, weights, mode.effects_precision), Z, target)
+            count = max(count - rows.absorbed, count / 4)
 
-        shown = local.sums((Z @ (root * at.residual[live] / weight)) ** 2) - local.sizes / weight
+        shown = local.sums((Z[:, : len(root)] @ (residual / weight)) ** 2) - local.sizes / weight
         unit = count / weight / local.sizes
         ridge = np.maximum(_ridge(local, inside, mode, shown, unit), _WEAKEST * weight)
         precision = ridge[local.bounds[:-1]]
@@ -92,6 +100,15 @@ class Terrain:
         aside = np.flatnonzero(at.sound[movable] < 0.5)
         aside = aside if len(aside) < len(movable) else aside[:0]
         return cls(mode, pool, local, arrays, aside, count, weight)
+
+
+def _absorb(absorbed: Absorbed, Z: Array, target: Array) -> tuple[Array, Array]:
+    """The weighted columns and target with the levels integrated out. Their prior adds rows."""
+    block = np.vstack([clip(Z, -_LARGEST, _LARGEST), clip(target, -HUGE, HUGE)])
+    left, through = absorbed.within(block)
+    block = np.hstack([left * np.sqrt(absorbed.weights), through * np.sqrt(absorbed.ridge)])
+    block = np.ascontiguousarray(block)
+    return block[:-1], block[-1]
 
 
 def _ridge(local: Groups, inside: Index, mode: Mode, shown: Array, unit: Array) -> Array:

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robpen.arrays import Array, Index
+from robpen.arrays import Array, Index, clip
 from robpen.densities.base import Kink
 from robpen.families import Family
 from robpen.kernels.cholesky import solve_gram
 from robpen.kernels.lasso import weighted_lasso
 from robpen.kernels.pace import advance, first_pace, measure
+from robpen.levels import Absorbed
 from robpen.losses.base import Terms, mean
 from robpen.solver.objective import Fit, Objective, Status
 from robpen.solver.predictors import Predictors
@@ -25,6 +26,8 @@ _FLAT = 1e-8
 _LINEARIZATIONS = 10
 # A density with a kink is solved with the kink rounded, which limits the accuracy to this.
 _KINKED = 1e-7
+# Among thousands of levels, a few lie in valleys so flat that more accuracy takes too long.
+_ABSORBING = 1e-8
 
 
 class Stride(NamedTuple):
@@ -67,68 +70,103 @@ def descend(
     ``floor`` if it would fall below it.
     """
     rows, family, k = objective.rows, objective.loss.family, len(coef)
-    predictors, kink = Predictors(Z, family.predictors), Kink(tolerance)
+    predictors, kink = Predictors(Z, family.predictors, rows.levels), Kink(tolerance)
+    if rows.levels is not None:
+        coef = np.append(coef, objective.first_effects(coef @ Z + rows.offset))
+        tolerance = max(tolerance, _ABSORBING)
     # The iterate holds the coefficients and then the log scale, both in the units of eta.
-    unit, (history, pace) = family.unit(scale), first_pace(k + 1)
-    fitted, signed = k * (shrinkage is None and quadratic is None), k * (shrinkage is not None)
+    unit, (history, pace) = family.unit(scale), first_pace(len(coef) + 1)
+    plain = shrinkage is None and quadratic is None
+    fitted, signed = k * plain + rows.absorbed, k * (shrinkage is not None)
     tolerance = max(tolerance, 0.0 if family.smooth else _KINKED)
     may_separate = bool(family.weak_precision) and quadratic is None
     # If the loss is not defined at the start, the way back leads to the first column alone.
-    defined = coef * (np.arange(k) < family.predictors)
-    status = Status.UNFINISHED
+    defined = coef * (np.arange(len(coef)) < family.predictors)
+    status, reach_of_level = Status.UNFINISHED, family.trust * unit
     for count in range(steps + 1):
-        coef, eta, terms, gradient = _evaluate(objective, predictors, coef, defined, scale, kink)
+        coef, eta, terms = _evaluate(objective, predictors, coef, defined, scale, kink)
         if count == steps:
             break
         defined, weights, kink = coef, terms.weight * rows.share, terms.kink or kink
-        gram = predictors.gram(weights)
-        if shrinkage is not None or quadratic is not None:
+        scores, frame = terms.score * rows.share, _Frame(predictors, weights, reach_of_level)
+        gram, gradient = frame.columns.gram(weights), frame.columns.total(scores)
+        if not plain:
             divisor = terms.divisor(rows)
             gram, gradient = gram / divisor, gradient / divisor
         if quadratic is not None:
-            gram, gradient = gram + quadratic, gradient - quadratic @ coef
-        tie = terms.tie if shrinkage is None and quadratic is None else None
+            gram, gradient = gram + quadratic, gradient - quadratic @ coef[:k]
+        tie = terms.tie if plain else None
         # Where they are tied, the scale steps as if the coefficients followed it, and then they do.
         cross = None if tie is None else weights * tie.ratio
-        follow = None if cross is None else solve_gram(gram.copy(), predictors.total(cross))
+        follow = None if cross is None else solve_gram(gram.copy(), frame.columns.total(cross))
         if shrinkage is None:
-            target = coef + solve_gram(gram, gradient)
+            slopes = coef[:k] + solve_gram(gram, gradient)
         else:
-            target = _shrink(gram, gradient, coef, shrinkage)
+            slopes = _shrink(gram, gradient, coef[:k], shrinkage)
+        target = frame.completed(coef, slopes, scores)
         moved = predictors.at(target - coef)
         tied = (0.0, 1.0) if tie is None or cross is None else (cross @ moved, tie.left)
         new_scale, ending = _next_scale(objective, terms, eta, scale, floor, fitted, *tied)
-        if follow is not None:
-            target = target - follow * math.log(new_scale / scale)
+        if follow is not None and cross is not None:
+            growth = math.log(new_scale / scale)
+            target = frame.completed(coef, slopes - follow * growth, scores - cross * growth)
             moved = predictors.at(target - coef)
 
-        stride = Stride.of(family, scale, moved, eta, rows.share, terms.kept, weights)
+        stride = own = Stride.of(family, scale, moved, eta, rows.share, terms.kept, weights)
+        if rows.levels is not None:
+            # A level whose responses all lie at a bound runs off alone, and loses its weight.
+            counted = np.minimum(terms.kept, terms.weight / (weights.sum() + 1e-300))
+            stride = Stride.of(family, scale, moved, eta, rows.share, counted, weights)
+            stride = stride._replace(largest=min(stride.largest, 3 * stride.length))
+            within = frame.columns.at(slopes - coef[:k])
+            own = Stride.of(family, scale, within, eta, rows.share, terms.kept, weights)
         size = max(stride.length, stride.largest / 3) + abs(math.log(new_scale / scale))
         # Rounding in eta sets a limit to the accuracy.
         small = size < tolerance + 3e-15 * math.sqrt(coef @ coef) / family.unit(scale)
-        if small and kink.settled and np.array_equal(target != 0, coef != 0):
+        if small and kink.settled and np.array_equal(target[:k] != 0, coef[:k] != 0):
             status = ending
             if not family.smooth:
                 # At the kink, even so short a step changes a row's score: to its subgradient.
                 terms = terms._replace(score=terms.score - terms.weight * moved)
             break
-        flat = may_separate and stride.bend < _FLAT * stride.length**2 * terms.divisor(rows)
-        if flat and stride.length > 1e-3:
+        flat = may_separate and own.bend < _FLAT * own.length**2 * terms.divisor(rows)
+        if flat and own.length > 1e-3:
             status = Status.SEPARATED
             break
-        reach = stride.reach(family)
+        reach = own.reach(family)
         if small or not family.smooth:
             coef, scale = target - (1 - reach) * (target - coef), new_scale
             continue
-        point, goal = np.empty((2, k + 1))
-        point[:k], point[k] = coef, unit * math.log(scale)
-        goal[:k], goal[k] = target, unit * math.log(new_scale)
+        point, goal = np.empty((2, len(coef) + 1))
+        point[:-1], point[-1] = coef, unit * math.log(scale)
+        goal[:-1], goal[-1] = target, unit * math.log(new_scale)
         advance(point, goal, history, pace, size, reach, signed)
-        coef = point[:k]
+        coef = point[:-1]
         if family.free_scale:
             low, high = objective.scale_range
-            scale = min(max(math.exp(point[k] / unit), low), high)
-    return Fit(groups, coef, scale, eta, terms, status)
+            scale = min(max(math.exp(point[-1] / unit), low), high)
+    effects = None if rows.levels is None else coef[k:]
+    return Fit(groups, coef[:k], scale, eta, terms, status, effects=effects)
+
+
+class _Frame:
+    """The columns on which one step is taken: what the levels, if any, leave of them."""
+
+    def __init__(self, predictors: Predictors, weights: Array, trust: float) -> None:
+        self.columns, self._absorbed, self._trust = predictors, None, trust
+        if predictors.levels is not None:
+            self._absorbed = Absorbed(predictors.levels, weights)
+            left, self._through = self._absorbed.within(predictors.Z)
+            self.columns = Predictors(left)
+
+    def completed(self, coef: Array, slopes: Array, scores: Array) -> Array:
+        """New coefficients for the columns, followed by those that then suit the levels."""
+        if self._absorbed is None:
+            return slopes
+        levels, k = self._absorbed.levels, len(slopes)
+        limit = self._trust / levels.heights
+        own = clip(self._absorbed.solve(levels.total(scores)), -limit, limit)
+        return np.append(slopes, coef[k:] + own - (slopes - coef[:k]) @ self._through)
 
 
 def _evaluate(
@@ -138,15 +176,14 @@ def _evaluate(
     defined: Array,
     scale: Any,
     kink: Kink,
-) -> tuple[Array, Array, Terms, Array]:
+) -> tuple[Array, Array, Terms]:
     """The rows' terms at ``coef``, or as near to it from ``defined`` as the loss is defined."""
     rows = objective.rows
     for _ in range(60):
         eta = predictors.at(coef) + rows.offset
         terms = objective.loss.terms(rows, eta, scale, kink)
-        scores = terms.score * rows.share
-        if math.isfinite(scores.sum()):
-            return coef, eta, terms, predictors.total(scores)
+        if math.isfinite((terms.score @ rows.share).sum()):
+            return coef, eta, terms
         coef = (coef + defined) / 2
     raise ValueError(
         "the loss is not defined at the fitted means: q must be strictly concave, and a variance "

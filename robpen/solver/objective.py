@@ -1,12 +1,15 @@
 """A loss bound to its data, and a fit of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
 from typing import Any
 
-from robpen.arrays import Array, Index, clip
-from robpen.families import Rows
+import numpy as np
+
+from robpen.arrays import HUGE, Array, Index, Mask, clip, spread
+from robpen.columns.bulk import FAR
+from robpen.families import Family, Rows
 from robpen.losses import Loss, Terms
 
 
@@ -43,6 +46,15 @@ class Fit:
     status: Status
     #: The Hessian of a quadratic penalty that holds the slopes: a bound's, or a weak prior's.
     restraint: Array | None = None
+    #: The coefficients of the absorbed levels.
+    effects: Array | None = None
+
+    def on_rows(self, index: Mask) -> "Fit":
+        """The same fit, with the state of only some rows."""
+        terms: Any = (
+            part[..., index] if isinstance(part, np.ndarray) else part for part in self.terms
+        )
+        return replace(self, eta=self.eta[..., index], terms=Terms(*terms))
 
 
 @dataclass(frozen=True)
@@ -67,6 +79,27 @@ class Objective:
         scale = self.loss.family.first_scale(self.rows, eta) if scale is None else scale
         return float(clip(scale, *self.scale_range)) if self.loss.family.free_scale else scale
 
+    def first_effects(self, eta: Array) -> Array:
+        """The coefficients of the rows' levels from which to start, beside ``eta``."""
+        return first_effects(self.loss.family, self.rows, eta)
+
     def log_density(self, eta: Array, scale: Any) -> Array:
         """Each row's log density under the fit, as the family defines it."""
         return self.loss.family.likelihood(self.rows, eta, self.loss.row_scale(eta, scale)).log_f
+
+
+def first_effects(family: Family, rows: Rows, eta: Array) -> Array:
+    """Coefficients of the levels that take ``eta`` to the rows' anchor, or else to the responses.
+
+    A random effect that would be far from the others starts at 0, and its rows as outliers.
+    """
+    levels = rows.levels
+    if levels is None:
+        return np.zeros(0)
+    target = family.linearized(rows) if rows.anchor is None else rows.anchor
+    effects = levels.medians(clip(target - eta, -(HUGE**2), HUGE**2), rows.mass > 0)
+    for factor, own in zip(levels.factors, np.split(effects, levels.bounds[1:-1]), strict=True):
+        if factor.random:
+            deviations = own - np.median(own)
+            own[np.abs(deviations) > FAR * spread(deviations, np.ones(len(own)))] = np.median(own)
+    return effects

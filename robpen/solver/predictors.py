@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from robpen.arrays import Array
+from robpen.kernels.cholesky import invert
+from robpen.levels import Absorbed, Levels
 
 
 @dataclass(frozen=True)
@@ -13,22 +15,27 @@ class Predictors:
 
     A column's coefficients stand side by side, so that a penalty can take them as a group. Values
     for the rows have the shape (n,) for one predictor and (count, n) for several, and curvatures
-    (n,) and (count, count, n).
+    (n,) and (count, count, n). The coefficients of any ``levels`` follow those of the columns.
     """
 
     Z: Array
     count: int = 1
+    levels: Levels | None = None
 
     def __len__(self) -> int:
+        """The number of coefficients for the columns."""
         return len(self.Z) * self.count
 
     def at(self, coef: Array) -> Array:
         """The predictors."""
+        if self.levels is not None:
+            return coef[: len(self)] @ self.Z + self.levels.at(coef[len(self) :])
         return (coef if self.count == 1 else coef.reshape(-1, self.count).T) @ self.Z
 
     def total(self, scores: Array) -> Array:
         """The rows' scores for the predictors, summed into scores for the coefficients."""
-        return (self.Z @ scores.T).ravel()
+        found = (self.Z @ scores.T).ravel()
+        return found if self.levels is None else np.append(found, self.levels.total(scores))
 
     def each(self, scores: Array) -> Array:
         """The same before the sum: one column for each row."""
@@ -47,3 +54,35 @@ class Predictors:
         # BLAS forms only half of a matrix times its own transpose.
         rooted = self.Z * np.sqrt(curvature)
         return rooted @ rooted.T
+
+
+class Curvature:
+    """The Gram matrix of some predictors plus a ridge, ready to be solved with."""
+
+    def __init__(self, predictors: Predictors, weights: Array, ridge: Array) -> None:
+        self._k = k = len(predictors)
+        self._absorbed = None
+        if predictors.levels is None:
+            self._inverse, self.log_determinant = invert(predictors.gram(weights), ridge)
+            return
+        self._absorbed = Absorbed(predictors.levels, weights, ridge[k:])
+        left, self._through = self._absorbed.within(predictors.Z)
+        gram = Predictors(left).gram(weights) + Predictors(self._through).gram(ridge[k:])
+        self._inverse, self.log_determinant = invert(gram, ridge[:k])
+        # Several factors count as orthogonal.
+        self.log_determinant += float(np.log(self._absorbed.diagonal).sum())
+
+    def solve(self, totals: Array) -> Array:
+        """The inverse times ``totals``."""
+        if self._absorbed is None:
+            return self._inverse @ totals
+        own = totals[self._k :]
+        slopes = self._inverse @ (totals[: self._k] - self._through @ own)
+        return np.append(slopes, self._absorbed.solve(own) - slopes @ self._through)
+
+    def variances(self) -> Array:
+        """The diagonal of the inverse."""
+        if self._absorbed is None:
+            return self._inverse.diagonal()
+        shared = np.sum(self._inverse @ self._through * self._through, axis=0)
+        return np.append(self._inverse.diagonal(), self._absorbed.inverse + shared)

@@ -12,6 +12,7 @@ from scipy import optimize
 from robpen.arrays import Array, Index
 from robpen.columns.scaled import Columns
 from robpen.kernels.cholesky import least_squares
+from robpen.levels import Absorbed
 from robpen.losses.base import mean
 from robpen.penalties import Penalty
 from robpen.solver.descent import MAX_STEPS, TIGHT, descend
@@ -56,7 +57,7 @@ class Solver:
 
     def _weak_prior(self, width: int) -> Array:
         """The family's weak prior on the slopes, as a penalty on the mean loss."""
-        precision = self.objective.loss.family.weak_precision / self.objective.rows.n
+        precision = self.objective.loss.family.weak_precision / self.objective.rows.effective
         return np.diag(precision * (np.arange(width) >= self.columns.groups.intercept))
 
     def _within(
@@ -84,9 +85,15 @@ class Solver:
 
     def project(self, chosen: Index, eta: Array, scale: float | None = None) -> tuple[Array, float]:
         """The coefficients on a support that come closest to ``eta``, and a scale for them."""
-        Z, offset = self.columns.take(chosen), self.objective.rows.offset
-        coef = least_squares(Z, self.columns.weights, eta - offset)
-        return coef, self.objective.first_scale(coef @ Z + offset, scale)
+        Z, rows, weights = self.columns.take(chosen), self.objective.rows, self.columns.weights
+        if rows.levels is None:
+            coef = least_squares(Z, weights, eta - rows.offset)
+            return coef, self.objective.first_scale(coef @ Z + rows.offset, scale)
+        left = Absorbed(rows.levels, weights).within(Z)[0]
+        coef = least_squares(left, weights, eta - rows.offset)
+        eta = coef @ Z + rows.offset
+        eta += rows.levels.at(self.objective.first_effects(eta))
+        return coef, self.objective.first_scale(eta, scale)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from robpen.arrays import Index
 from robpen.columns.groups import Groups
 from robpen.columns.spread import Spread
 from robpen.families import Rows
+from robpen.levels import Factor
 from robpen.losses import Loss
 from robpen.penalties import Penalty
 from robpen.solver.descent import MAX_STEPS
@@ -25,7 +26,20 @@ class Specification:
     max_steps: int = MAX_STEPS
     #: What gives the rows their ``stretch``.
     spread: Spread | None = None
+    #: True where X holds a placeholder for a missing cell.
+    gaps: Any = None
+    #: The large factors, whose columns are in no group. The random ones may be left out.
+    factors: tuple[Factor, ...] = ()
+    #: Each row's clusters, numbered from 0, with a column for each of one or two ways.
+    clusters: Index | None = None
 
     def on_rows(self, index: Index) -> "Specification":
         """The same model on some of the rows."""
-        return replace(self, X=self.X[index], rows=self.rows.take(index))
+        return replace(
+            self,
+            X=self.X[index],
+            rows=self.rows.take(index),
+            gaps=None if self.gaps is None else self.gaps[index],
+            factors=tuple(factor[index] for factor in self.factors),
+            clusters=None if self.clusters is None else self.clusters[index],
+        )

@@ -129,7 +129,7 @@ def test_the_per_row_arrays_are_private():
         ({"freq_weights": "w"}, "freq_weights"),
         ({"exposure": Y}, "exposure must be positive.*row 0"),
         ({"offset": Y[:3]}, "offset has 3 values"),
-        ({"missing": "none"}, "'drop' or 'raise'"),
+        ({"missing": "none"}, "'drop', 'raise'"),
     ],
 )
 def test_bad_arguments_are_named(change, message):

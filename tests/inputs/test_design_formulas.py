@@ -213,7 +213,7 @@ def test_huge_expansions_are_refused_before_allocating(formula, size):
 
 def test_crossed_factors_count_towards_the_limit():
     data = pd.DataFrame({name: np.arange(2000) for name in "yab"})
-    with pytest.raises(ValueError, match="3,999,999 columns"):
+    with pytest.raises(ValueError, match="3,998,000 columns"):
         build("y ~ C(a):C(b)", data)
     data = pd.DataFrame({name: ["u", "v"] * 3 for name in "abcdefghijk"} | {"y": range(6)})
     with pytest.raises(ValueError, match="crosses 11 factors"):

@@ -8,6 +8,7 @@ import pandas as pd
 
 from robpen.arrays import Index
 from robpen.inputs import Design
+from robpen.inputs.arguments.response import counts_of
 from robpen.inputs.frames import is_frame
 from robpen.inputs.table import Table
 
@@ -49,7 +50,7 @@ def _ways(groups: Any, design: Design) -> list[Any]:
 
 def _codes(labels: Any, what: str, design: Design) -> Index:
     codes = pd.factorize(design.per_row(labels, what))[0]
-    counted = codes if design.freq_weights is None else codes[design.freq_weights > 0]
+    counted = codes[counts_of(design) > 0]
     if counted.min() == counted.max():
         rows = "all rows" if len(counted) == len(codes) else "all rows that have weight"
         raise ValueError(f"{what} puts {rows} in one group, but at least two are needed.")

@@ -1,6 +1,7 @@
 """The arguments that describe the columns: the penalty, its weights and its groups."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from robpen.arrays import Array, Index
 from robpen.columns.groups import Groups
 from robpen.inputs import Design
 from robpen.inputs.arguments.checks import choice
+from robpen.levels import REFERENCE
 from robpen.penalties import AdaptiveLasso, Penalty
+from robpen.solver.specification import Specification
 
 
 def read_penalty(penalty: Any) -> Penalty | None:
@@ -46,6 +49,27 @@ def read_groups(
     # A column that is always or never kept has no need of a group.
     first = np.where((factors > 0) & (factors < np.inf), first, -1 - np.arange(p))
     return Groups.of(pd.factorize(first)[0], factors, design.intercept)
+
+
+def with_absorbed(spec: Specification, design: Design, refit: bool) -> Specification:
+    """The specification with its large factors taken out of the groups, to be absorbed.
+
+    Those are the ones that are kept whole, or selected whole and then not shrunken.
+    """
+    groups, factors = spec.groups, []
+    owner, gone = np.empty(len(design.names) + 1, np.intp), np.zeros(len(design.names) + 1, bool)
+    owner[groups.order] = groups.owner
+    for factor in design.large_factors if spec.loss.family.predictors == 1 else ():
+        columns = factor.columns[factor.columns != REFERENCE]
+        own, referenced = owner[columns], REFERENCE in factor.columns
+        kept, whole = (
+            not groups.factor[own].any(),
+            np.ptp(own) == 0 and groups.sizes[own[0]] == len(own),
+        )
+        if (kept or (refit and whole and groups.free[own[0]])) and design.intercept == referenced:
+            factors.append(replace(factor, random=not kept))
+            gone[columns] = True
+    return replace(spec, groups=groups.without(gone[groups.order]), factors=tuple(factors))
 
 
 def per_column(design: Design, values: Any, what: str) -> tuple[Index, np.ndarray]:

@@ -1,12 +1,13 @@
 """The arguments that describe the response: its family, errors, dispersion, zeros and spread."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from statsmodels.genmod import families as sm
 
 from robpen import densities
-from robpen.arrays import Index, Mask
+from robpen.arrays import Array, Index, Mask
 from robpen.columns.spread import FITTED
 from robpen.families import (
     BetaBinomial,
@@ -94,7 +95,7 @@ def read_zeros(family: Family, zero_inflation: Any, design: Design, adaptive: bo
         raise ValueError(f"zero_inflation is for counts and gamma, not for {family.name!r}.")
     if not needed or family.shape is not None:
         return family
-    share = np.average(design.endog == 0, weights=design.freq_weights)
+    share = np.average(design.endog == 0, weights=counts_of(design))
     return ZeroInflated(family, float(np.clip(share / (1 + family.discrete), 1e-3, 0.99)))
 
 
@@ -118,9 +119,34 @@ def _density(errors: Any) -> densities.Density:
     return errors
 
 
+def counts_of(design: Design) -> Array:
+    """How many observations each row stands for: none, if it has no weight."""
+    counts = np.ones(len(design.rows)) if design.freq_weights is None else design.freq_weights
+    return counts if design.sampling_weights is None else counts * (design.sampling_weights > 0)
+
+
+def _weighted(design: Design, family: Family) -> Rows:
+    weight, precision = design.sampling_weights, design.var_weights
+    if precision is not None and family.discrete:
+        weight = precision if weight is None else weight * precision
+    rows = Rows.of(design.endog, design.offset, counts_of(design), design.trials, weight)
+    # Sigma is compared with the spread of y, so until it is reported it is the typical row's.
+    return (
+        rows
+        if precision is None
+        else replace(rows, precision=precision / unit_weight(design, family))
+    )
+
+
+def unit_weight(design: Design, family: Family) -> float:
+    """The inverse variance of the row whose scale a fit holds."""
+    weights = design.var_weights
+    return float(np.median(weights)) if weights is not None and family.linear else 1.0
+
+
 def read_rows(design: Design, family: Family, robust: bool) -> Rows:
     """The rows of a design, if the family can describe their responses."""
-    rows = Rows.of(design.endog, design.offset, design.freq_weights, design.trials)
+    rows = _weighted(design, family)
 
     def refuse(wrong: Mask, problem: str) -> None:
         if wrong.any():
@@ -131,6 +157,10 @@ def read_rows(design: Design, family: Family, robust: bool) -> Rows:
             )
 
     wrong, allowed = family.invalid(rows)
+    if rows.precision is not None and family.discrete and not family.bounded:
+        # Only the density of a robust loss needs whole numbers.
+        wrong = wrong if robust else rows.y < 0
+        allowed += " (give a rate as its count, with exposure=)"
     refuse(wrong, f"but the {family.name} family needs it to be {allowed}")
     size = np.abs(rows.y)
     if not robust:

@@ -14,13 +14,14 @@ _SPREAD_LINES = 5
 
 def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cells, str | None]:
     """The table in at most ``most`` rows, and a note if that leaves something out."""
-    table, total = record.table(alpha), len(record.used)
+    total = len(record.used)
     letter, test = ("t", "F") if record.use_t else ("z", "chi2")
     bounds = [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
     rows = [["", "coef", "std err", letter, f"P>|{letter}|", *bounds]]
     short = most is not None and total > most
     lines, hidden = _shortened(record, most) if most and short else (_each(np.arange(total)), 0)
-    for at in lines:
+    table = record.table(alpha, np.array([at[0] for at in lines], np.intp)).T.tolist()
+    for at, figures in zip(lines, table, strict=True):
         if len(at) > 1:
             name = record.terms.name(record.terms.of_column[record.used[at[0]]])
             statistic, p, _ = record.joint_test(at)
@@ -29,7 +30,7 @@ def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cel
             )
             rows.append([printable(f"{name} ({len(at)} columns)"), *tested, "", ""])
         else:
-            rows.append(_line(record.names[at[0]], *table[:, at[0]].tolist()))
+            rows.append(_line(record.names[at[0]], *figures))
     if hidden:
         plain = hidden == total - sum(map(len, lines))
         rows.append([f"({hidden} more{'' if plain else ' term' + 's' * (hidden > 1)})", *[""] * 6])
@@ -83,7 +84,7 @@ def _fit(record: FitRecord, terms: list[Index], room: int) -> tuple[list[Index],
     hidden = max(len(terms) - room, 0)
     if hidden:
         # Those that move the fit most: the standardized coefficients rank them without errors.
-        squares = record.fit.coef[np.argsort(record.fit_columns)] ** 2
+        squares = record.coefficients.sizes**2
         ranks = np.argsort([-squares[at].sum() for at in terms], kind="stable")
         terms = [terms[i] for i in np.sort(ranks[:room])]
     excess, folded = sum(map(len, terms)) - room, set()

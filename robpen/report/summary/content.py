@@ -8,7 +8,7 @@ import numpy as np
 
 from robpen.inference.sandwich import cluster_counts
 from robpen.inference.sensitivity import efficiency, standardized_sensitivity
-from robpen.report.record import FitRecord, reported_scale
+from robpen.report.record import FitRecord
 from robpen.report.summary.coefficients import coefficients
 from robpen.report.summary.notes import alerts, notes
 from robpen.report.summary.render import Cells, Summary, printable
@@ -77,6 +77,8 @@ def _model(record: FitRecord) -> Cells:
     left.append(("Covariance Type:", record.cov_type))
 
     right = [("No. Observations:", f"{record.rows.n:.10g}")]
+    if design.sampling_weights is not None:
+        right.append(("Effective size:", f"{record.rows.effective:.1f}"))
     if len(design.dropped):
         right.append(("Dropped (missing):", str(len(design.dropped))))
     right.append(("Selected:", f"{len(record.slopes)} of {len(design.names)}"))
@@ -85,7 +87,7 @@ def _model(record: FitRecord) -> Cells:
         counts = cluster_counts(record.clusters, record.rows.freq)
         right.append(("No. Clusters:", " and ".join(map(str, counts))))
     if family.scale_name is not None:
-        right.append((f"{family.scale_name}:", f"{reported_scale(record.fit):.4g}"))
+        right.append((f"{family.scale_name}:", f"{record.scale_of(record.fit):.4g}"))
         held = not family.free_scale or (np.isnan(record.scale_error) and not record.obstacle)
         text = "fixed" if held else f"{record.scale_error:.3g}"
         right.append((f"{family.scale_name} std err:", text))

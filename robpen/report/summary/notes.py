@@ -9,7 +9,7 @@ from robpen.arrays import Index
 from robpen.columns.groups import INTERCEPT
 from robpen.inputs.messages import listing
 from robpen.report.record import FitRecord
-from robpen.report.summary import adapted, patterns
+from robpen.report.summary import adapted, frame, patterns
 from robpen.solver.objective import Status
 
 # Beyond this share of flagged rows, the fit describes a part of the data rather than the whole.
@@ -83,6 +83,7 @@ def notes(record: FitRecord) -> Iterator[str]:
         fit.restraint is not None or (penalty is not None and not record.choice.refitted)
     ):
         yield "The estimates are shrunken, and the intervals are centered on them."
+    yield from frame.remarks(record)
     yield from adapted.adaptations(record)
     yield from adapted.estimand(record)
     if fit.status is Status.HELD:
@@ -95,7 +96,7 @@ def notes(record: FitRecord) -> Iterator[str]:
             f"Left out of a selected term, with coefficient 0: {_named(record, aliased)} "
             "(constant, or collinear with earlier columns, in the rows that the fit keeps)."
         )
-    if not record.obstacle and np.isnan(record.errors).any():
+    if not record.obstacle and np.isnan(record.errors_at(record.explicit)).any():
         yield (
             "A standard error is NaN where two-way clustering gives a negative variance. The "
             "clusters may be too few: cluster in one way."

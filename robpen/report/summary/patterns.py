@@ -51,8 +51,12 @@ def _carriers(record: FitRecord) -> Iterator[str]:
     if sandwich is None or sandwich.obstacle:
         return
     names, lead = record.design.names, int(record.design.intercept)
-    columns = record.fit_columns
-    (entries, variances), leverage, Z = sandwich.carried, sandwich.leverage, sandwich.equations.Z
+    columns = record.coefficients.own
+    (entries, variances), leverage, Z = (
+        sandwich.carried,
+        sandwich.own_leverage,
+        sandwich.equations.Z,
+    )
     single = (sandwich.groups.sizes == 1)[sandwich.groups.owner]
     single[lead:] &= ~record.terms.coded[columns[lead:]]
     fitted = ~record.flags & (record.rows.freq > 0)
@@ -75,8 +79,9 @@ def _clustered_flags(record: FitRecord) -> Iterator[str]:
     factors = record.design.factors
     levels = sum(len(factor.categories) for factor in factors.values())
     for name, factor in factors.items():
-        rows = np.bincount(factor.codes[counted])
-        flagged = np.bincount(factor.codes[counted], flags)
+        rows, flagged = (
+            np.bincount(factor.codes[counted] + 1, each, 2)[1:] for each in (None, flags)
+        )
         chance = _at_least(flagged, flags.sum(), rows / len(flags))
         at = int(chance.argmin())
         if chance[at] * levels < _SURPRISE and flagged[at] >= 3:
@@ -101,7 +106,7 @@ def _stand_ins(record: FitRecord) -> Iterator[str]:
     columns, names, sandwich = record.columns, record.design.names, record.sandwich
     if sandwich is None or not 0 < len(record.slopes) < len(names):
         return
-    used, local, Z = record.fit_columns, sandwich.groups, sandwich.equations.Z
+    used, local, Z = record.coefficients.own, sandwich.groups, sandwich.equations.Z
     checked = np.flatnonzero((used != INTERCEPT) & (local.sizes == 1)[local.owner])[:_CHECKED]
     for j, (others, values) in zip(checked, columns.correlated(Z[checked], _STAND_IN), strict=True):
         for other, value in zip(others, values, strict=True):

@@ -1,0 +1,74 @@
+"""Which cell, if any, is to blame for a flagged row."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from robpen.arrays import Array, Index, Mask
+from robpen.columns.bulk import Bulk
+from robpen.columns.expected import expected
+from robpen.columns.groups import Groups
+from robpen.columns.scaled import Columns
+from robpen.families.bulk import broad_density
+from robpen.selection.cells import blurred
+from robpen.solver.objective import Objective
+
+# The cells of this many columns are examined: those that move the fit most.
+_MOST_COLUMNS = 100
+# A sound cell follows Student's t on these degrees of freedom, so that a long tail is no fault.
+_FREEDOM = 30.0
+
+
+def wrong_cells(
+    X: Any,
+    gaps: Any,
+    used: Index,
+    slopes: Array,
+    objective: Objective,
+    eta: Array,
+    scale: float,
+    flags: Mask,
+) -> tuple[Index, Index, Array, Array]:
+    """The rows, columns, values and expected values of the cells that are probably wrong.
+
+    Each flagged row has one wrong value: its response, or else a cell of the columns ``used``,
+    with even prior odds. A wrong value comes from a broad density, and a sound cell from its
+    regression on the other columns.
+    """
+    rows, family, index = objective.rows, objective.loss.family.smoothed(), np.flatnonzero(flags)
+    p = X.shape[1]
+    if not len(index) or not len(used):
+        return index[:0], used[:0], slopes[:0], slopes[:0]
+    groups = Groups.of(np.arange(p), np.ones(p), True)
+    columns = Columns(X, groups, rows.freq, bulk=Bulk.of(X, rows.freq, True))
+    varies = np.flatnonzero(columns.groups.sizes[used + 1])
+    order = varies[np.argsort(-np.abs(slopes * columns.scale[used])[varies])[:_MOST_COLUMNS]]
+    used, slopes = used[order], (slopes * columns.scale[used])[order]
+    Z, flagged = columns.take(used + 1, rows=index), rows.take(index)
+    # Taking a gross cell out of eta would leave only its rounding error.
+    rest = np.where(np.abs(slopes @ Z) < 1e9 * family.spread(rows), eta[index] - slopes @ Z, np.nan)
+    level = eta - slopes @ columns.take(used + 1) - rows.offset
+    rest = np.where(np.isnan(rest), np.median(level) + flagged.offset, rest)
+
+    odds, values = [family.contaminant(rows)[0][index]], [np.zeros(len(index))]
+    for j, (column, slope) in enumerate(zip(used, slopes, strict=True)):
+        mean, variance = (part[index] for part in expected(columns, gaps, column + 1))
+        others = rest + np.delete(slopes, j) @ np.delete(Z, j, axis=0)
+        at = blurred(family, flagged, others + slope * mean, scale, slope**2 * variance)
+        surprise = broad_density(Z[j])[0] - _log_student(Z[j] - mean, variance)
+        odds.append(at.log_f + surprise - np.log(len(used)))
+        values.append(mean + slope * variance * at.e)
+    found = np.flatnonzero(special.softmax(odds, axis=0)[0] < 0.5)
+    which = np.argmax(odds[1:] or [odds[0]], axis=0)[found]
+    at_rows, at_columns = index[found], used[which]
+    guess = (
+        np.array(values)[which + 1, found] * columns.scale[at_columns] + columns.center[at_columns]
+    )
+    given = np.ravel(X[at_rows, at_columns]) if len(found) else guess
+    return at_rows, at_columns, np.asarray(given, dtype=float), guess
+
+
+def _log_student(deviations: Array, variance: Array) -> Array:
+    log_f = -(_FREEDOM + 1) / 2 * np.log1p(deviations**2 / (_FREEDOM * variance))
+    return log_f - np.log(_FREEDOM * variance) / 2 - special.betaln(_FREEDOM / 2, 0.5)

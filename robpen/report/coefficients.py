@@ -1,0 +1,144 @@
+"""A fit's coefficients in the user's units and order, with their errors."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from robpen.arrays import Array, Index
+from robpen.columns.scaled import Columns
+from robpen.families import Rows
+from robpen.inference.effects import contrasts
+from robpen.inference.sandwich import Sandwich
+from robpen.inference.wald import JointTest, from_squares, joint_test
+from robpen.solver.objective import Fit
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """Those of the fit's columns, and of any absorbed levels."""
+
+    columns: Columns
+    rows: Rows
+    fit: Fit
+
+    @cached_property
+    def own(self) -> Index:
+        """The fit's own columns, in the order of the standardized coefficients."""
+        return self.columns.groups.columns(self.fit.groups)
+
+    @cached_property
+    def _levels(self) -> tuple[Index, Any]:
+        levels = self.rows.levels
+        return (self.own[:0], None) if levels is None else contrasts(levels, self.rows.freq)
+
+    @cached_property
+    def used(self) -> Index:
+        """The columns that have a coefficient, in the order of the design, the intercept first."""
+        return np.union1d(self.own, self._levels[0])
+
+    @cached_property
+    def from_levels(self) -> Any:
+        """What each coefficient takes from those of the levels; None if there are no levels."""
+        columns, matrix = self._levels
+        if matrix is None:
+            return None
+        places = np.searchsorted(self.used, columns), np.arange(len(columns))
+        return (
+            sparse.csr_array((np.ones(len(columns)), places), (len(self.used), len(columns)))
+            @ matrix
+        )
+
+    def _placed(self, standardized: Array) -> Array:
+        found = np.zeros((len(self.used), *standardized.shape[1:]))
+        found[np.searchsorted(self.used, self.own)] = self.columns.to_user(
+            self.fit.groups, standardized
+        )
+        return found
+
+    @cached_property
+    def values(self) -> Array:
+        """The coefficients."""
+        found = self._placed(self.fit.coef)
+        return found if self.from_levels is None else found + self.from_levels @ self.fit.effects
+
+    @cached_property
+    def sizes(self) -> Array:
+        """About how far each moves the fit: the standardized coefficients."""
+        found = self.values * np.sqrt(1 / len(self.used))
+        found[np.searchsorted(self.used, self.own)] = self.fit.coef
+        return found
+
+    @cached_property
+    def direct(self) -> Array:
+        """The map from the standardized coefficients, with those of the levels held."""
+        return self._placed(np.eye(len(self.own)))
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """The covariance of some coefficients, which is never formed unless it is asked for."""
+
+    coefficients: Coefficients
+    sandwich: Sandwich
+
+    @cached_property
+    def mapping(self) -> Array:
+        """How each coefficient moves with the standardized ones, once the levels follow."""
+        direct, levels = self.coefficients.direct, self.coefficients.from_levels
+        return direct if levels is None else direct - levels @ self.sandwich.equations.within[1].T
+
+    def of(self, points: Any, beyond: Array | None = None) -> Array:
+        """The standard errors of combinations of the coefficients, one in each row of ``points``,
+        and of the other parameters by the weights ``beyond``."""
+        combinations, levels = points @ self.mapping, self.coefficients.from_levels
+        if beyond is not None:
+            combinations = np.hstack([combinations, np.tile(beyond, (len(combinations), 1))])
+        found = self.sandwich.errors(combinations)
+        if levels is None:
+            return found
+        return np.hypot(
+            found, np.sqrt(self.sandwich.levels.variances(sparse.csr_array(points @ levels)))
+        )
+
+    def at(self, positions: Index) -> Array:
+        """The standard errors of the coefficients at these positions."""
+        found, levels = self.sandwich.errors(self.mapping[positions]), self.coefficients.from_levels
+        if levels is None:
+            return found
+        return np.hypot(found, np.sqrt(self.sandwich.levels.variances(levels[positions])))
+
+    def covariance(self, positions: Index) -> Array:
+        """Their covariance."""
+        mapping, levels = self.mapping[positions], self.coefficients.from_levels
+        k = mapping.shape[1]
+        with np.errstate(over="ignore"):
+            found = mapping @ self.sandwich.covariance[:k, :k] @ mapping.T
+        return (
+            found if levels is None else found + self.sandwich.levels.covariance(levels[positions])
+        )
+
+    def test(self, positions: Index) -> JointTest:
+        """Test that they are all zero."""
+        sandwich, coefficients, count = self.sandwich, self.coefficients, len(positions)
+        levels, freedom, k = (
+            coefficients.rows.levels,
+            sandwich.degrees_of_freedom,
+            len(coefficients.own),
+        )
+        if levels is None:
+            covariance = sandwich.covariance[:k, :k]
+            return joint_test(self.mapping[positions], coefficients.fit.coef, covariance, freedom)
+        for f, factor in enumerate(levels.factors):
+            whole = np.intersect1d(factor.columns, coefficients.used[coefficients.used >= 0])
+            if np.array_equal(whole, coefficients.used[positions]):
+                return from_squares(sandwich.levels.squares(f), count, freedom)
+        errors = self.at(positions)
+        if not np.isfinite(errors).all():
+            return JointTest(np.nan, np.nan, count)
+        correlation = self.covariance(positions) / errors / errors[:, None]
+        return joint_test(
+            np.eye(count), coefficients.values[positions] / errors, correlation, freedom
+        )

@@ -1,0 +1,159 @@
+"""The likelihood of rows in which a cell of the support is missing, or may be wrong.
+
+A missing cell is integrated out, which blurs its row's linear predictor. Every row then counts
+under every support, so none can win by shedding rows. A far cell is either sound, or wrong and as
+good as missing; the share of wrong ones is estimated, and costs nothing where it is zero.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from robpen.arrays import Array, Index, Mask, clip
+from robpen.columns.bulk import many
+from robpen.columns.expected import Expected, expected
+from robpen.columns.gaps import lacking
+from robpen.columns.scaled import Columns
+from robpen.families import Family, Rows
+
+# A row that neither reading explains is an outlier, at about this share, and has no say in which.
+_OUTLYING = 0.05
+_STEPS = 8
+
+
+class Seen(NamedTuple):
+    """Each row's log density, its scores for eta (e) and the log scale (t), and its information
+    about those."""
+
+    log_f: Array
+    e: Array
+    t: Any
+    ee: Any
+    tt: Any
+    #: The most probable linear predictor, given the response too.
+    closest: Array
+
+
+def see(family: Family, rows: Rows, eta: Array, scale: float) -> Seen:
+    """The rows at a linear predictor that is known exactly."""
+    log_f, e, t = family.likelihood(rows, eta, scale)[:3]
+    return Seen(log_f, e, t, *family.fisher(rows, eta, scale), eta)
+
+
+def blurred(family: Family, rows: Rows, eta: Array, scale: float, variance: Array) -> Seen:
+    """The rows when eta has a normal error, by Laplace's approximation."""
+    error, at = np.zeros(len(eta)), see(family, rows, eta, scale)
+    for _ in range(_STEPS):
+        step = (variance * at.e - error) / (1 + at.ee * variance)
+        if np.max(step**2 * at.ee) < 1e-4:
+            break
+        error += clip(step, -family.trust, family.trust)
+        at = see(family, rows, eta + error, scale)
+    left = 1 / (1 + at.ee * variance)
+    log_f = at.log_f - error**2 / (2 * variance + 1e-300) + np.log(left) / 2
+    t = None if at.t is None else at.t + (1 - left) * np.sqrt(at.tt / 2)
+    return Seen(log_f, at.e, t, at.ee * left, at.tt * left**2, at.closest)
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """The readings of the rows that are in doubt: each as given, then again those that have far
+    cells, without those. Missing cells hold their expected values."""
+
+    #: The row of each reading, and the readings as given that have a second one.
+    index: Index
+    far: Index
+    rows: Rows
+    #: The cells of each reading, and their variances.
+    Z: Array
+    variances: Array
+
+    def revise(
+        self, family: Family, seen: Seen, coef: Array, shift: Array, scale: float, log_g: Array
+    ) -> tuple[Seen, Index]:
+        """``seen`` with these rows read anew, and the more probable reading of each."""
+        eta, variance = coef @ self.Z + shift[self.index], coef**2 @ self.variances
+        at = blurred(family, self.rows, eta, scale, np.minimum(variance, 1e200))
+        count = len(self.index) - len(self.far)
+        taken, log_f = np.arange(count), at.log_f[:count].copy()
+        if len(self.far):
+            readings = np.array([at.log_f[self.far], at.log_f[count:]])
+            outlying = log_g[self.index[count:]] + np.log(_OUTLYING)
+            share = _wrong_share(special.softmax([*readings, outlying], axis=0))
+            sound, wrong = readings + np.log([[1 - share], [share]])
+            log_f[self.far] = np.logaddexp(sound, wrong)
+            taken[self.far[wrong > sound]] = count + np.flatnonzero(wrong > sound)
+        parts = [None if part is None else part + np.zeros(len(shift)) for part in seen]
+        for part, own in zip(parts, at, strict=True):
+            if part is not None:
+                part[self.index[:count]] = own[taken]
+        parts[0][self.index[:count]] = log_f  # type: ignore[index]
+        return Seen(*parts), taken  # type: ignore[arg-type]
+
+
+def _wrong_share(densities: Array) -> float:
+    """The share of wrong cells, from each row's densities as given, without them, and as an
+    outlier. It is the best of a grid, on which both ends cost next to nothing."""
+    shares = special.expit(np.arange(-9.0, 10.0))[:, None]
+    sound, wrong, outlying = densities
+    return float(
+        shares[np.log(sound + shares * (wrong - sound) + outlying).sum(axis=1).argmax(), 0]
+    )
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The missing cells of a design, and whether its far ones are doubted."""
+
+    gaps: Any = None
+    doubted: bool = False
+    _expected: dict[int, Expected] = field(default_factory=dict)
+
+    def complete(self, columns: Index) -> Mask | None:
+        """The rows that have all these columns, unless that is all of them."""
+        lost = None if self.gaps is None else lacking(self.gaps, columns)
+        return ~lost if lost is not None and lost.any() else None
+
+    def affords(self, columns: Index, rows: Rows) -> bool:
+        """Whether these columns leave half of the rows, or two for each, to be fitted on."""
+        complete = self.complete(columns)
+        needed = min(2 * len(columns) + 2, rows.n / 2)
+        return complete is None or bool(rows.freq @ complete >= needed)
+
+    def doubts(self, columns: Columns, chosen: Index, Z: Array, rows: Rows) -> Doubts | None:
+        """The doubts about the columns ``Z`` of a support, if there are any."""
+        complete, far = self.complete(columns.groups.columns(chosen)), self._far(columns, chosen, Z)
+        if complete is None and far is None:
+            return None
+        far = np.zeros(Z.shape, dtype=bool) if far is None else far
+        index = np.flatnonzero(far.any(axis=0) if complete is None else far.any(axis=0) | ~complete)
+        Z, far, local = Z[:, index], far[:, index], columns.groups.take(chosen)
+        variances = np.zeros(Z.shape)
+        for g, group in enumerate(chosen.tolist() if complete is not None else ()):
+            own = slice(*local.bounds[g : g + 2])
+            if (lost := lacking(self.gaps, local.order[own])[index]).any():
+                # The columns of a term are orthonormal, and go missing together.
+                cells: Any = (0.0, 1.0)
+                if local.sizes[g] == 1:
+                    cells = [part[index[lost]] for part in self._expect(columns, group)]
+                Z[own, lost], variances[own, lost] = cells
+        again = np.flatnonzero(far.any(axis=0))
+        index, far = np.append(index, index[again]), far[:, again]
+        Z = np.hstack([Z, Z[:, again] * ~far])
+        variances = np.hstack([variances, variances[:, again] + far])
+        return Doubts(index, again, rows.take(index), Z, variances)
+
+    def _far(self, columns: Columns, chosen: Index, Z: Array) -> Mask | None:
+        if not self.doubted:
+            return None
+        # The contaminant copes with a few.
+        far = columns.far(chosen, Z)
+        doubted = np.count_nonzero(far, axis=1) >= many(Z.shape[1])
+        return far & doubted[:, None] if doubted.any() else None
+
+    def _expect(self, columns: Columns, group: int) -> Expected:
+        if group not in self._expected:
+            self._expected[group] = expected(columns, self.gaps, group)
+        return self._expected[group]

@@ -1,0 +1,146 @@
+"""What the supports are judged on, and what the best one is then fitted on.
+
+The judge sees every row, with missing cells integrated out and with a random effect for each
+cluster and each selected large factor. The fit has the rows that are complete in the best support,
+and no random effects.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from robpen.arrays import Array, Index
+from robpen.columns.bulk import Bulk
+from robpen.columns.scaled import Columns
+from robpen.kernels.cholesky import least_squares
+from robpen.levels import REFERENCE, Absorbed, Factor, Levels
+from robpen.selection.cells import Cells
+from robpen.selection.criteria import CLEAR
+from robpen.selection.evidence import Evidence
+from robpen.selection.mixture import Mixture
+from robpen.selection.prior import ODDS, Prior
+from robpen.selection.search import Search, explore
+from robpen.solver.specification import Specification
+
+# The usual alpha resists about this share of wrong rows. If wrong cells spoil more, those rows are
+# set aside before the fit.
+_RESISTED = 0.25
+# The design effect is the mean over this many columns.
+_PROBED = 50
+
+
+def search(
+    spec: Specification, seed: int, known: tuple[Search, Array, float] | None = None
+) -> Search:
+    """The best support, with its mode on the rows that it is fitted to.
+
+    A ``known`` search under a narrower model comes with coefficients and a scale for this one.
+    Only the surroundings of its best support are searched again.
+    """
+    rows, groups = spec.rows, spec.groups
+    bulk = Bulk.of(spec.X, rows.mass, groups.intercept)
+    scaled = Columns(spec.X, groups, rows.mass, bulk=bulk)
+    clusters, robust = tuple(_random_clusters(spec, scaled)), spec.loss.robustness > 0
+
+    def evidence(factors: tuple[Factor, ...]) -> Evidence:
+        levels = Levels(factors + clusters) if factors or clusters else None
+        mixture = Mixture(spec.loss.family.smoothed(), replace(rows, levels=levels), robust)
+        columns = scaled.beside(Levels(factors)) if factors else scaled
+        cells = Cells(spec.gaps, robust and bool(groups.free.any()))
+        return Evidence(mixture, columns, Prior.of(columns.groups), cells)
+
+    taken = tuple(factor for factor in spec.factors if not factor.random)
+    if known is not None:
+        taken = known[0].factors
+        found = explore(evidence(taken), seed, (known[0].best.groups, *known[1:]))
+    else:
+        found = explore(evidence(taken), seed)
+        # A large factor is one more term, picked from among all of them.
+        cost = 2 * math.log(ODDS * (groups.free.sum() + 1))
+        for factor in (factor for factor in spec.factors if factor.random):
+            wider = evidence((*taken, factor))
+            if _promises(wider, found, cost):
+                trial = explore(wider, seed)
+                if trial.best.score + cost < found.best.score:
+                    found, taken = trial, (*taken, factor)
+    if spec.clusters is not None and groups.free.any():
+        found = _for_dependence(found, spec.clusters, seed)
+    return for_fit(replace(found, factors=taken), found.best.groups)
+
+
+def _promises(wider: Evidence, found: Search, cost: float) -> bool:
+    """Whether a factor pays on the best support; or on the empty one, as columns may mimic it."""
+    return any(
+        wider.mode(chosen, wider.near(chosen, found.evidence.at(mode))).score + cost
+        < mode.score + CLEAR
+        for mode in (found.best, found.outset)
+        for chosen in [wider.columns.groups.present(mode.groups)]
+    )
+
+
+def _random_clusters(spec: Specification, columns: Columns) -> Iterator[Factor]:
+    """A random effect for each way of clustering, unless a term of the model can take it up."""
+    groups, selects = columns.groups, spec.groups.free.any() and spec.loss.family.predictors == 1
+    for way in spec.clusters.T if spec.clusters is not None and selects else ():
+        labels, codes = np.unique(way, return_inverse=True)
+        # Only the clusters' own dummies can reproduce an arbitrary value for each.
+        probe = np.sin(1.0 + codes**2)
+        fitted = [
+            np.bincount(factor.codes, probe)[factor.codes] / np.bincount(factor.codes)[factor.codes]
+            for factor in spec.factors
+        ]
+        for group in np.flatnonzero(groups.free & (groups.sizes >= max(len(labels) - 1, 2))):
+            Z = columns.take(np.union1d(groups.forced, [group]))
+            fitted.append(least_squares(Z, columns.weights, probe) @ Z)
+        alone = len(labels) == len(codes)
+        if not alone and all(columns.weights @ (probe - each) ** 2 > 1e-10 for each in fitted):
+            yield Factor(codes, np.full(len(labels), REFERENCE), random=True)
+
+
+def _for_dependence(found: Search, clusters: Index, seed: int) -> Search:
+    """The search at a higher price for each term, if the rows of a cluster depend on each other
+    beyond their shared effect, as in a time series.
+
+    A column of noise then gains the design effect times as much (Rao and Scott, 1981).
+    """
+    evidence, best, at = found.evidence, found.best, found.rows
+    groups, rows = evidence.columns.groups, evidence.rows
+    free = np.flatnonzero(groups.free & (groups.sizes < _PROBED))
+    Z = evidence.columns.take(free[:: 1 + groups.sizes[free].sum() // _PROBED], trimmed=True)
+    weights = rows.mass * at.sound * at.information
+    if rows.levels is not None:
+        Z = Absorbed(rows.levels, weights).within(Z)[0]
+    variances = Z**2 @ (weights * rows.relative)
+    scores = (Z * (weights * at.residual))[variances > 0] / np.sqrt(variances[variances > 0, None])
+    if not len(scores):
+        return found
+    effect = max(
+        np.mean([np.sum(np.bincount(way, score) ** 2) for score in scores]) for way in clusters.T
+    )
+    cost = (effect - 1) * (2 * math.log(ODDS * len(free)) + math.log(rows.effective))
+    if cost < CLEAR / 2:
+        return found
+    prior = replace(evidence.prior, extra=evidence.prior.extra + cost)
+    return explore(replace(evidence, prior=prior), seed, (best.groups, best.coef, best.scale))
+
+
+def for_fit(judge: Search, chosen: Index) -> Search:
+    """The judge's search, seen from the rows on which a support is fitted."""
+    evidence, mode = judge.evidence, judge.mode(chosen)
+    rows, fixed = evidence.rows, tuple(replace(each, random=False) for each in judge.factors)
+    at = judge.rows if mode is judge.best else evidence.at(mode)
+    complete = evidence.cells.complete(evidence.columns.groups.columns(chosen))
+    random = rows.levels is not None and any(factor.random for factor in rows.levels.factors)
+    if mode is judge.best and at.Z is None and not random:
+        return judge
+    rows = replace(rows, levels=Levels(fixed) if fixed else None)
+    if complete is not None:
+        rows = replace(rows, freq=rows.freq * complete)
+    if rows.share @ at.wrong > _RESISTED and rows.freq @ ~at.wrong > 2 * len(mode.coef):
+        rows = replace(rows, weight=rows.relative * ~at.wrong)
+    plain = replace(evidence, mixture=replace(evidence.mixture, rows=rows), cells=Cells())
+    best = plain.mode(mode.groups, mode.coef, None if random else mode.scale)
+    modes = {best.groups.tobytes(): best}
+    return replace(judge, evidence=plain, best=best, modes=modes, judged=judge)

@@ -1,0 +1,53 @@
+"""The priors on the coefficients of a support, whose variances are estimated."""
+
+from typing import Any
+
+import numpy as np
+
+from robpen.arrays import HUGE, Array, Index
+from robpen.columns.groups import Groups
+from robpen.levels import Levels
+
+
+class Variances:
+    """One variance for the single columns, and one for each factor, absorbed or not."""
+
+    def __init__(self, local: Groups, levels: Levels | None, weak_precision: float) -> None:
+        if levels is not None:
+            random = [float(factor.random) for factor in levels.factors]
+            local = Groups(
+                np.append(local.order, np.zeros(len(levels), np.intp)),
+                np.append(local.bounds, local.bounds[-1] + levels.bounds[1:]),
+                np.append(local.factor, random),
+            )
+        self._free = free = np.flatnonzero(local.free[local.owner])
+        joint = local.sizes[local.owner[free]] > 1
+        self._kind: Index = np.zeros(len(free), np.intp)
+        self._width: Index = np.ones(min(len(free), 1), np.intp)
+        if joint.any():
+            labels = np.where(joint, local.owner[free], -1)
+            _, first, self._kind = np.unique(labels, return_index=True, return_inverse=True)
+            self._width = local.sizes[local.owner[free[first]]]
+        self._fixed = weak_precision * (np.arange(len(local.order)) >= local.intercept)
+        #: Which coefficients have no prior.
+        self.flat = (self._fixed == 0) & ~local.free[local.owner]
+
+    def at(self, coef: Array, spent: Array, unit: float) -> tuple[Array, float, float]:
+        """Each coefficient's precision, what the variances add to the score, and the degrees of
+        freedom that they take from the scale.
+
+        ``spent`` is each coefficient's degrees of freedom, and ``unit`` one observation's variance
+        in eta, which a term's columns share as the squared scale of their Cauchy prior.
+        """
+        freedom, units = np.bincount(self._kind, spent[self._free]) + 1, unit / self._width
+        variance = (np.bincount(self._kind, coef[self._free] ** 2) + units) / freedom
+        precision, each = self._fixed.astype(float), variance[self._kind]
+        precision[self._free] = 1 / each
+        ratio = variance / np.maximum(units, variance / HUGE**4)
+        score = np.log(each).sum() + variance_cost(ratio, freedom).sum()
+        return precision, score, (1 - 1 / ratio).sum()
+
+
+def variance_cost(ratio: Any, freedom: Any) -> Array:
+    """What it costs to integrate out a variance of ``ratio`` times the Cauchy prior's own."""
+    return np.log(ratio * freedom / 2) + 1 / ratio
