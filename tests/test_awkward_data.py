@@ -381,3 +381,40 @@ def fit_random_frame(seed):
 @given(st.integers(0, 2**32))
 def test_random_frames_give_finite_results_or_a_refusal(seed):
     fit_random_frame(seed)
+
+
+def fit_untidy_frame(seed):
+    """The same with gaps, weights, clusters and a large factor, each in half of the frames."""
+    rng = np.random.default_rng(seed)
+    family = rng.choice(["gaussian", "gaussian", "binomial", "poisson", "gamma"])
+    y, X = draw(family, seed=seed, n=int(rng.choice([80, 200])), p=8)
+    n, data, options, fitting = len(y), frame(y, X), {}, {}
+    for name in data.columns[rng.random(9) < 0.3].drop("y", errors="ignore"):
+        data.loc[rng.random(n) < rng.choice([0.02, 0.2, 0.9]), name] = rng.choice([np.nan, 7, 1e30])
+    if rng.random() < 0.5:
+        data["unit"] = pd.Categorical(rng.permutation(n) % rng.choice([5, 64]))
+        options["unpenalized"] = "unit" if n > 100 and rng.random() < 0.5 else None
+    if rng.random() < 0.5:
+        options[rng.choice(["sampling_weights", "var_weights"])] = np.exp(rng.normal(size=n))
+    if rng.random() < 0.5:
+        fitting = {
+            "cov_type": "cluster",
+            "cov_kwds": {"groups": rng.integers([3, 50][seed % 2], size=n)},
+        }
+    options["penalty"] = rng.choice(["auto", "auto", "scad"])
+    fitting |= [{}, {}, {"criterion": "ebic"}, {"criterion": "cv", "cv": 2}][rng.integers(4)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RobpenWarning)
+        results = robpen.dpd("y ~ .", data, family=family, **options).fit(**fitting)
+    assert np.isfinite(results.params).all()
+    assert not results.predict(data).loc[results.resid.index].isna().any()
+    assert f"{results.nobs:g}" in str(results.summary())
+    assert len(results.get_influence().summary_frame()) == results.nobs
+    assert results.outliers[results.bad_cells().row].all()
+    return results
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(st.integers(0, 2**32))
+def test_untidy_frames_give_finite_results(seed):
+    fit_untidy_frame(seed)

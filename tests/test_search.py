@@ -9,7 +9,7 @@ from scipy import special
 
 import robpen
 from robpen.datasets import simulate
-from robpen.selection import search, starts
+from robpen.selection import judge, search, starts
 from robpen.selection.prior import ODDS
 
 
@@ -35,7 +35,7 @@ def test_the_evidence_agrees_with_quadrature_and_the_search_with_enumeration(siz
     X = rng.standard_normal((80, 7)) + 0.7 * rng.standard_normal((80, 1))
     X = (X - X.mean(axis=0)) / X.std(axis=0)
     y = X[:, :3] @ [size, -size, 2 * size] + rng.standard_normal(80)
-    found = search.search(robpen.DPD(y, X, alpha=0).specification, 0)
+    found = judge.search(robpen.DPD(y, X, alpha=0).specification, 0)
     supports = [each for k in range(8) for each in combinations(range(7), k)]
     exact = np.array([exact_score(y, X, each) for each in supports])
     ours = np.array([found.mode(np.r_[0, np.array(each, int) + 1]).score for each in supports])
@@ -47,7 +47,7 @@ def test_the_evidence_agrees_with_quadrature_and_the_search_with_enumeration(siz
 
 def test_the_search_keeps_what_it_visits_and_is_reproducible():
     sample = simulate("B-y", p=60, coef=[1, 0.25, 0.2], random_state=0)
-    one, other = (search.search(robpen.DPD(sample.y, sample.X).specification, 3) for _ in "ab")
+    one, other = (judge.search(robpen.DPD(sample.y, sample.X).specification, 3) for _ in "ab")
     assert list(one.modes) == list(other.modes)
     visited = {each.tobytes() for walk in one.visits for each in walk.supports()}
     assert one.best.groups.tobytes() in visited
@@ -57,7 +57,7 @@ def test_the_search_keeps_what_it_visits_and_is_reproducible():
 
 def test_a_plain_answer_ends_the_search_at_once():
     samples = (simulate(name, random_state=0) for name in ("B-y", "noise"))
-    plain, open_ = (search.search(robpen.DPD(s.y, s.X).specification, 0) for s in samples)
+    plain, open_ = (judge.search(robpen.DPD(s.y, s.X).specification, 0) for s in samples)
     steps = [sum(len(walk.moves) for walk in found.visits) for found in (plain, open_)]
     assert (plain.plain, open_.plain) == (True, False)
     assert 5 * steps[0] < steps[1]

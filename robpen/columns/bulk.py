@@ -14,6 +14,9 @@ FAR = 4.5
 DOUBTFUL = 3.0
 #: A cell this far out is a gross value, such as a code for a missing one.
 GROSS = 50.0
+# A column is skewed if one outer quintile is this many times as far from the median as the other,
+# and by 2.5 standard errors. A tenth of wrong cells on one side give 1.1; an exponential, 2.
+_SKEWED = 1.35
 # Medians come from about this many cells, but from no fewer and no more rows than these.
 _CELLS, _FEWEST_ROWS, _MOST_ROWS = 2_000_000, 64, 2000
 # A block of this many cells is sorted within the processor's cache.
@@ -75,9 +78,18 @@ def _medians(block: Array, centered: bool) -> tuple[Array, Array, Array]:
     center = block[:, (n - 1) // 2] / 2 + block[:, n // 2] / 2 if centered else np.zeros(len(block))
     with np.errstate(over="ignore"):
         block -= center[:, None]
+        below, above = (
+            np.abs(block[:, j] / 2 - block[:, n // 2] / 2) for j in (n // 5, -1 - n // 5)
+        )
+    skewed = np.maximum(below, above) / max(_SKEWED, np.exp(5.5 / n**0.5)) > np.minimum(
+        below, above
+    )
     np.abs(block, out=block).sort(axis=1)
-    middle = (n - 1 + np.count_nonzero(block == 0, axis=1)) // 2
+    tied = np.count_nonzero(block == 0, axis=1)
+    middle = (n - 1 + tied) // 2
     found = block[np.arange(len(block)), np.minimum(middle, n - 1)]
     spread = MAD_TO_SD * np.minimum(found, 1e300, dtype=float)
-    doubtful = block[:, max(n - many(n), 0)] > DOUBTFUL * spread
+    # The far cells of a skewed column continue its tail. In one that mostly holds one value, they
+    # are the very point.
+    doubtful = (block[:, max(n - many(n), 0)] > DOUBTFUL * spread) & (2 * tied < n) & ~skewed
     return center, spread, np.where(doubtful, DOUBTFUL, FAR)

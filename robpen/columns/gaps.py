@@ -8,6 +8,9 @@ from scipy import sparse
 from robpen.arrays import Index, Mask
 from robpen.columns.groups import INTERCEPT
 
+#: What a large loss of rows must leave for a location, a slope and a scale to mean anything.
+FEWEST_ROWS = 5
+
 
 def filled(X: Any) -> tuple[Any, Any]:
     """A copy of ``X`` with a placeholder for each NaN, and its gaps.

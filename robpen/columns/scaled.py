@@ -8,7 +8,7 @@ from scipy import sparse
 
 from robpen.arrays import HUGE, Array, Index, Mask, clip
 from robpen.columns import passes
-from robpen.columns.bulk import Bulk
+from robpen.columns.bulk import DOUBTFUL, Bulk
 from robpen.columns.groups import INTERCEPT, Groups
 from robpen.kernels.cholesky import aliased
 from robpen.levels import Absorbed, Levels
@@ -63,6 +63,10 @@ class Columns:
         self._arguments = groups, standardized, bulk
         self.weights = weights = weights / weights.sum()
         self.center, self.scale, self._reach = _moments(X, weights, groups.intercept, bulk)
+        #: Which columns have too many far cells for chance.
+        self.doubted = np.append(
+            np.zeros(X.shape[1], bool) if bulk is None else bulk.reach == DOUBTFUL, False
+        )
         constant = self.scale == 0
         self.scale[constant] = 1.0
         self._deviation = self.scale.copy()

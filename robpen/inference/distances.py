@@ -84,8 +84,8 @@ def _settled(points: Array, bulk: Mask, blur: Array, reach: float) -> Mask:
     for _ in range(_STEPS):
         straight = _straightened(points, points[:, bulk])
         before, bulk = bulk, _squares(straight, straight[:, bulk], blur) <= reach
-        if np.array_equal(before, bulk):
-            break
+        if np.array_equal(before, bulk) or bulk.sum() < 2:
+            return before
     return bulk
 
 

@@ -47,7 +47,8 @@ class Likelihood:
         # The squared scores over their expectation: at alpha = 0, the mean squared standardized
         # residual. A discarded row adds to neither sum.
         expected = loss.expected(rows, fit.eta, fit.scale)[1][0, 0] * fit.terms.kept
-        return float(rows.mass @ fit.terms.score**2 / (rows.mass @ expected)) * rows.n / left
+        mass = rows.mass / loss.family.precision_of(rows)
+        return float(mass @ fit.terms.score**2 / (mass @ expected)) * rows.n / left
 
     @property
     def _factor(self) -> float:

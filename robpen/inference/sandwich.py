@@ -176,7 +176,11 @@ class Sandwich:
     def _inflation(self) -> Array | float:
         """What makes up for each squared residual being smaller than its error."""
         if self.cov_type == "HC1":
-            return self.equations.objective.rows.effective / self._left
+            # This is n / (n - k), or more if a few heavy rows carry the variance.
+            rows = self.equations.objective.rows
+            if rows.weight is None:
+                return rows.n / self._left
+            return 1 / (1 - np.average(self.leverage, weights=rows.mass * rows.relative))
         power = {"HC0": 0, "HC2": 1, "HC3": 2}[self.cov_type]
         return (1 - np.minimum(self.leverage, _FULL_LEVERAGE)) ** -power
 
@@ -265,6 +269,7 @@ def clustered(scores: Array, freq: Array, clusters: Index) -> Array:
 
     def one_way(labels: Index) -> Array:
         sums = np.array([np.bincount(labels, freq * score) for score in scores])
+        sums = sums.reshape(len(scores), labels.max() + 1)
         count = int(np.count_nonzero(np.bincount(labels, freq)))
         return sums @ sums.T * (count / max(count - 1, 1))
 

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from robpen.columns.gaps import FEWEST_ROWS
 from robpen.exceptions import MissingDataWarning
 from robpen.inputs.arguments.checks import choice
 from robpen.inputs.frames import is_foreign, to_pandas
@@ -20,8 +21,6 @@ from robpen.inputs.text import numbers_as_text
 
 # Smaller losses are routine, and the summary counts them.
 LARGE_SHARE_LOST = 0.25
-# What a large loss must leave for a location, a slope and a scale to mean anything.
-MIN_ROWS_LEFT = 5
 # Scans of a matrix go in pieces of this many cells, so that their temporaries stay in cache.
 CHUNK_CELLS = 2**16
 
@@ -103,7 +102,7 @@ def check_loss(lost: int, total: int, counts: Counter[str]) -> None:
     if lost > LARGE_SHARE_LOST * total:
         report = loss_report(lost, total, counts)
         remedy = "Leave out or fill the emptiest columns to keep more."
-        if total - lost < MIN_ROWS_LEFT:
+        if total - lost < FEWEST_ROWS:
             raise ValueError(f"{report} Too few rows remain to fit. {remedy}")
         message = f"{report} These rows are dropped. {remedy}"
         warnings.warn(message, MissingDataWarning, stacklevel=_levels_to_user())

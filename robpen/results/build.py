@@ -36,7 +36,7 @@ def build_record(
         estimate.problem.columns,
         estimate.reported,
     )
-    (design, keep), clusters = design.complete_in(spec.groups.columns(fit.groups)), spec.clusters
+    (design, keep), clusters = design.complete_in(estimate.needed), spec.clusters
     if keep is not None:
         objective, fit = replace(objective, rows=objective.rows.take(keep)), fit.on_rows(keep)
         columns, clusters = columns.on_rows(keep), None if clusters is None else clusters[keep]

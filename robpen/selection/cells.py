@@ -12,9 +12,8 @@ import numpy as np
 from scipy import special
 
 from robpen.arrays import Array, Index, Mask, clip
-from robpen.columns.bulk import many
 from robpen.columns.expected import Expected, expected
-from robpen.columns.gaps import lacking
+from robpen.columns.gaps import FEWEST_ROWS, lacking
 from robpen.columns.scaled import Columns
 from robpen.families import Family, Rows
 
@@ -119,8 +118,12 @@ class Cells:
     def affords(self, columns: Index, rows: Rows) -> bool:
         """Whether these columns leave half of the rows, or two for each, to be fitted on."""
         complete = self.complete(columns)
-        needed = min(2 * len(columns) + 2, rows.n / 2)
-        return complete is None or bool(rows.freq @ complete >= needed)
+        if complete is None:
+            return True
+        left = rows.freq @ complete
+        if rows.levels is not None:
+            left -= rows.levels.freedom(rows.freq * complete)
+        return bool(left >= max(min(2 * len(columns), (rows.n - rows.absorbed) / 2), FEWEST_ROWS))
 
     def doubts(self, columns: Columns, chosen: Index, Z: Array, rows: Rows) -> Doubts | None:
         """The doubts about the columns ``Z`` of a support, if there are any."""
@@ -146,12 +149,12 @@ class Cells:
         return Doubts(index, again, rows.take(index), Z, variances)
 
     def _far(self, columns: Columns, chosen: Index, Z: Array) -> Mask | None:
-        if not self.doubted:
+        # The contaminant copes with a few far cells.
+        doubted = columns.doubted[columns.groups.columns(chosen)]
+        if not self.doubted or not doubted.any():
             return None
-        # The contaminant copes with a few.
-        far = columns.far(chosen, Z)
-        doubted = np.count_nonzero(far, axis=1) >= many(Z.shape[1])
-        return far & doubted[:, None] if doubted.any() else None
+        far = columns.far(chosen, Z) & doubted[:, None]
+        return far if far.any() else None
 
     def _expect(self, columns: Columns, group: int) -> Expected:
         if group not in self._expected:

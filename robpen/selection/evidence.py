@@ -160,7 +160,7 @@ class Evidence:
             precision, score, tied = variances.at(coef, spent, kept / (weights.sum() + 1e-300))
             curvature = Curvature(predictors, weights, precision + least)
             score += deviance + prior + curvature.log_determinant + float(precision @ coef**2)
-            levels = coef[k:], (precision + least)[k:]
+            score, levels = float(score), (coef[k:], (precision + least)[k:])
             found.append(Mode(chosen, coef[:k], scale, precision[:k], deviance, score, *levels))
             if len(found) > steps or (found[1:] and not abs(found[-2].score - score) > tolerance):
                 break

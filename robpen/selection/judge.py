@@ -12,20 +12,20 @@ from dataclasses import replace
 import numpy as np
 
 from robpen.arrays import Array, Index
-from robpen.columns.bulk import Bulk
+from robpen.columns.bulk import Bulk, many
 from robpen.columns.scaled import Columns
 from robpen.kernels.cholesky import least_squares
 from robpen.levels import REFERENCE, Absorbed, Factor, Levels
 from robpen.selection.cells import Cells
 from robpen.selection.criteria import CLEAR
-from robpen.selection.evidence import Evidence
+from robpen.selection.evidence import HOPELESS, Evidence
 from robpen.selection.mixture import Mixture
 from robpen.selection.prior import ODDS, Prior
 from robpen.selection.search import Search, explore
 from robpen.solver.specification import Specification
 
-# The usual alpha resists about this share of wrong rows. If wrong cells spoil more, those rows are
-# set aside before the fit.
+# The usual alpha resists about this share of wrong rows, if they stand out. If wrong cells spoil
+# more, or many that do not stand out, their rows are set aside before the fit.
 _RESISTED = 0.25
 # The design effect is the mean over this many columns.
 _PROBED = 50
@@ -138,9 +138,14 @@ def for_fit(judge: Search, chosen: Index) -> Search:
     rows = replace(rows, levels=Levels(fixed) if fixed else None)
     if complete is not None:
         rows = replace(rows, freq=rows.freq * complete)
-    if rows.share @ at.wrong > _RESISTED and rows.freq @ ~at.wrong > 2 * len(mode.coef):
-        rows = replace(rows, weight=rows.relative * ~at.wrong)
     plain = replace(evidence, mixture=replace(evidence.mixture, rows=rows), cells=Cells())
+    if at.wrong.any() and rows.freq @ ~at.wrong > 2 * len(mode.coef):
+        hidden = plain.working(mode.groups, mode.coef, mode.scale).sound > HOPELESS
+        if rows.share @ at.wrong > _RESISTED or rows.freq @ (at.wrong & hidden) >= many(
+            int(rows.n)
+        ):
+            rows = replace(rows, weight=rows.relative * ~at.wrong)
+            plain = replace(plain, mixture=replace(plain.mixture, rows=rows))
     best = plain.mode(mode.groups, mode.coef, None if random else mode.scale)
     modes = {best.groups.tobytes(): best}
     return replace(judge, evidence=plain, best=best, modes=modes, judged=judge)

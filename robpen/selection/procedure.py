@@ -50,7 +50,9 @@ class Estimate:
     problem: Problem
     solution: Fit
     reported: Fit
-    path: Path | None = None
+    path: Path | None
+    #: The columns that a row must have to be in the fit.
+    needed: Index
 
     @property
     def penalty(self) -> Penalty | None:
@@ -92,11 +94,11 @@ def estimate(
     problem = problem or prepare(spec, found, options.start)
     if spec.penalty is None or not problem.columns.groups.free.any():
         solution = reported = problem.refit(problem.columns.groups.forced)
-        path = None
+        path, chosen = None, found.best.groups
     else:
         path = Path.of(_criterion(spec, spec.penalty, options, found, problem), options.lams)
         solution = path.solution(path.chosen)
-        tracer = path.criterion.tracer
+        tracer, chosen = path.criterion.tracer, solution.groups
         if spec.gaps is not None:
             tracer, solution = _on_complete_rows(spec, found, tracer, path.chosen.lam, solution)
         problem, reported = tracer.problem, tracer.report(solution, TIGHT)
@@ -105,7 +107,7 @@ def estimate(
             "sigma collapsed: with normalize_loss=False the objective falls without bound as the "
             "fit closes in on a few rows. Raise lam, or use normalize_loss=True."
         )
-    return Estimate(found, problem, solution, reported, path)
+    return Estimate(found, problem, solution, reported, path, spec.groups.columns(chosen))
 
 
 def _on_complete_rows(

@@ -151,6 +151,8 @@ def discarded_rows(climber: Climber) -> Iterator[Mode]:
         # The scale stays that of the sound rows, which the others would inflate.
         terrain = replace(terrain, arrays=terrain.arrays._replace(observations=0.0))
         walk = sweep(terrain, mode.groups)
+        if not np.isfinite(walk.scores).any():
+            return
         chosen, coef, _ = walk.state(int(walk.scores.argmin()))
         before, at = at, evidence.working(chosen, coef, scale)
         if np.abs(at.z - before.z)[~gross].max(initial=0.0) < _HUBER:
