@@ -18,12 +18,22 @@ class Workers:
     n_jobs: int | None = None
     progress: bool = True
 
+    def bar(self, label: str, total: int | None = None) -> tqdm:
+        """A progress bar that appears only if the work takes a while."""
+        return tqdm(
+            desc=label, total=total, leave=False, delay=_PATIENCE, disable=not self.progress
+        )
+
     def map(self, function: Callable[..., Any], tasks: Sequence[tuple], label: str) -> list[Any]:
         """``function(*task)`` for every task, in order."""
-        with tqdm(
-            desc=label, total=len(tasks), leave=False, delay=_PATIENCE, disable=not self.progress
-        ) as bar:
+        with self.bar(label, len(tasks)) as bar:
             return _Reporting(self.n_jobs, bar)(delayed(function)(*task) for task in tasks)
+
+    def in_threads(self, function: Callable[..., Any], tasks: Sequence[tuple]) -> list[Any]:
+        """The same for short tasks that release the GIL."""
+        return Parallel(self.n_jobs, require="sharedmem")(
+            delayed(function)(*task) for task in tasks
+        )
 
 
 class _Reporting(Parallel):

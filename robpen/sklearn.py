@@ -4,9 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, sparse
+from scipy import optimize, sparse, special
 
 from robpen.arrays import Array
+from robpen.inputs.arguments import checks
 from robpen.inputs.weights import are_whole
 from robpen.models import DPD
 
@@ -44,6 +45,7 @@ class _Estimator(BaseEstimator):
         fit_intercept: bool = True,
         standardize: bool = True,
         missing: str = "raise",
+        average: bool = False,
         model_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -57,6 +59,7 @@ class _Estimator(BaseEstimator):
         self.fit_intercept = fit_intercept
         self.standardize = standardize
         self.missing = missing
+        self.average = average
         self.model_params = model_params
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -101,7 +104,10 @@ class _Estimator(BaseEstimator):
         tuning = {name: getattr(self, name) for name in ("refit", "cv", "n_jobs", "random_state")}
         tuning |= _by_position(cv_groups=groups)
         self.results_ = model.fit(self.lam, criterion=criterion, progress=False, **tuning)
-        params, ones = self.results_.params.to_numpy(), model.design.ones
+        self._predictor: Any = self.results_
+        if checks.flag("average", self.average):
+            self._predictor = self.results_.average(n_jobs=self.n_jobs, progress=False)
+        params, ones = self._predictor.params.to_numpy(), model.design.ones
         intercept, coef = float(params[: model.k_constant].sum()), params[model.k_constant :].copy()
         if ones is None:
             return coef, intercept
@@ -110,16 +116,13 @@ class _Estimator(BaseEstimator):
             coef, ones, intercept * (not self.fit_intercept)
         ), intercept * self.fit_intercept
 
-    def _linear(self, X: Any, offset: Any, exposure: Any) -> Array:
+    def _predict(self, X: Any, which: str, offset: Any, exposure: Any) -> Array:
         check_is_fitted(self)
-        X, coef = validate_data(self, X, reset=False, **self._matrix), np.ravel(self.coef_)
-        settings = self.model_params or {}
+        X, settings = validate_data(self, X, reset=False, **self._matrix), self.model_params or {}
         # One number in model_params holds for every row, old or new.
         given = {k: settings[k] for k in ("offset", "exposure") if np.isscalar(settings.get(k))}
         given |= _by_position(offset=offset, exposure=exposure)
-        shift = self.results_.model.design.new_offset(pd.RangeIndex(X.shape[0]), **given)
-        used = np.flatnonzero(coef)
-        return X[:, used] @ coef[used] + self.intercept_ + shift
+        return np.array(self._predictor.predict(X, which=which, **given))
 
 
 class DPDRegressor(RegressorMixin, _Estimator):
@@ -137,6 +140,8 @@ class DPDRegressor(RegressorMixin, _Estimator):
         ``"cv"`` the default criterion.
     fit_intercept : bool
         Whether to fit an intercept.
+    average : bool
+        Predict with :meth:`robpen.Results.average`, whose coefficients ``coef_`` then holds.
     model_params : dict, optional
         Other arguments of the model, such as ``family``, ``groups`` or ``unpenalized``.
 
@@ -186,8 +191,7 @@ class DPDRegressor(RegressorMixin, _Estimator):
 
     def predict(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Array:
         """The mean of the response."""
-        linear = self._linear(X, offset, exposure)
-        return self.results_.family.mean(linear)
+        return self._predict(X, "mean", offset, exposure)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, exposure: Any = None
@@ -242,16 +246,18 @@ class DPDClassifier(ClassifierMixin, _Estimator):
     def decision_function(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Array:
         """The linear predictor, less its value at even odds: positive for the second class.
 
-        That value is 0 for the logit and the probit, and log(log(2)) for the cloglog link.
+        That value is 0 for the logit and the probit, and log(log(2)) for the cloglog link. With
+        ``average=True``, it is the log odds of the averaged probability.
         """
-        linear = self._linear(X, offset, exposure)
+        if self.average:
+            return special.logit(self._predict(X, "mean", offset, exposure).clip(1e-300, 1 - 1e-16))
+        linear = self._predict(X, "linear", offset, exposure)
         mean = self.results_.family.mean
         return linear - optimize.brentq(lambda eta: mean(np.array([eta]))[0] - 0.5, -2, 2)
 
     def predict_proba(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Array:
         """The probability of each class."""
-        linear = self._linear(X, offset, exposure)
-        second = self.results_.family.mean(linear)
+        second = self._predict(X, "mean", offset, exposure)
         return np.column_stack([1 - second, second])
 
     def predict(self, X: Any, *, offset: Any = None, exposure: Any = None) -> np.ndarray:

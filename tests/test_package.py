@@ -21,6 +21,7 @@ LAYERS = [
     "solver",
     "selection",
     "adaptation",
+    "averaging",
     "inference",
     "inputs",
     "report",
@@ -39,6 +40,7 @@ ARRAYS_ONLY = {
     "selection",
     "adaptation",
     "inference",
+    "averaging",
 }
 
 

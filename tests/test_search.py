@@ -49,10 +49,9 @@ def test_the_search_keeps_what_it_visits_and_is_reproducible():
     sample = simulate("B-y", p=60, coef=[1, 0.25, 0.2], random_state=0)
     one, other = (judge.search(robpen.DPD(sample.y, sample.X).specification, 3) for _ in "ab")
     assert list(one.modes) == list(other.modes)
-    visited = {each.tobytes() for walk in one.visits for each in walk.supports()}
-    assert one.best.groups.tobytes() in visited
-    assert len(visited) > 100
-    assert all(len(walk.supports()) == len(walk.scores) for walk in one.visits)
+    assert one.nearby.supports()[0] == set(one.best.groups)
+    assert one.nearby.supports() == other.nearby.supports()
+    assert len(one.nearby.supports()) == len(one.nearby.scores) > 50
 
 
 def test_a_plain_answer_ends_the_search_at_once():

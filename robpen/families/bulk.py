@@ -4,6 +4,7 @@ import math
 from statistics import NormalDist
 
 import numpy as np
+from scipy import special
 
 from robpen.arrays import Array, Mask, clip, quantile
 from robpen.families.rows import Rows
@@ -18,6 +19,12 @@ def broad_density(z: Array) -> tuple[Array, Mask]:
     degrees of freedom; and which ``z`` lie in the tail."""
     size = clip(np.abs(z), _BODY, _LEVEL)
     return -math.log(2 * _BODY) - 4 * np.log(size / _BODY), size > _BODY
+
+
+def student(squares: Array, freedom: float) -> Array:
+    """The log of Student's density at values with these squares."""
+    peak = -special.betaln(freedom / 2, 0.5) - math.log(freedom) / 2
+    return peak - (freedom + 1) / 2 * np.log1p(squares / freedom)
 
 
 def least_spread(residuals: Array, rows: Rows, fitted: int, at_least: float) -> float:

@@ -10,7 +10,7 @@ from robpen.columns.bulk import Bulk
 from robpen.columns.expected import expected
 from robpen.columns.groups import Groups
 from robpen.columns.scaled import Columns
-from robpen.families.bulk import broad_density
+from robpen.families.bulk import broad_density, student
 from robpen.selection.cells import blurred
 from robpen.solver.objective import Objective
 
@@ -56,8 +56,8 @@ def wrong_cells(
         mean, variance = (part[index] for part in expected(columns, gaps, column + 1))
         others = rest + np.delete(slopes, j) @ np.delete(Z, j, axis=0)
         at = blurred(family, flagged, others + slope * mean, scale, slope**2 * variance)
-        surprise = broad_density(Z[j])[0] - _log_student(Z[j] - mean, variance)
-        odds.append(at.log_f + surprise - np.log(len(used)))
+        sound = student((Z[j] - mean) ** 2 / variance, _FREEDOM) - np.log(variance) / 2
+        odds.append(at.log_f + broad_density(Z[j])[0] - sound - np.log(len(used)))
         values.append(mean + slope * variance * at.e)
     found = np.flatnonzero(special.softmax(odds, axis=0)[0] < 0.5)
     which = np.argmax(odds[1:] or [odds[0]], axis=0)[found]
@@ -67,8 +67,3 @@ def wrong_cells(
     )
     given = np.ravel(X[at_rows, at_columns]) if len(found) else guess
     return at_rows, at_columns, np.asarray(given, dtype=float), guess
-
-
-def _log_student(deviations: Array, variance: Array) -> Array:
-    log_f = -(_FREEDOM + 1) / 2 * np.log1p(deviations**2 / (_FREEDOM * variance))
-    return log_f - np.log(_FREEDOM * variance) / 2 - special.betaln(_FREEDOM / 2, 0.5)

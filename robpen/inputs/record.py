@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from robpen.columns.gaps import lacking
 from robpen.columns.passes import dense
 from robpen.inputs.arguments.checks import choice
 from robpen.inputs.frames import shared_index
-from robpen.inputs.layout import Layout, is_large
+from robpen.inputs.layout import MANY_LEVELS, Layout, is_large
+from robpen.inputs.matrix import as_matrix
 from robpen.inputs.messages import near_matches, row_name
-from robpen.inputs.new_data import new_table
+from robpen.inputs.new_data import WHAT, new_table
 from robpen.inputs.rows import as_series, check_loss, find_gaps, row_numbers, total_offset
 from robpen.inputs.source import Source
 from robpen.inputs.table import Table
@@ -152,6 +154,15 @@ class Design:
         """
         choice("unseen", unseen, UNSEEN)
         columns = np.asarray(columns, dtype=np.intp)
+        if self._is_own_kind(data):
+            exog = as_matrix(data, WHAT)
+            exog, index = (
+                exog if len(columns) == exog.shape[1] else exog[:, columns],
+                pd.RangeIndex(exog.shape[0]),
+            )
+            find_gaps(exog, self.names[columns], index)
+            exog = exog.toarray() if sparse.issparse(exog) and len(columns) < MANY_LEVELS else exog
+            return NewRows(exog, self.new_offset(index, offset, exposure), index)
         table = new_table(data, self._source, self._layout.inputs(columns))
         given = {"offset": offset, "exposure": exposure}
         for what, values in given.items():
@@ -162,6 +173,12 @@ class Design:
                 shared_index({table.what: data, what: values})
         total = self.new_offset(table.index, **given)
         return NewRows(self._layout.build(table, columns, unseen), total, table.index)
+
+    def _is_own_kind(self, data: Any) -> bool:
+        """Whether `data` is a matrix of numbers with just the columns of `exog`."""
+        numbers = sparse.issparse(data) or (type(data) is np.ndarray and data.dtype.kind == "f")
+        plain = self._source.inputs is not None and not self._layout.blocks
+        return numbers and plain and data.shape[1:] == (len(self.names),)
 
     def new_offset(
         self, index: pd.Index, offset: Any = None, exposure: Any = None

@@ -61,6 +61,22 @@ class State(NamedTuple):
     scratch: Array
 
 
+def new_state(terrain: Terrain, room: int) -> State:
+    """A state with no items in, and room for so many."""
+    items, squares = len(terrain.ridge), terrain.target @ terrain.target
+    return State(
+        active=np.zeros(room, np.intp),
+        place=np.full(items, -1),
+        inverse=np.zeros((room, room)),
+        coef=np.zeros(room),
+        left=np.empty(items),
+        cross=np.empty(items),
+        sums=np.array([squares, 0.0, terrain.observations, 0.0, 0.0, 1e-13 * squares + 1e-200]),
+        sizes=np.zeros(3, np.intp),
+        scratch=np.empty((3, items)),
+    )
+
+
 class Trail(NamedTuple):
     """What a walk leaves behind."""
 
@@ -75,7 +91,8 @@ class Trail(NamedTuple):
 
 
 @compiled
-def _dot(left: Array, right: Array) -> float:
+def dot(left: Array, right: Array) -> float:
+    """The inner product. numba's own needs BLAS, and takes far longer to compile."""
     total = 0.0
     for i in range(len(left)):
         total += left[i] * right[i]
@@ -97,7 +114,7 @@ def _learn(terrain: Terrain, item: int) -> None:
     if terrain.known[item]:
         return
     for j in range(m):
-        row[j] = _dot(columns[j], columns[item]) if item < m else columns[j, item - m]
+        row[j] = dot(columns[j], columns[item]) if item < m else columns[j, item - m]
     for i in range(len(row) - m):
         row[m + i] = columns[item, i] if item < m else 1.0 * (m + i == item)
     terrain.known[item] = True
@@ -114,7 +131,7 @@ def _flip(terrain: Terrain, state: State, item: int) -> None:
         for a in range(k):
             change[a] = gram[item, active[a]]
         for a in range(k):
-            shares[a] = -_dot(inverse[a, :k], change[:k])
+            shares[a] = -dot(inverse[a, :k], change[:k])
             inverse[a, k] = inverse[k, a] = 0.0
         shares[k], inverse[k, k], coef[k], active[k], state.place[item] = 1.0, 0.0, 0.0, item, k
         k += 1
@@ -169,7 +186,8 @@ def _energy(terrain: Terrain, state: State) -> float:
 
 
 @compiled
-def _move_term(terrain: Terrain, state: State, term: int) -> None:
+def move_term(terrain: Terrain, state: State, term: int) -> None:
+    """Move a term in or out."""
     first, last = terrain.bounds[term], terrain.bounds[term + 1]
     sign = 1 if state.place[first] < 0 else -1
     for j in range(first, last):
@@ -291,6 +309,19 @@ def _record(terrain: Terrain, state: State, trail: Trail, term: int) -> None:
 
 
 @compiled
+def begin(terrain: Terrain, state: State) -> None:
+    """Fill in what a fit of no items leaves of each."""
+    columns, m = terrain.columns, len(terrain.columns)
+    for j in range(len(state.left)):
+        if terrain.known[j]:
+            state.left[j] = terrain.gram[j, j]
+        else:
+            state.left[j] = dot(columns[j], columns[j]) if j < m else 1.0
+        state.cross[j] = dot(columns[j], terrain.target) if j < m else terrain.target[j - m]
+        state.scratch[2, j] = math.log(terrain.ridge[j])
+
+
+@compiled
 def walk(
     terrain: Terrain,
     state: State,
@@ -308,16 +339,10 @@ def walk(
     heat of 2, steps up and down between two sizes are a Gibbs sampler; at 0 they are greedy. The
     walk ends early once it has spent its ``budget`` of multiplications.
     """
-    columns, m, terms = terrain.columns, len(terrain.columns), len(terrain.term_cost)
-    for j in range(len(state.left)):
-        if terrain.known[j]:
-            state.left[j] = terrain.gram[j, j]
-        else:
-            state.left[j] = _dot(columns[j], columns[j]) if j < m else 1.0
-        state.cross[j] = _dot(columns[j], terrain.target) if j < m else terrain.target[j - m]
-        state.scratch[2, j] = math.log(terrain.ridge[j])
+    terms = len(terrain.term_cost)
+    begin(terrain, state)
     for term in start:
-        _move_term(terrain, state, term)
+        move_term(terrain, state, term)
     for row in aside:
         _move_row(terrain, state, row)
     _record(terrain, state, trail, -1)
@@ -331,5 +356,5 @@ def walk(
         else:
             term = _best_exit(terrain, state, shocks, heat)
         if term >= 0:
-            _move_term(terrain, state, term)
+            move_term(terrain, state, term)
             _record(terrain, state, trail, term)

@@ -60,6 +60,25 @@ class Choice:
     max_steps: int
     #: Gives ``path``. It may have to solve for the values of lambda that the fit skipped.
     find_path: Callable[[], PathResults | None]
+    #: These give ``held_out_variance``, ``inclusion`` and ``dense``, at some cost.
+    find_held_out_variance: Callable[[], float]
+    find_inclusion: Callable[[], Array | None]
+    find_dense: Callable[[], bool]
+
+    @cached_property
+    def held_out_variance(self) -> float:
+        """The variance of eta in a new row, if the fit's own covariance understates it; or 0."""
+        return self.find_held_out_variance()
+
+    @cached_property
+    def inclusion(self) -> Array | None:
+        """Each column's probability of belonging in the model, if that costs little."""
+        return self.find_inclusion()
+
+    @cached_property
+    def dense(self) -> bool:
+        """Whether the evidence is for small effects of many columns."""
+        return self.find_dense()
 
     @cached_property
     def path(self) -> PathResults | None:

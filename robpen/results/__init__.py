@@ -1,8 +1,9 @@
 """A finished fit, labelled in the user's names and units."""
 
 from robpen.report.choice import PathResults
+from robpen.results.average import Average
 from robpen.results.influence import Influence
 from robpen.results.prediction import Prediction
 from robpen.results.results import Results
 
-__all__ = ["Influence", "PathResults", "Prediction", "Results"]
+__all__ = ["Average", "Influence", "PathResults", "Prediction", "Results"]

@@ -7,13 +7,17 @@ import numpy as np
 import pandas as pd
 
 from robpen.adaptation import Freedom
+from robpen.arrays import Array
+from robpen.averaging.on_demand import Averaging
 from robpen.columns.groups import INTERCEPT
 from robpen.inference.alpha import ALPHAS, AlphaTable
+from robpen.inference.held_out import eta_variance
 from robpen.inputs import Design
 from robpen.levels import REFERENCE
 from robpen.losses import Loss
 from robpen.report.choice import Choice
 from robpen.report.record import FitRecord, coefficient_names
+from robpen.results.average import by_column
 from robpen.results.path import label_path
 from robpen.selection.procedure import Estimate, Options
 from robpen.solver.objective import Status
@@ -27,6 +31,7 @@ def build_record(
     spec: Specification,
     options: Options,
     estimate: Estimate,
+    averaging: Averaging,
     cov_type: str,
     alpha_table: AlphaTable | None,
 ) -> FitRecord:
@@ -45,7 +50,7 @@ def build_record(
         objective=objective,
         columns=columns,
         fit=fit,
-        choice=_choice(design, spec, options, estimate),
+        choice=_choice(design, spec, options, estimate, averaging),
         cov_type=cov_type,
         clusters=clusters,
         alpha_table=None if alpha_table is None else _label_alphas(design, alpha_table),
@@ -56,7 +61,9 @@ def build_record(
     )
 
 
-def _choice(design: Design, spec: Specification, options: Options, estimate: Estimate) -> Choice:
+def _choice(
+    design: Design, spec: Specification, options: Options, estimate: Estimate, averaging: Averaging
+) -> Choice:
     problem, penalty, path = estimate.problem, estimate.penalty, estimate.path
     refitted = not estimate.is_shrunken(estimate.reported)
     dense = bool(options.splits) or (penalty is not None and penalty.ridge > 0)
@@ -77,7 +84,23 @@ def _choice(design: Design, spec: Specification, options: Options, estimate: Est
         scale_held=dense and not refitted and problem.robust.status is Status.CONVERGED,
         max_steps=spec.max_steps,
         find_path=partial(label_path, design, path),
+        find_held_out_variance=partial(eta_variance, spec, options, estimate),
+        find_inclusion=partial(_inclusion, design, spec, estimate, averaging),
+        find_dense=averaging.is_dense if _selects(estimate) else bool,
     )
+
+
+def _selects(estimate: Estimate) -> bool:
+    """Whether the fit is a sound one on a support that was chosen."""
+    sound = estimate.reported.status in (Status.CONVERGED, Status.HELD, Status.SEPARATED)
+    return estimate.path is not None and sound and not estimate.is_shrunken(estimate.reported)
+
+
+def _inclusion(
+    design: Design, spec: Specification, estimate: Estimate, averaging: Averaging
+) -> Array | None:
+    found = averaging.inclusion_at_a_glance() if _selects(estimate) else None
+    return None if found is None else by_column(design, spec.groups, estimate.search.factors, found)
 
 
 def _label_alphas(design: Design, table: AlphaTable) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Predictions, with intervals for the mean and for a new observation."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -8,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from robpen.arrays import Array
+from robpen.arrays import Array, Index
 from robpen.families import Rows, ZeroInflated
 from robpen.inference.wald import interval
-from robpen.inputs import NewRows
+from robpen.inputs import Design, NewRows
 from robpen.inputs.arguments import checks
 from robpen.inputs.rows import row_numbers
 from robpen.inputs.weights import check_weights
@@ -22,27 +23,61 @@ _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 _BISECTIONS = 60
 
 
+class Predicts:
+    """What the results and their average share."""
+
+    get_prediction: Callable[..., "Prediction"]
+
+    def predict(
+        self,
+        exog: Any = None,
+        *,
+        which: str = "mean",
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "raise",
+    ) -> pd.Series:
+        """The mean, or with ``which="linear"`` the linear predictor, for each row of ``exog``.
+
+        ``exog`` holds the columns as the model took them. A fit needs only the selected ones, and
+        gives NaN for a row that lacks one. Without ``exog``, the rows are those that were fitted.
+
+        A level that the fit never saw is an error. With ``unseen="nan"`` it is a missing cell, and
+        with ``"average"`` it has the average effect of the levels, over the rows of the fit.
+        """
+        prediction = self.get_prediction(exog, offset=offset, exposure=exposure, unseen=unseen)
+        linear = checks.choice("which", which, ("mean", "linear")) == "linear"
+        return prediction.linear if linear else prediction.predicted_mean
+
+
 class Prediction:
-    """Predictions for some rows. The intervals take the selected set as given."""
+    """Predictions for some rows.
+
+    For a fit, the interval for the mean takes the selected set as given. That for an observation
+    does so only if the selection is plain; otherwise it allows for the errors on held-out rows.
+    """
 
     def __init__(
-        self,
-        record: FitRecord,
-        exog: Any,
-        offset: Any,
-        exposure: Any,
-        unseen: str,
-        var_weights: Any,
+        self, record: FitRecord, design: Design, columns: Index, given: tuple, var_weights: Any
     ) -> None:
-        design, self._record = record.design, record
-        self._given, self._weights = (exog, offset, exposure, unseen), var_weights
+        """``given`` holds the new rows, their offset and exposure, and what an unseen level is."""
+        self._record, self._design, self._given = record, design, given
+        self._new, self._weights = self._columns(columns), var_weights
+        if given[0] is None and var_weights is None:
+            self._weights = design.var_weights
+
+    def _columns(self, columns: Index) -> NewRows:
+        design, (exog, offset, exposure, unseen) = self._design, self._given
         if exog is not None:
-            self._new = design.new_rows(exog, record.slopes, offset, exposure, unseen)
-        elif offset is None and exposure is None:
-            self._new = NewRows(design.exog[:, record.slopes], record.rows.offset, design.rows)
-            self._weights = design.var_weights if var_weights is None else var_weights
-        else:
+            return design.new_rows(exog, columns, offset, exposure, unseen)
+        if offset is not None or exposure is not None:
             raise ValueError("offset and exposure go with new rows, so pass exog too.")
+        exog = design.exog if len(columns) == len(design.names) else design.exog[:, columns]
+        return NewRows(
+            exog,
+            np.zeros(len(design.rows)) if design.offset is None else design.offset,
+            design.rows,
+        )
 
     @cached_property
     def _eta(self) -> Array:
@@ -54,6 +89,8 @@ class Prediction:
     def _error(self) -> Array:
         """The standard error of eta, together with that of a share of zeros in the mean."""
         record, exog = self._record, self._new.exog
+        if record.obstacle and record.choice.held_out_variance:
+            return np.full(exog.shape[0], record.choice.held_out_variance**0.5)
         errors, points, beyond = record.uncertainty("interval"), exog, None
         if record.design.intercept:
             ones = np.ones((exog.shape[0], 1))
@@ -66,6 +103,32 @@ class Prediction:
             beyond[-1] = -1 / (1 - record.family.share)
         with np.errstate(over="ignore", invalid="ignore"):
             return errors.of(points, beyond)
+
+    @property
+    def _obs_error(self) -> Array:
+        """The same for a new observation."""
+        return np.maximum(self._error, self._record.choice.held_out_variance**0.5)
+
+    @property
+    def _scale(self) -> Any:
+        record = self._record
+        scale = record.loss.row_scale(self._eta, record.fit.scale)
+        # The held-out errors make up for the degrees of freedom too.
+        corrected = record.family.linear and not record.choice.held_out_variance
+        return scale * np.sqrt(record.likelihood.inflation) if corrected else scale
+
+    @property
+    def _freedom(self) -> tuple[float, float]:
+        """The degrees of freedom for the mean, and for an observation."""
+        record = self._record
+        return (
+            record.freedom,
+            record.rows.n - 1 if record.choice.held_out_variance else record.df_resid,
+        )
+
+    @property
+    def _mean(self) -> Array:
+        return self._record.family.mean(self._eta)
 
     @cached_property
     def _precision(self) -> Array:
@@ -80,11 +143,10 @@ class Prediction:
     @cached_property
     def _stretch(self) -> Array | None:
         """Each row's sigma over the typical one. Only this needs the columns of the spread."""
-        record, (exog, *others) = self._record, self._given
-        if record.spread is None or exog is None:
-            return record.rows.stretch
-        own = record.design.new_rows(exog, record.spread.own_columns, *others).exog
-        return record.spread.stretch(record.spread.on_new_rows(own, self._eta))
+        spread = self._record.spread
+        if spread is None:
+            return None
+        return spread.stretch(spread.on_new_rows(self._columns(spread.own_columns).exog, self._eta))
 
     def _series(self, values: Array) -> pd.Series:
         return pd.Series(values, self._new.index)
@@ -97,7 +159,7 @@ class Prediction:
     @property
     def predicted_mean(self) -> pd.Series:
         """The mean of the response."""
-        return self._series(self._record.family.mean(self._eta))
+        return self._series(self._mean)
 
     @property
     def se_mean(self) -> pd.Series:
@@ -112,24 +174,23 @@ class Prediction:
         else:
             bounds = [
                 record.family.mean(b)
-                for b in interval(self._eta, self._error, record.freedom, alpha)
+                for b in interval(self._eta, self._error, self._freedom[0], alpha)
             ]
         return pd.DataFrame(np.transpose(bounds), self._new.index)
 
     def _quantile(self, probability: float) -> Array:
         """A quantile of a new observation, allowing for the error in its mean."""
         record, eta = self._record, self._eta
-        family, scale = record.family, record.fit.scale
+        family, scale, error = record.family, self._scale, self._obs_error
         if family.linear:
-            sigma = record.loss.row_scale(eta, scale) * np.sqrt(record.likelihood.inflation)
-            sigma = sigma if self._stretch is None else sigma * self._stretch
+            sigma = scale if self._stretch is None else scale * self._stretch
             normal = interval(0.0, 1.0, np.inf, 2 * min(probability, 1 - probability))[1]
-            student = interval(0.0, 1.0, record.df_resid, 2 * min(probability, 1 - probability))[1]
+            student = interval(0.0, 1.0, self._freedom[1], 2 * min(probability, 1 - probability))[1]
             own = family.quantile(
                 probability, replace(Rows.of(eta), precision=self._precision), 0 * eta, sigma
             )
-            return eta + np.sign(own) * np.hypot(own, normal * self._error) * student / normal
-        etas = eta + np.multiply.outer(_NODES, self._error)
+            return eta + np.sign(own) * np.hypot(own, normal * error) * student / normal
+        etas = eta + np.multiply.outer(_NODES, error)
         ends = family.quantile(
             probability,
             replace(Rows.of(eta), precision=self._precision),

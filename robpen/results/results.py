@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from statsmodels.iolib.smpickle import load_pickle, save_pickle
 
+from robpen.averaging.on_demand import Averaging
+from robpen.exceptions import ConvergenceWarning
 from robpen.inference import optimality
 from robpen.inference.alpha import AlphaTable
 from robpen.inference.debias import debias
@@ -21,10 +23,11 @@ from robpen.inputs.arguments.fitting import random_splits
 from robpen.parallel import Workers
 from robpen.report.choice import PathResults
 from robpen.report.plots import Plots
-from robpen.report.summary import Summary, summarize, troubles
+from robpen.report.summary import UNSETTLED, Summary, summarize, troubles
+from robpen.results.average import Average
 from robpen.results.build import build_record
 from robpen.results.influence import Influence
-from robpen.results.prediction import Prediction
+from robpen.results.prediction import Prediction, Predicts
 from robpen.results.selected import Selected
 from robpen.results.statistics import Statistics
 from robpen.results.terms import term_table
@@ -34,7 +37,7 @@ from robpen.solver.objective import Status
 from robpen.solver.specification import Specification
 
 
-class Results(WaldTests, Statistics, Plots):
+class Results(WaldTests, Predicts, Statistics, Plots):  # type: ignore[misc]
     """A fitted model. A pickle of it opens only in the version of robpen that wrote it.
 
     Attributes
@@ -63,6 +66,7 @@ class Results(WaldTests, Statistics, Plots):
         alpha_table: AlphaTable | None,
     ) -> None:
         self._spec, self._options, self._estimate = spec, options, estimate
+        self._averaging = Averaging(estimate.search, options.seed)
         record = build_record(
             model.design,
             model.specification.loss,
@@ -70,6 +74,7 @@ class Results(WaldTests, Statistics, Plots):
             spec,
             options,
             estimate,
+            self._averaging,
             cov_type,
             alpha_table,
         )
@@ -105,27 +110,6 @@ class Results(WaldTests, Statistics, Plots):
     def _repr_html_(self) -> str:
         return self.summary().as_html()
 
-    def predict(  # type: ignore[override]
-        self,
-        exog: Any = None,
-        *,
-        which: str = "mean",
-        offset: Any = None,
-        exposure: Any = None,
-        unseen: str = "raise",
-    ) -> pd.Series:
-        """The mean, or with ``which="linear"`` the linear predictor, for each row of ``exog``.
-
-        ``exog`` holds the columns as the model took them; only the selected ones are needed. A
-        row that lacks one of those gets NaN. Without ``exog``, the rows are those of the fit.
-
-        A level that the fit never saw is an error. With ``unseen="nan"`` its rows get NaN, and
-        with ``"average"`` the average effect of the levels, over the rows of the fit.
-        """
-        prediction = self.get_prediction(exog, offset=offset, exposure=exposure, unseen=unseen)
-        linear = checks.choice("which", which, ("mean", "linear")) == "linear"
-        return prediction.linear if linear else prediction.predicted_mean
-
     def get_prediction(
         self,
         exog: Any = None,
@@ -140,7 +124,55 @@ class Results(WaldTests, Statistics, Plots):
         The interval for an observation also needs the columns in ``spread_params``. It is for a
         new row of weight 1, unless ``var_weights`` are given.
         """
-        return Prediction(self._record, exog, offset, exposure, unseen, var_weights)
+        record, given = self._record, (exog, offset, exposure, unseen)
+        return Prediction(record, record.design, record.slopes, given, var_weights)
+
+    def average(
+        self, *, n_jobs: int | None = None, random_state: Any = None, progress: bool = True
+    ) -> Average:
+        """The average over the supports: what to predict with, and how sure each column is.
+
+        It is computed on first use, by Gibbs sampling, and then kept. It does not depend on the
+        penalty or the criterion. The arguments are those of ``fit``, whose seed is the default.
+
+        Examples
+        --------
+        >>> import robpen
+        >>> sample = robpen.datasets.simulate("B-y", p=50, random_state=0)
+        >>> average = robpen.DPD(sample.y, sample.X).fit().average()
+        >>> average.inclusion[["x1", "x2"]].round(2).tolist()
+        [1.0, 1.0]
+        """
+        if not self._estimate.search.evidence.columns.groups.free.any():
+            raise ValueError(
+                "There is nothing to average over: every column is unpenalized, constant, or a "
+                "level of a large factor."
+            )
+        seed = None if random_state is None else checks.seed(random_state)
+        posterior = self._averaging.posterior(
+            seed, Workers(n_jobs, checks.flag("progress", progress))
+        )
+        if not posterior.settled:
+            warnings.warn(UNSETTLED, ConvergenceWarning, stacklevel=2)
+        return Average(self._record, self.model.design, self._spec.groups, posterior)
+
+    @cached_property
+    def inclusion(self) -> pd.Series:
+        """Each column's probability of belonging in the model, from ``average()``."""
+        if self._estimate.search.evidence.columns.groups.free.any():
+            return self.average().inclusion
+        return (self.params[self._record.design.names] != 0) * 1.0
+
+    def discoveries(self, fdr: float = 0.1) -> pd.DataFrame:
+        """The longest list of columns whose estimated false discovery rate is at most ``fdr``.
+
+        See :meth:`robpen.results.Average.discoveries`.
+        """
+        return self.average().discoveries(fdr)
+
+    def stand_ins(self) -> pd.DataFrame:
+        """Sets of columns that stand in for one another, and the probability that one belongs."""
+        return self.average().stand_ins()
 
     @cached_property
     def _influence(self) -> Influence:

@@ -9,7 +9,7 @@ import numpy as np
 from robpen.arrays import Array, Index
 from robpen.selection.evidence import TIE, Evidence, Mode, Working
 from robpen.selection.terrain import Terrain
-from robpen.selection.walk import Visits, Walk, sweep
+from robpen.selection.walk import Walk, sweep
 
 # A walk's approximate scores may be off by this much, so it proposes all that are as close to its
 # best one, up to this many.
@@ -47,7 +47,6 @@ class Climber:
     rng: np.random.Generator
     #: The best mode that is known for each support.
     modes: dict[bytes, Mode] = field(default_factory=dict)
-    visits: list[Visits] = field(default_factory=list)
     _left: set[float] = field(default_factory=set)
     _latest: list[Vantage] = field(default_factory=list)
 
@@ -95,7 +94,6 @@ class Climber:
 
     def judge(self, walk: Walk) -> Mode:
         """The best of the supports that a walk proposes."""
-        self.visits.append(walk.visits)
         scores, evidence = walk.scores, self.evidence
         if evidence.cells.gaps is not None:
             supports = (

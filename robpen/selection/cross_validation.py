@@ -18,6 +18,7 @@ from robpen.selection.judge import search
 from robpen.selection.path import Criterion, Score, Step, Tracer
 from robpen.selection.prepare import StartChoice, prepare
 from robpen.solver.objective import Fit, Status
+from robpen.solver.problem import Problem
 from robpen.solver.specification import Specification
 
 Split = tuple[Index, Index]
@@ -147,18 +148,23 @@ def _held_out(
     train, test = split
     fold, tolerance = spec.on_rows(train), rough_tolerance(spec)
     tracer = Tracer(prepare(fold, search(fold, seed), start, tolerance), penalty, refit, tolerance)
-    columns, fits, last = tracer.problem.columns, {}, None
+    fits, last = {}, None
     for side in tracer.sides(lams):
         for lam, solution in tracer.follow(side):
             if last is None or not (refit and np.array_equal(last.groups, solution.groups)):
-                last = tracer.report(solution)
-            fits[lam] = last.groups, last.coef, last.effects
-    used = np.unique(np.concatenate([groups for groups, *_ in fits.values()]))
+                last = tracer.report(solution).on_rows(train[:0])
+            fits[lam] = last
+    return predicted(spec, tracer.problem, [fits[lam] for lam in lams], test)
+
+
+def predicted(spec: Specification, problem: Problem, fits: Sequence[Fit], test: Index) -> Array:
+    """The linear predictors of some fits to a fold's problem, on other rows of the data."""
+    columns, used = problem.columns, np.unique(np.concatenate([fit.groups for fit in fits]))
     Z = columns.standardized(used, raw_block(spec.X[test], columns.groups.columns(used)))
-    coefs = np.array([columns.groups.carry(*fits[lam][:2], used) for lam in lams])
+    coefs = np.array([columns.groups.carry(fit.groups, fit.coef, used) for fit in fits])
     eta = coefs @ Z + spec.rows.offset[test]
-    if (seen := tracer.problem.objective.rows.levels) is not None:
-        eta += _held_out_effects(spec, seen, test, np.array([fits[lam][2] for lam in lams]))
+    if (seen := problem.objective.rows.levels) is not None:
+        eta += _held_out_effects(spec, seen, test, np.array([fit.effects for fit in fits]))
     return np.clip(eta, -(HUGE**3), HUGE**3)
 
 

@@ -63,6 +63,8 @@ class Working:
     shift: Array
     #: The rows that are sound but for a wrong cell.
     wrong: Mask
+    #: The variance that missing and wrong cells add to eta.
+    blur: Array
     #: The columns as the rows are read, if any cells are missing or doubted.
     Z: Array | None = None
 
@@ -108,7 +110,11 @@ class Evidence:
         """The rows at some coefficients. Those of the levels are rough, unless they are given."""
         family, rows, support = self.family, self.rows, _Support(self, chosen)
         effects = support.first_effects(coef) if effects is None else effects
-        seen, predictors, eta, wrong = support.see(np.append(coef, effects), scale)
+        seen, predictors, eta, taken = support.see(np.append(coef, effects), scale)
+        wrong, blur = np.zeros(len(rows.y), dtype=bool), np.zeros(len(rows.y))
+        if (doubts := support.doubts) is not None:
+            index = doubts.index[taken]
+            wrong[index], blur[index] = taken >= len(taken), coef**2 @ doubts.variances[:, taken]
         information = np.maximum(seen.ee, np.full(len(eta), 1e-250))
         sound = self.mixture.weigh(seen.log_f, first_shares())[1]
         # The link's tangent is no guide to where a discarded row lies.
@@ -118,7 +124,7 @@ class Evidence:
             clip(residual, -limit, limit),
             None if support.doubts is None else predictors.Z,
         )
-        return Working(eta, sound, information, residual, support.shift(effects), wrong, Z)
+        return Working(eta, sound, information, residual, support.shift(effects), wrong, blur, Z)
 
     def near(self, chosen: Index, at: Working) -> Array:
         """The coefficients on a support that come closest to a fit, on the rows that it keeps."""
@@ -221,16 +227,16 @@ class _Support:
         own, total = rows.levels.total(np.array([weights * rows.relative, weights]))
         return float(spent @ (own / (total + 1e-300)))
 
-    def see(self, coef: Array, scale: float) -> tuple[Seen, Predictors, Array, Mask]:
-        """The rows; their predictors and eta as they are read; and which have a wrong cell."""
+    def see(self, coef: Array, scale: float) -> tuple[Seen, Predictors, Array, Index]:
+        """The rows; their predictors and eta as they are read; and the readings that are taken."""
         mixture, predictors, doubts = self._mixture, self.predictors, self.doubts
         eta = predictors.at(coef) + mixture.rows.offset
-        seen, wrong = see(mixture.family, mixture.rows, eta, scale), np.zeros(len(eta), dtype=bool)
+        seen = see(mixture.family, mixture.rows, eta, scale)
         if doubts is None:
-            return seen, predictors, eta, wrong
+            return seen, predictors, eta, np.zeros(0, np.intp)
         k, log_g = len(predictors), mixture.contaminant[0]
         shift = self.shift(coef[k:])
         seen, taken = doubts.revise(mixture.family, seen, coef[:k], shift, scale, log_g)
-        Z, index = predictors.Z.copy(), doubts.index[taken]
-        Z[:, index], wrong[index] = doubts.Z[:, taken], taken >= len(taken)
-        return seen, replace(predictors, Z=Z), coef[:k] @ Z + shift, wrong
+        Z = predictors.Z.copy()
+        Z[:, doubts.index[taken]] = doubts.Z[:, taken]
+        return seen, replace(predictors, Z=Z), coef[:k] @ Z + shift, taken

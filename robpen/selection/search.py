@@ -43,9 +43,9 @@ class Search:
     plain: bool
     #: The model with no terms, from which the search set out.
     outset: Mode
-    #: Every support that was scored exactly, by its bytes, and all that the walks passed through.
+    #: Every support that was scored exactly, by its bytes; and a stroll around the best.
     modes: Mapping[bytes, Mode]
-    visits: Sequence[Visits]
+    nearby: Visits | None
     #: The large factors that are in the model.
     factors: tuple[Factor, ...] = ()
     #: The search that compared the supports, if this one only holds the best as it is fitted.
@@ -95,12 +95,12 @@ def explore(
             climber.climb(starts.linearized(climber))
     if not climber.explains:
         climber.score(evidence.outset.groups, evidence.outset.coef, evidence.outset.scale)
-    plain, best = False, None
+    plain, nearby, best = False, None, None
     while climber.best is not best:
         _doubt(climber, doubts)
         best = climber.best
-        plain = _wander(climber, far=known is None)
-    return Search(light, best, plain, evidence.outset, climber.modes, climber.visits)
+        plain, nearby = _wander(climber, far=known is None)
+    return Search(light, best, plain, evidence.outset, climber.modes, nearby)
 
 
 def _from_sample(climber: Climber, size: int, seed: int) -> Mode:
@@ -128,19 +128,22 @@ def _doubt(climber: Climber, strategies: Sequence[starts.Start]) -> None:
             climber.climb(climber.best)
 
 
-def _wander(climber: Climber, far: bool) -> bool:
-    """Walk at random until that finds a better mode. Returns whether the best one is plain."""
+def _wander(climber: Climber, far: bool) -> tuple[bool, Visits | None]:
+    """Walk at random until that finds a better mode.
+
+    Returns whether the best one is plain, and what a first stroll saw around it.
+    """
     evidence, best = climber.evidence, climber.best
     if not evidence.columns.groups.free.any():
-        return False
+        return False, None
     glance = stroll(climber.vantage(best).terrain, climber.rng, brief=True)
     settled = glance.settled and not (evidence.family.linear and climber.has_room)
     for walk in [glance] if settled or not far else chain([glance], _long_walks(climber)):
         climber.climb(climber.judge(walk))
         if climber.best is not best:
             climber.climb(climber.best)
-            return False
-    return settled and evidence.family.linear
+            return False, None
+    return settled and evidence.family.linear, glance.visits
 
 
 def _long_walks(climber: Climber) -> Iterator[Walk]:

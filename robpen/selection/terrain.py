@@ -16,8 +16,8 @@ from robpen.selection.variances import variance_cost
 _CELLS, _NARROWEST, _WIDEST = 300_000, 60, 600
 # With up to this many rows, single ones sway the choice of columns, and so move in the walk too.
 _FEW_ROWS = 400
-# Larger cells, or a weaker ridge for each unit of weight, would cost the updates their accuracy.
-_LARGEST, _WEAKEST = 1e4, 1e-10
+#: Larger cells, or a weaker ridge for each unit of weight, would cost the updates their accuracy.
+LARGEST, WEAKEST = 1e4, 1e-10
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ class Terrain:
             sound = np.ceil(sound)
             live = movable = np.flatnonzero(sound)
         weights = sound * rows.mass * at.information
-        pool = _pool(evidence, mode, weights * at.residual)
+        width = max(min(_CELLS // len(rows.y), _WIDEST), _NARROWEST, 2 * len(mode.coef))
+        pool = pool_of(evidence, mode.groups, weights * at.residual, width)
         local = columns.groups.take(pool)
         inside = local.positions(np.searchsorted(pool, mode.groups))
         Z = columns.take(pool, trimmed)
@@ -68,17 +69,17 @@ class Terrain:
         level = rows.offset + mode.coef[: local.intercept].sum()
         target, residual = (at.eta - level + at.residual)[live], root * at.residual[live]
         if rows.levels is None:
-            kernel.weigh(Z, root, _LARGEST)
+            kernel.weigh(Z, root, LARGEST)
             target = clip(target * root, -HUGE, HUGE)
         else:
-            Z, target = _absorb(Absorbed(rows.levels, weights, mode.effects_precision), Z, target)
+            block = np.vstack([clip(Z, -LARGEST, LARGEST), clip(target, -HUGE, HUGE)])
+            block = whitened(Absorbed(rows.levels, weights, mode.effects_precision), block)
+            Z, target = block[:-1], block[-1]
             count = max(count - rows.absorbed, count / 4)
 
-        shown = local.sums((Z[:, : len(root)] @ (residual / weight)) ** 2) - local.sizes / weight
-        unit = count / weight / local.sizes
-        ridge = np.maximum(_ridge(local, inside, mode, shown, unit), _WEAKEST * weight)
+        shown = Z[:, : len(root)] @ (residual / weight)
+        ridge, own = term_priors(local, inside, mode, shown, count, weight)
         precision = ridge[local.bounds[:-1]]
-        own = variance_cost(1 / (unit * precision), local.sizes + 1.0) * (local.sizes > 1)
         items = len(Z) + len(movable)
         # With many rows, all the inner products at once cost less than a few, one by one.
         known = np.full(items, len(sound) > _FEW_ROWS)
@@ -88,7 +89,7 @@ class Terrain:
             columns=Z,
             target=target,
             bounds=local.bounds,
-            ridge=np.append(ridge, np.full(len(movable), _WEAKEST)),
+            ridge=np.append(ridge, np.full(len(movable), WEAKEST)),
             term_cost=evidence.prior.extra[pool] - local.sizes * np.log(precision) + own,
             size_cost=evidence.prior.of_size(np.arange(local.free.sum() + 1)),
             counts=rows.mass[movable],
@@ -102,35 +103,38 @@ class Terrain:
         return cls(mode, pool, local, arrays, aside, count, weight)
 
 
-def _absorb(absorbed: Absorbed, Z: Array, target: Array) -> tuple[Array, Array]:
-    """The weighted columns and target with the levels integrated out. Their prior adds rows."""
-    block = np.vstack([clip(Z, -_LARGEST, _LARGEST), clip(target, -HUGE, HUGE)])
+def whitened(absorbed: Absorbed, block: Array) -> Array:
+    """Weighted columns, one in each row, with the levels integrated out. Their prior adds cells."""
     left, through = absorbed.within(block)
     block = np.hstack([left * np.sqrt(absorbed.weights), through * np.sqrt(absorbed.ridge)])
-    block = np.ascontiguousarray(block)
-    return block[:-1], block[-1]
+    return np.ascontiguousarray(block)
 
 
-def _ridge(local: Groups, inside: Index, mode: Mode, shown: Array, unit: Array) -> Array:
-    """Each column's prior precision: the mode's, or the one that it would have if it came in.
+def term_priors(
+    local: Groups, inside: Index, mode: Mode, shown: Array, count: float, weight: float
+) -> tuple[Array, Array]:
+    """Each column's prior precision, the mode's or the one that it would have if it came in; and
+    what each term pays for a variance of its own.
 
-    For a factor, that follows from the sum of squared effects that is ``shown`` in the residuals.
+    For a factor, that follows from the effects that are ``shown`` in the residuals.
     """
+    shown, unit = local.sums(shown**2) - local.sizes / weight, count / weight / local.sizes
     single = local.free & (local.sizes == 1)
     ridge = ((local.sizes + 1) / (np.maximum(shown, 0.0) * ~single + unit))[local.owner]
     shared = mode.precision[single[local.owner[inside]]]
     if len(shared):
         ridge[single[local.owner]] = shared[0]
     ridge[inside] = mode.precision
-    return ridge
+    ridge = np.maximum(ridge, WEAKEST * weight)
+    cost = variance_cost(1 / (unit * ridge[local.bounds[:-1]]), local.sizes + 1.0)
+    return ridge, cost * (local.sizes > 1)
 
 
-def _pool(evidence: Evidence, mode: Mode, scores: Array) -> Index:
-    """The mode's terms, and those that correlate most with the rows' scores."""
+def pool_of(evidence: Evidence, kept: Index, scores: Array, width: int) -> Index:
+    """The terms ``kept``, and about ``width`` columns that correlate most with the rows' scores."""
     columns, groups, rows = evidence.columns, evidence.columns.groups, evidence.rows
-    width = max(min(_CELLS // len(rows.y), _WIDEST), _NARROWEST, 2 * len(mode.coef))
     outside = groups.free.copy()
-    outside[mode.groups] = False
+    outside[kept] = False
     count = max(int(width * outside.sum() / max(groups.sizes[outside].sum(), 1)), _NARROWEST // 4)
     if count >= outside.sum():
         return groups.open
@@ -139,4 +143,4 @@ def _pool(evidence: Evidence, mode: Mode, scores: Array) -> Index:
     scores -= groups.intercept * scores.sum() * columns.weights
     squares = groups.sums(columns.products(scores) ** 2) / (noise + 1e-300)
     standing = np.where(outside, (squares - groups.sizes) / np.sqrt(groups.sizes.clip(1)), -np.inf)
-    return np.union1d(mode.groups, np.argpartition(-standing, count)[:count])
+    return np.union1d(kept, np.argpartition(-standing, count)[:count])

@@ -35,11 +35,11 @@ class Visits:
     #: constant.
     scores: Array
 
-    def supports(self) -> list[Index]:
+    def supports(self) -> list[frozenset[int]]:
         """The support that goes with each score."""
-        found = [self.start]
-        for term in self.moves:
-            found.append(np.setxor1d(found[-1], [term]))
+        found = [frozenset(self.start.tolist())]
+        for term in self.moves.tolist():
+            found.append(found[-1] ^ {term})
         return found
 
 
@@ -59,13 +59,8 @@ class Walk:
     @property
     def settled(self) -> bool:
         """Whether the walk was back at its start whenever it had as many terms."""
-        visits, inside = self.visits, set(self.visits.start.tolist())
-        start = inside.copy()
-        for term in visits.moves.tolist():
-            inside ^= {term}
-            if len(inside) == len(start) and inside != start:
-                return False
-        return True
+        start, *others = self.visits.supports()
+        return all(each == start for each in others if len(each) == len(start))
 
     def support(self, size: int) -> Index:
         """The best support of that many terms."""
@@ -137,23 +132,12 @@ def _size(terrain: Terrain, support: Index) -> int:
 def _walk(
     terrain: Terrain, arrays: kernel.Terrain, start: Index, plan: Index, heat: float, noise: Array
 ) -> Walk:
-    local, items = terrain.local, len(arrays.ridge)
+    local = terrain.local
     first, most = np.searchsorted(terrain.pool, start), max(plan.max(initial=0), len(start)) + 1
     widest = np.sort(local.sizes[local.free])[::-1][:most].sum() + local.sizes[local.forced].sum()
     room = min(widest + len(arrays.counts) // 2, int(_FULLEST * terrain.count))
     room = max(room, local.sizes[first].sum() + len(terrain.aside))
-    squares = arrays.target @ arrays.target
-    state = kernel.State(
-        active=np.zeros(room, np.intp),
-        place=np.full(items, -1),
-        inverse=np.zeros((room, room)),
-        coef=np.zeros(room),
-        left=np.empty(items),
-        cross=np.empty(items),
-        sums=np.array([squares, 0.0, arrays.observations, 0.0, 0.0, 1e-13 * squares + 1e-200]),
-        sizes=np.zeros(3, np.intp),
-        scratch=np.empty((3, items)),
-    )
+    state = kernel.new_state(arrays, room)
     trail = kernel.Trail(
         moves=np.empty(len(plan) + 1, np.intp),
         energies=np.empty(len(plan) + 1),

@@ -49,7 +49,7 @@ class Fit:
     #: The coefficients of the absorbed levels.
     effects: Array | None = None
 
-    def on_rows(self, index: Mask) -> "Fit":
+    def on_rows(self, index: Index | Mask) -> "Fit":
         """The same fit, with the state of only some rows."""
         terms: Any = (
             part[..., index] if isinstance(part, np.ndarray) else part for part in self.terms

@@ -52,12 +52,11 @@ def flag(what: str, value: Any) -> bool:
     return bool(value)
 
 
-def level(alpha: Any) -> float:
-    """The share of samples that an interval may miss."""
-    if number("alpha", alpha) >= 1:
-        raise ValueError(
-            f"alpha must be between 0 and 1 (0.05 gives 95% intervals), not {alpha!r}."
-        )
+def level(alpha: Any, what: str = "alpha") -> float:
+    """The share of samples that an interval may miss, or another rate of errors."""
+    if number(what, alpha) >= 1:
+        example = " (0.05 gives 95% intervals)" * (what == "alpha")
+        raise ValueError(f"{what} must be between 0 and 1{example}, not {alpha!r}.")
     return float(alpha)
 
 

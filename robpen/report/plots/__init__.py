@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ class Plots:
     """The plotting methods of the results."""
 
     _record: FitRecord
+    average: Callable[..., Any]
 
     def _draw(self, module: str, function: str, *arguments: Any) -> Figure:
         # The canvas goes first, because it explains a missing matplotlib.
@@ -98,6 +100,23 @@ class Plots:
         """
         most = checks.count("max_rows", max_rows)
         return self._draw("coefficients", "intervals", ax, alpha, standardize, most)
+
+    def plot_inclusion(self, ax: Axes | None = None, *, max_rows: int = 30) -> Figure:
+        """Each term's probability of belonging in the model, and that of each set of stand-ins.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, a new figure.
+        max_rows : int
+            The most terms to show.
+
+        Returns
+        -------
+        Figure
+        """
+        most, average = checks.count("max_rows", max_rows), self.average()
+        return self._draw("inclusion", "bars", ax, average.inclusion, average.stand_ins(), most)
 
     def plot_outlier_map(self, ax: Axes | None = None, *, max_labels: int = 15) -> Figure:
         """Each row's standardized residual against its robust distance, with their cut-offs.

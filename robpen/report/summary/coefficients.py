@@ -1,10 +1,12 @@
 """The summary's table of coefficients, shortened by terms where it is too long."""
 
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from robpen.arrays import Index
+from robpen.columns.groups import INTERCEPT
 from robpen.inference.wald import interval, pvalue
 from robpen.report.record import FitRecord
 from robpen.report.summary.render import Cells, printable
@@ -44,6 +46,10 @@ def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cel
         )
     if len(shown) < len(slopes):
         rows.append([f"({len(slopes) - len(shown)} more for log sigma)", *[""] * 6])
+    if (inclusion := record.choice.inclusion) is not None:
+        columns = [record.used[at[0]] for at in lines]
+        shares = ["incl.", *("" if j == INTERCEPT else f"{inclusion[j]:.2f}" for j in columns)]
+        rows = [[*row, share] for row, share in zip_longest(rows, shares, fillvalue="")]
     note = "Shortened: see terms(), or summary(max_rows=None) for every coefficient."
     return rows, note if short or len(shown) < len(slopes) else None
 
@@ -51,8 +57,8 @@ def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cel
 def _line(
     name: Any, coef: float, error: float, statistic: float, p: float, *bounds: float
 ) -> list[str]:
-    cells = [_number(coef, 4), _number(error, 3), *_test(statistic, p)]
-    return [printable(name), *cells, *(_number(bound, 3) for bound in bounds)]
+    cells = [number(coef, 4), number(error, 3), *_test(statistic, p)]
+    return [printable(name), *cells, *(number(bound, 3) for bound in bounds)]
 
 
 def _each(positions: Index) -> list[Index]:
@@ -100,7 +106,8 @@ def _test(statistic: float, p: float) -> list[str]:
     return [f"{statistic:.3f}" if abs(statistic) < 1e5 else f"{statistic:.2e}", f"{p:.3f}"]
 
 
-def _number(value: float, digits: int) -> str:
+def number(value: float, digits: int) -> str:
+    """So many decimals, or an exponent if those would say too little."""
     return (
         f"{value:.{digits}f}"
         if value == 0 or 0.1 ** (digits - 1) <= abs(value) < 1e5

@@ -11,7 +11,7 @@ from robpen.inference.sensitivity import efficiency, standardized_sensitivity
 from robpen.report.record import FitRecord
 from robpen.report.summary.coefficients import coefficients
 from robpen.report.summary.notes import alerts, notes
-from robpen.report.summary.render import Cells, Summary, printable
+from robpen.report.summary.render import Cells, Summary, numbered, printable
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_LINES = 30, 5, 59
 _INFLUENTIAL = 5
@@ -34,8 +34,7 @@ def summarize(record: FitRecord, alpha: float, max_rows: Any) -> Summary:
     def with_rows(most: int | None) -> Summary:
         table, note = coefficients(record, alpha, most)
         texts = remarks if note is None else [note, *remarks]
-        numbered = [printable(f"[{number}] {text}") for number, text in enumerate(texts, 1)]
-        return replace(summary, coefficients=table, notes=numbered)
+        return replace(summary, coefficients=table, notes=numbered(texts))
 
     if max_rows is not ...:
         return with_rows(max_rows)
@@ -51,7 +50,8 @@ def summarize(record: FitRecord, alpha: float, max_rows: Any) -> Summary:
     return summary
 
 
-def _short(value: Any) -> str:
+def short(value: Any) -> str:
+    """A name or a label, cut to fit in the header."""
     text = printable(str(value))
     return text if len(text) <= _LONGEST else text[: _LONGEST - 3] + "..."
 
@@ -67,10 +67,10 @@ def _model(record: FitRecord) -> Cells:
         q = getattr(loss, "q", None)
         constant = ("q:", q if isinstance(q, str) else "user's own")
     distribution = family.heading[0], printable(family.heading[1])
-    left = [("Dep. Variable:", _short(design.endog_name)), distribution, constant]
+    left = [("Dep. Variable:", short(design.endog_name)), distribution, constant]
     if design.success is not None:
-        left.append(("Success:", _short(design.success)))
-    left.append(("Penalty:", "none" if choice.penalty is None else _short(choice.penalty.name)))
+        left.append(("Success:", short(design.success)))
+    left.append(("Penalty:", "none" if choice.penalty is None else short(choice.penalty.name)))
     if choice.penalty is not None:
         left.append(("lambda:", f"{choice.lam:.4g} ({choice.criterion})"))
         left.append(("Estimates:", "refitted" if choice.refitted else "penalized"))
@@ -115,7 +115,7 @@ def _influence(record: FitRecord) -> Cells:
         cooks = record.require("influence function").cooks[counted]
         top = np.argpartition(-cooks, min(_INFLUENTIAL, len(cooks)) - 1)[:_INFLUENTIAL]
         leaders = ", ".join(
-            map(_short, record.design.rows[counted[top[np.argsort(-cooks[top])]]].tolist())
+            map(short, record.design.rows[counted[top[np.argsort(-cooks[top])]]].tolist())
         )
     return [
         [

@@ -18,6 +18,8 @@ _MANY_FLAGS = 0.25
 _FEW_TERMS = 20
 # Of a term that is selected in part, this many dropped columns are named rather than counted.
 _FEW_COLUMNS = 3
+# A term that is not selected is a near miss from this probability on.
+_NEAR = 0.2
 
 
 def _named(record: FitRecord, columns: Index) -> str:
@@ -106,12 +108,26 @@ def notes(record: FitRecord) -> Iterator[str]:
     few = len(record.terms.all) <= _FEW_TERMS
     if penalty is not None and few and (dropped := ", ".join(_dropped(record))):
         yield f"Dropped: {dropped}. Keep a term with unpenalized=[...], or all with penalty=None."
-    elif penalty is not None and not few and not len(record.slopes):
-        yield (
-            "No column was selected. If many matter, each a little, predict with "
-            "penalty='elastic_net' and fit(criterion='cv', refit=False)."
-        )
+    yield from _doubts(record)
     yield from patterns.findings(record)
+
+
+def _doubts(record: FitRecord) -> Iterator[str]:
+    """What the selection may have missed."""
+    choice, terms = record.choice, record.terms
+    if choice.inclusion is not None:
+        near = np.setdiff1d(terms.all[choice.inclusion[terms.all] >= _NEAR], choice.selected)
+        near = near[np.argsort(-choice.inclusion[near], kind="stable")][:_FEW_COLUMNS].tolist()
+        if near:
+            named = ", ".join(f"{terms.name(j)} ({choice.inclusion[j]:.2f})" for j in near)
+            yield f"Near misses, with their probabilities: {named}. See discoveries()."
+    if choice.dense:
+        yield (
+            "The signal is dense: the evidence is for small effects of many columns, which no "
+            "selection holds. Predict with average()."
+        )
+    elif choice.penalty is not None and len(terms.all) > _FEW_TERMS and not len(record.slopes):
+        yield "No column was selected. See inclusion for weak effects, and predict with average()."
 
 
 def _aliased(record: FitRecord) -> Index:

@@ -29,6 +29,11 @@ def printable(text: str) -> str:
     )
 
 
+def numbered(notes: list[str]) -> list[str]:
+    """The notes as a summary lists them."""
+    return [printable(f"[{number}] {text}") for number, text in enumerate(notes, 1)]
+
+
 def wrap(text: str, indent: str = "") -> list[str]:
     """The lines of a note."""
     return textwrap.wrap(text, WIDTH, subsequent_indent=indent, break_on_hyphens=False)
@@ -50,12 +55,12 @@ class Summary(statsmodels.Summary):
         return self.as_text()
 
     @property
-    def _blocks(self) -> tuple[Cells, Cells, Cells]:
-        return self.model, self.coefficients, self.influence
+    def _blocks(self) -> list[Cells]:
+        return [block for block in (self.model, self.coefficients, self.influence) if block]
 
     @cached_property
     def tables(self) -> list[SimpleTable]:  # type: ignore[override]
-        """The three blocks as statsmodels tables."""
+        """The blocks as statsmodels tables."""
         return [
             SimpleTable([row + [""] * (len(block[0]) - len(row)) for row in block])
             for block in self._blocks
@@ -69,7 +74,7 @@ class Summary(statsmodels.Summary):
     def as_text(self) -> str:
         """The summary as plain text."""
         sizes = [max(map(len, column)) for column in zip(*self.coefficients, strict=True)]
-        sizes[1:] = [max(size + 1, 10) for size in sizes[1:]]
+        sizes[1:] = [max(size + 2, 7 if len(sizes) > 7 else 10) for size in sizes[1:]]
         halves = [
             len(row[i] + row[i + 1]) + 1 for row in self.model + self.influence[:-1] for i in (0, 2)
         ]
@@ -92,7 +97,7 @@ class Summary(statsmodels.Summary):
             self.alerts
         )
         lines += [*map(pairs, self.model), rule, header, "-" * width, *body, rule]
-        lines += [*map(pairs, self.influence), rule]
+        lines += [*map(pairs, self.influence), rule] * bool(self.influence)
         return "\n".join(lines + [line for note in self.notes for line in wrap(note, "    ")])
 
     def as_html(self) -> str:

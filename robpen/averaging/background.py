@@ -1,0 +1,101 @@
+"""A small effect of every column, as a few features that stand for them all.
+
+The effects are independent, and on standardized columns their variances add up to 1. With more
+columns than rows, the features span the rows, or a sample of them if those are many too.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from robpen.arrays import Array, Index, Mask
+from robpen.columns.bulk import spaced_rows
+from robpen.columns.passes import dense
+from robpen.columns.scaled import Columns, standardize
+
+# There are at most this many features, and they have at most this many cells.
+_MOST, _CELLS = 1500, 20_000_000
+_BLOCK_CELLS = 2_000_000
+# A cell counts up to this many standard deviations, which keeps the digits of the others.
+_FARTHEST = 1e3
+
+
+class Background:
+    """The features of the free columns, under the scaling of the rows that count."""
+
+    def __init__(self, scaled: Columns) -> None:
+        groups, self._X = scaled.groups, scaled.X
+        #: The design's columns that take part.
+        self.columns = np.sort(groups.columns(np.flatnonzero(groups.free)))
+        n, p = self._X.shape[0], len(self.columns)
+        most = max(min(_MOST, _CELLS // n), 100)
+        # Centering would fill in a sparse matrix, and the intercept makes up for it.
+        self.center = scaled.center[self.columns] * (
+            p <= min(n, most) or not sparse.issparse(self._X)
+        )
+        self.scale = scaled.scale[self.columns] * np.sqrt(p)
+        self._landmarks: Index | None = None
+        if p > min(n, most):
+            self._landmarks = np.flatnonzero(scaled.weights)
+            if len(self._landmarks) > most:
+                self._landmarks = np.unique(spaced_rows(n * scaled.weights, most))
+        found = self._products(self._X)[0]
+        if self._landmarks is not None:
+            values, vectors = np.linalg.eigh(found[:, self._landmarks])
+            real = values > 1e-12 * values[-1]
+            self._basis = vectors[:, real] / np.sqrt(values[real])
+            found = self._basis.T @ found
+        #: One feature in each row.
+        self.features = found
+
+    def _blocks(self, X: Any) -> Iterator[Any]:
+        """The standardized columns, one in each row, a block at a time."""
+        if sparse.issparse(self._X) and self._landmarks is not None:
+            yield sparse.csr_array(sparse.csc_array(X)[:, self.columns].multiply(1 / self.scale).T)
+            return
+        step = 1 + _BLOCK_CELLS // self._X.shape[0]
+        for part in (slice(first, first + step) for first in range(0, len(self.columns), step)):
+            block = standardize(dense(X, self.columns[part]), self.center[part], self.scale[part])
+            limit = _FARTHEST / np.sqrt(len(self.columns))
+            yield block.clip(-limit, limit, out=block)
+
+    def _products(self, X: Any) -> tuple[Array, Array]:
+        """Some rows' columns, or their products with the landmarks; and their squared norms."""
+        if self._landmarks is None:
+            block = np.vstack(list(self._blocks(X)))
+            return block, np.sum(block**2, axis=0)
+        products, norms = np.zeros((len(self._landmarks), X.shape[0])), np.zeros(X.shape[0])
+        others = None if X is self._X else self._blocks(self._X)
+        for block in self._blocks(X):
+            own = (block if others is None else next(others))[:, self._landmarks]
+            found = own.T @ block
+            products += found.toarray() if sparse.issparse(found) else found
+            norms += 0.0 if others is None else (block * block).sum(axis=0)
+        return products, norms
+
+    def on_rows(self, X: Any) -> tuple[Array, Array]:
+        """The features of any rows, and the variance of the part that the features lack."""
+        if X is self._X:
+            return self.features, np.zeros(X.shape[0])
+        found, norms = self._products(X)
+        found = found if self._landmarks is None else self._basis.T @ found
+        return found, np.maximum(norms - np.sum(found**2, axis=0), 0.0)
+
+    def slopes(self, coef: Array) -> Array:
+        """The columns' effects in the user's units, from the features' coefficients."""
+        if self._landmarks is not None:
+            dual = np.zeros(self._X.shape[0])
+            dual[self._landmarks] = self._basis @ coef
+            coef = np.concatenate([block @ dual for block in self._blocks(self._X)])
+        return coef / self.scale
+
+    def parts(self, columns: Index, scale: Array, single: Mask) -> Array:
+        """The variances of the effects of some single columns, which are divided by ``scale``."""
+        found = np.zeros(len(columns))
+        single = single & np.isin(columns, self.columns)
+        found[single] = (
+            scale[single] / self.scale[np.searchsorted(self.columns, columns[single])]
+        ) ** 2
+        return found

@@ -1,0 +1,47 @@
+"""What can be claimed from the terms' probabilities: discoveries, and sets of stand-ins."""
+
+import numpy as np
+
+from robpen.arrays import Array, Index
+from robpen.averaging.posterior import Posterior
+
+# A term or a set is sure from the first probability on. A set is reported from the second.
+_SURE, _SET = 0.95, 0.5
+# A stand-in adds at least this probability, and correlates with the set's first column so much.
+_ADDS, _ALIKE = 0.01, 0.5
+
+
+def discoveries(posterior: Posterior, fdr: float) -> tuple[Index, Array]:
+    """The most probable terms, for as long as their mean chance of being false is within ``fdr``;
+    and that mean up to each."""
+    free = np.flatnonzero(posterior.columns.groups.free)
+    ranked = free[np.argsort(-posterior.inclusion[free], kind="stable")]
+    rates = np.cumsum(1 - posterior.inclusion[ranked]) / np.arange(1, len(ranked) + 1)
+    return ranked[rates <= fdr], rates[rates <= fdr]
+
+
+def stand_ins(posterior: Posterior) -> list[tuple[Index, float]]:
+    """Sets of correlated single columns that take turns, each with the chance that one is in."""
+    groups, columns = posterior.columns.groups, posterior.columns
+    shares = posterior.members.mean(axis=0)
+    single = groups.free[posterior.terms] & (groups.sizes[posterior.terms] == 1)
+    open_ = np.flatnonzero(single & (shares >= _ADDS) & (shares < _SURE))
+    open_ = open_[np.argsort(-shares[open_], kind="stable")]
+    members, Z = posterior.members[:, open_], columns.take(posterior.terms[open_], trimmed=True)
+    Z /= np.sqrt(Z**2 @ columns.weights + 1e-300)[:, None]
+    left, found = np.ones(len(open_), dtype=bool), []
+    for first in range(len(open_)):
+        alike = left & (np.abs(Z @ (Z[first] * columns.weights)) >= _ALIKE) & left[first]
+        chosen, covered = [first], members[:, first]
+        while covered.mean() < _SURE and alike.any():
+            adds = (members & ~covered[:, None]).mean(axis=0)
+            # It must come in more often when the others are out than when one of them is in.
+            adds *= alike & (adds > shares[open_] * (1 - covered.mean()))
+            if adds.max() < _ADDS:
+                break
+            chosen.append(int(adds.argmax()))
+            covered = covered | members[:, chosen[-1]]
+        if len(chosen) > 1 and covered.mean() >= _SET:
+            found.append((posterior.terms[open_[chosen]], float(covered.mean())))
+            left[chosen] = False
+    return sorted(found, key=lambda each: -each[1])

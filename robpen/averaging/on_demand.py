@@ -1,0 +1,76 @@
+"""The average when it is asked for, and as much of it as a summary can afford."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from robpen.arrays import Array
+from robpen.averaging import problem
+from robpen.averaging.posterior import Posterior
+from robpen.averaging.procedure import average, dense_beside
+from robpen.parallel import Workers
+from robpen.selection.prior import ODDS
+from robpen.selection.search import Search
+
+# A selection is beyond doubt if each of its terms is this probable among its neighbours.
+_SURE = 0.98
+# With this many rows for each column, no rival model can hide from the search.
+_TALL = 10
+# A summary averages if X has at most this many cells. It looks for a background among more than the
+# second number of columns, if that takes at most the third number of multiplications.
+_CELLS, _FEW, _WORK = 120_000, 20, 1e10
+# From this probability, the signal is called dense.
+_DENSE = 0.9
+
+
+@dataclass(frozen=True)
+class Averaging:
+    """The averages around one search."""
+
+    search: Search
+    seed: int
+    _known: dict[int, Posterior] = field(default_factory=dict)
+
+    def posterior(self, seed: int | None, workers: Workers) -> Posterior:
+        """The average for a seed, or for that of the fit."""
+        seed = self.seed if seed is None else seed
+        if seed not in self._known:
+            self._known[seed] = average(self.search, seed, workers)
+        return self._known[seed]
+
+    @cached_property
+    def _nearby(self) -> Array | None:
+        """Each term's probability among the supports beside the best, if those settle it."""
+        judge = self.search.judge
+        groups, evidence, visits = judge.evidence.columns.groups, judge.evidence, judge.nearby
+        selected = judge.best.groups[groups.free[judge.best.groups]]
+        hidden = evidence.family.linear and evidence.rows.n < _TALL * len(groups.order)
+        if visits is None or not len(selected) or (hidden and not judge.plain):
+            return None
+        scores = dict(zip(visits.supports(), visits.scores.tolist(), strict=True))
+        cheaper = 2 * math.log(ODDS / problem.ODDS)
+        energies = np.array([score - cheaper * len(each) for each, score in scores.items()])
+        weights = np.exp((energies.min() - energies) / 2)
+        found = np.zeros(len(groups))
+        for support, weight in zip(scores, weights / weights.sum(), strict=True):
+            found[list(support)] += weight
+        return found if found[selected].min() >= _SURE else None
+
+    def inclusion_at_a_glance(self) -> Array | None:
+        """Each term's probability, if that costs about as little as the fit did."""
+        evidence = self.search.evidence
+        small = len(evidence.rows.y) * len(evidence.columns.groups.order) <= _CELLS
+        if self._nearby is not None or not small:
+            return self._nearby
+        return self.posterior(None, Workers(progress=False)).inclusion
+
+    def is_dense(self) -> bool:
+        """Whether the evidence is for a background, beside the best support or in its place."""
+        evidence, best = self.search.evidence, self.search.best
+        n, p = len(evidence.rows.y), len(evidence.columns.groups.order)
+        settled = self._nearby is not None and (self.search.plain or not evidence.family.linear)
+        if settled or p - len(best.coef) <= _FEW or n * p * min(n, p) > _WORK:
+            return False
+        return dense_beside(self.search, self.seed) >= _DENSE

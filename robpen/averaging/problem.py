@@ -1,0 +1,193 @@
+"""The normal linear model that the sites give, in the form that the sampler takes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from robpen.arrays import Array, Index, Mask
+from robpen.averaging.sites import Cavity, Sites
+from robpen.columns.groups import Groups
+from robpen.kernels import gibbs
+from robpen.kernels.cholesky import invert
+from robpen.kernels.walk import Terrain, new_state
+from robpen.levels import Absorbed
+from robpen.selection.terrain import WEAKEST, whitened
+
+# The background's variance over one observation's: none, at odds of 1 to 2; or on a grid under a
+# half-Cauchy prior for its root. Spectra, which leave little noise, need the top of it.
+_SIZES = np.append(0.0, 2.5 ** np.arange(-4, 19))
+# The selected columns' variance, in the same unit.
+_VARIANCES = 3.0 ** np.arange(-4, 20)
+#: Each further term is this much less probable: the odds at which the probabilities are calibrated.
+ODDS = 1.5
+# The squared scale of the columns' Cauchy prior is this share of the evidence's. The selection
+# looks for clear effects, whereas an average must give the small ones their due.
+_SLAB = 0.1
+# A state has at most this share of the observations as columns.
+_FULLEST = 0.5
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The terms that may stand out from the background."""
+
+    terms: Index
+    local: Groups
+    Z: Array
+    #: For each column: its prior precision, whether that is drawn, and its part of the background.
+    ridge: Array
+    shared: Mask
+    parts: Array
+    #: What each term costs, and each number of them.
+    term_cost: Array
+    size_cost: Array
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where a chain stands: its terms, by their numbers in the design, and its grid points."""
+
+    terms: Index
+    places: Index
+
+
+class Problem:
+    """The pool and the target, weighted, and rotated to the background's principal axes."""
+
+    def __init__(
+        self, sites: Sites, pool: Pool, features: Array, level: Array, ridge: Array
+    ) -> None:
+        """``level`` is taken off the target. ``ridge`` is the prior precision of any levels."""
+        self.sites, self.pool, self.level, self.weights = sites, pool, level, sites.weights
+        rows, self.unit = sites.evidence.rows, sites.count / self.weights.sum()
+        self.absorbed = None if rows.levels is None else Absorbed(rows.levels, self.weights, ridge)
+        self._block = self._whitened(np.vstack([pool.Z, sites.target - level]))
+        features = self._whitened(features) * np.sqrt(self.unit)
+        if features.shape[1] <= len(features) + len(self._block) // 2:
+            values, self._axes = np.linalg.eigh(features.T @ features)
+            values, rest = np.maximum(values, 0.0), self._block[:, :0]
+            self.block = self._block @ self._axes
+        else:
+            values, vectors = _principal(features)
+            self._axes = features.T @ (vectors / np.sqrt(values))
+            along = self._block @ self._axes
+            sizes, vectors = _principal(self._block - along @ self._axes.T)
+            rest = vectors * np.sqrt(sizes)
+            self.block = np.hstack([along, rest])
+        self.eigenvalues = np.append(values, np.zeros(rest.shape[1]))
+        #: The features' products with the axes, on the scale of a background of size 1.
+        self.loadings = features @ self._axes
+        flat = np.count_nonzero(~pool.local.free[pool.local.owner]) + rows.absorbed
+        self.observations = max(sites.count - flat, 2.0) * sites.evidence.family.linear
+
+    def _whitened(self, block: Array) -> Array:
+        return (
+            block * np.sqrt(self.weights)
+            if self.absorbed is None
+            else whitened(self.absorbed, block)
+        )
+
+    @cached_property
+    def _model(self) -> gibbs.Model:
+        priors = np.sqrt(_SIZES) / (1 + _SIZES)
+        priors[0] = priors.sum() / 2
+        priors = np.log(priors) - np.log1p(np.outer(_SIZES, self.eigenvalues)).sum(axis=1) / 2
+        # The columns are measured against all that they leave: the errors and the background.
+        ratios = _SLAB * (1 + _SIZES[:, None] * bool(self.observations)) / _VARIANCES
+        others = (np.log(ratios) - ratios) / 2
+        others -= np.logaddexp.reduce(others, axis=1, keepdims=True)
+        pool, block = self.pool, np.ascontiguousarray(self.block)
+        grids = _SIZES, priors, _VARIANCES * self.unit, others
+        return gibbs.Model(block, self.eigenvalues, pool.shared, pool.parts * self.unit, *grids)
+
+    @cached_property
+    def _ridge(self) -> Array:
+        return np.maximum(self.pool.ridge, WEAKEST * self.weights.sum())
+
+    def run(
+        self, start: Position, rounds: int, seed: int, alone: bool = False
+    ) -> tuple[gibbs.Chain, Position]:
+        """A chain, and where it ends. If the background is ``alone``, no term comes in."""
+        pool, m, terms = self.pool, len(self.pool.Z), len(self.pool.terms)
+        inside, places = np.isin(pool.terms, start.terms), start.places.copy()
+        inside &= ~(alone & pool.local.free)
+        terrain = Terrain(
+            np.empty((m, self.block.shape[1])),
+            np.zeros(self.block.shape[1]),
+            pool.local.bounds,
+            self._ridge.copy(),
+            pool.term_cost,
+            pool.size_cost + 1e6 * alone * np.arange(len(pool.size_cost)),
+            np.zeros(0),
+            np.zeros(0),
+            np.empty((m, m)),
+            np.zeros(m, dtype=bool),
+            self.observations,
+        )
+        room = min(m, max(int(_FULLEST * self.sites.count), pool.local.sizes[inside].sum()))
+        chain = gibbs.Chain(
+            np.zeros((rounds * gibbs.SWEEPS, terms), dtype=bool),
+            np.zeros((rounds, m)),
+            np.zeros((rounds, m)),
+            np.zeros((rounds, 4)),
+            np.zeros(terms),
+            np.zeros((2, m)),
+        )
+        gibbs.sample(self._model, terrain, new_state(terrain, room), chain, inside, places, seed)
+        return chain, Position(pool.terms[inside], places)
+
+    def shrinkage(self, size: Array) -> Array:
+        """The share of each axis that a background of each size takes up."""
+        taken = np.multiply.outer(size, self.eigenvalues[: self._axes.shape[1]])
+        return taken / (1 + taken)
+
+    def fitted(self, coefs: Array, sizes: Array) -> Array:
+        """The rotated fit of the columns and the background, for coefficients and their sizes."""
+        used = coefs.reshape(-1, coefs.shape[-1]).any(axis=0)
+        left = self.block[-1] - coefs[..., used] @ self.block[:-1][used]
+        return self.block[-1] - left / (1 + sizes[..., None] * self.eigenvalues)
+
+    def background(self, coefs: Array, sizes: Array) -> Array:
+        """The mean of the features' coefficients, for each row of the columns' and its size."""
+        left = (self.block[-1] - coefs @ self.block[:-1])[:, : self._axes.shape[1]]
+        return (
+            (left * (1 - self.shrinkage(sizes)) * sizes[:, None]) @ self.loadings.T * self.unit**0.5
+        )
+
+    def background_noise(self, sizes: Array, variances: Array, rng: np.random.Generator) -> Array:
+        """Draws of those coefficients around that mean: from the prior, less what the rows tell."""
+        prior = rng.standard_normal((len(sizes), len(self.loadings))) * np.sqrt(sizes[:, None])
+        seen = prior @ self.loadings + rng.standard_normal((len(sizes), self._axes.shape[1]))
+        prior -= (seen * (1 - self.shrinkage(sizes)) * sizes[:, None]) @ self.loadings.T
+        return prior * np.sqrt(self.unit * variances[:, None])
+
+    def cavity(self, chain: gibbs.Chain, count: int) -> Cavity:
+        """How the other rows predict each, in so many of the later states of a chain."""
+        n, axes, found = len(self.weights), self._axes[: len(self.weights)], []
+        squares, states = axes**2, np.linspace(len(chain.means) - 1, len(chain.means) / 3, count)
+        level = 0.0 if self.absorbed is None else self.absorbed.leverage * self.weights
+        # One of the observations that a row stands for is left out.
+        share = 1 / np.maximum(self.sites.evidence.rows.mass, 1.0)
+        for t in states.astype(int):
+            active, (size, variance, inflation, _) = (
+                np.flatnonzero(chain.means[t]),
+                chain.scalars[t],
+            )
+            taken, own = self.shrinkage(size), self.block[np.append(active, -1)]
+            left = self._block[np.append(active, -1), :n] - (own[:, : len(taken)] * taken) @ axes.T
+            ridge = np.where(self.pool.shared, 1 / variance, self._ridge)[active]
+            inverse = invert(own[:-1] / (1 + size * self.eigenvalues) @ own[:-1].T, ridge)[0]
+            hat = level + squares @ taken + np.sum(inverse @ left[:-1] * left[:-1], axis=0)
+            residual = (left[-1] - chain.means[t, active] @ left[:-1]) / np.sqrt(self.weights)
+            remaining = np.maximum(1 - hat * share, 1e-9)
+            spread = inflation * hat / (self.weights * remaining)
+            found.append((self.sites.target - residual / remaining, spread, inflation))
+        return Cavity(*(np.array(part) for part in zip(*found, strict=True)))
+
+
+def _principal(block: Array) -> tuple[Array, Array]:
+    """The eigenvalues and eigenvectors of the products among the rows, less those of no size."""
+    values, vectors = np.linalg.eigh(block @ block.T)
+    real = values > 1e-15 * values.max(initial=0.0) + 1e-300
+    return values[real], vectors[:, real]

@@ -1,0 +1,122 @@
+"""From a search to the posterior: settle the rows' sites, then run the chains."""
+
+import math
+
+import numpy as np
+
+from robpen.arrays import Array, Index, clip
+from robpen.averaging import problem as grids
+from robpen.averaging.background import Background
+from robpen.averaging.posterior import Posterior, agree
+from robpen.averaging.problem import Pool, Position, Problem
+from robpen.averaging.sites import Sites
+from robpen.columns.scaled import Columns
+from robpen.kernels.gibbs import Chain
+from robpen.parallel import Workers
+from robpen.selection.prior import ODDS
+from robpen.selection.search import Search
+from robpen.selection.terrain import LARGEST, pool_of, term_priors
+
+# Each site settles in this many steps of so many rounds; in a linear model, in the second number.
+_STEPS, _LINEAR_STEPS, _SHORT = 8, 3, 12
+# The predictions of the rows come from about this many cells, in at most so many states.
+_CELLS, _STATES = 20_000, 6
+# The pool has about this many cells, within these numbers of columns; but never ten times as many
+# cells, unless it is narrow.
+_POOL_CELLS, _NARROWEST, _WIDTH, _WIDEST = 400_000, 60, 600, 5000
+# A chain sets out with no background, and with columns of about the errors' size.
+_FIRST_PLACES = (0, 4)
+# So many chains run this many rounds, and as long again until they agree, up to so many times.
+_CHAINS, _ROUNDS, _EXTENSIONS = 2, 60, 8
+
+
+def average(search: Search, seed: int, workers: Workers) -> Posterior:
+    """The posterior over the supports and the background, around a search's best mode."""
+    found, rng = search.judge, np.random.default_rng(seed)
+    evidence, best = found.evidence, found.best
+    (sites, background, level), columns = _setting(found), evidence.columns
+    position, residual = Position(best.groups, np.array(_FIRST_PLACES)), found.rows.residual
+    states = min(_CELLS // len(evidence.rows.y) + 1, _STATES)
+    steps = _LINEAR_STEPS if evidence.family.linear else _STEPS
+    with workers.bar("averaging", steps + _EXTENSIONS) as bar:
+        pool = _pool(found, sites, background, _screened(found, sites, best.groups, residual))
+        for step in range(steps + 1):
+            problem = Problem(sites, pool, background.features, level, best.effects_precision)
+            chain, position = problem.run(position, _SHORT, int(rng.integers(2**31)))
+            if step == steps:
+                break
+            cavity = problem.cavity(chain, states)
+            sites = sites.updated(cavity)
+            residual = sites.target - cavity.mean.mean(axis=0)
+            if step == steps // 2 and len(pool.terms) < len(columns.groups.open):
+                visited = pool.terms[chain.members.any(axis=0)]
+                pool = _pool(found, sites, background, _screened(found, sites, visited, residual))
+            bar.update()
+        chains, ends = [list[Chain]() for _ in range(_CHAINS)], [position] * _CHAINS
+        for _ in range(_EXTENSIONS):
+            tasks = [(end, _ROUNDS, int(rng.integers(2**31))) for end in ends]
+            parts, ends = map(list, zip(*workers.in_threads(problem.run, tasks), strict=True))
+            chains = [[*before, part] for before, part in zip(chains, parts, strict=True)]
+            bar.update()
+            if settled := agree(problem, chains):
+                break
+    *rounds, inclusions, moments = zip(*(part for parts in chains for part in parts), strict=True)
+    chain = Chain._make([*map(np.concatenate, rounds), sum(inclusions), sum(moments)])
+    alone = problem.run(position, _SHORT, int(rng.integers(2**31)), alone=True)[0]
+    return Posterior.of(found, problem, background, chain, alone, residual, settled, rng)
+
+
+def dense_beside(search: Search, seed: int) -> float:
+    """The probability of a background, if no term outside the best support may stand out."""
+    found = search.judge
+    (sites, background, level), best = _setting(found), found.best
+    pool = _pool(found, sites, background, best.groups)
+    problem = Problem(sites, pool, background.features, level, best.effects_precision)
+    chain = problem.run(Position(best.groups, np.array(_FIRST_PLACES)), _ROUNDS, seed)[0]
+    return 1 - float(chain.scalars[_SHORT:, 3].mean())
+
+
+def _setting(found: Search) -> tuple[Sites, Background, Array]:
+    """The sites at the best mode, the background, and what is taken off the target."""
+    evidence, best, at = found.evidence, found.best, found.rows
+    columns, rows = evidence.columns, evidence.rows
+    counted = rows.mass * ((at.sound > 0.5) & ~at.wrong)
+    scaled = Columns(columns.X, columns.groups, counted if counted.any() else rows.mass)
+    # The intercept is taken out, so that a large one costs no digits.
+    level = rows.offset + best.coef[: columns.groups.intercept].sum()
+    return Sites.of(evidence, at, best.scale), Background(scaled), level
+
+
+def _screened(found: Search, sites: Sites, kept: Index, residual: Array) -> Index:
+    """The best mode's terms and those ``kept``; those that correlate most with the residuals; and
+    those that correlate most with the response, which may stand in for the others."""
+    evidence, groups, weights = found.evidence, found.evidence.columns.groups, sites.weights
+    width = min(_POOL_CELLS // len(weights), _WIDEST)
+    width = max(width, min(10 * width, _WIDTH), _NARROWEST)
+    if len(groups.order) <= width:
+        return groups.open
+    response = sites.target - found.rows.shift
+    response -= np.average(response, weights=weights) * groups.intercept
+    terms = pool_of(evidence, np.union1d(found.best.groups, kept), weights * response, width // 3)
+    return pool_of(evidence, terms, weights * residual, 2 * width // 3)
+
+
+def _pool(found: Search, sites: Sites, background: Background, terms: Index) -> Pool:
+    """These terms with their priors."""
+    evidence, best, at = found.evidence, found.best, found.rows
+    columns, weights = evidence.columns, sites.weights
+    local = columns.groups.take(terms)
+    inside = local.positions(np.searchsorted(terms, best.groups))
+    # If the best support has wrong cells, the other columns are taken to have theirs.
+    Z = columns.take(terms, trimmed=bool(at.wrong.any()))
+    Z[inside] = columns.take(best.groups) if at.Z is None else at.Z
+    Z = clip(Z, -LARGEST, LARGEST)
+    shown = Z @ (weights * (sites.target - at.eta)) / weights.sum()
+    ridge, cost = term_priors(local, inside, best, shown, sites.count, weights.sum())
+    shared = (local.free & (local.sizes == 1))[local.owner]
+    parts = background.parts(local.order, columns.scale[local.order], shared)
+    sizes = np.arange(local.free.sum() + 2).clip(max=columns.groups.free.sum())
+    size_cost = evidence.prior.of_size(sizes) - 2 * sizes * math.log(ODDS / grids.ODDS)
+    return Pool(
+        terms, local, Z, ridge, shared, parts, cost + evidence.prior.extra[terms], size_cost
+    )

@@ -1,0 +1,150 @@
+"""Each row's likelihood as a normal one in eta, as in expectation propagation (Minka, 2001).
+
+A row is judged by how the others predict it. It counts as far as it is then likely to be sound.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from robpen.arrays import HUGE, Array, clip
+from robpen.families.bulk import student
+from robpen.families.location import standardized
+from robpen.selection.cells import blurred
+from robpen.selection.criteria import CLEAR
+from robpen.selection.evidence import HOPELESS, Evidence, Working
+from robpen.selection.mixture import first_shares
+from robpen.solver.descent import scale_step
+
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
+# A row keeps this share of a typical weight, so that its prediction can still be read off.
+_LEAST = 1e-9
+# Where a row's likelihood is nearly straight, its site bends enough to lie within this many units.
+_FARTHEST = 10.0
+# A step takes this share of the way, since all the rows move at once.
+_DAMPING = 0.7
+# Real errors have longer tails than normal ones. In a linear model a row is sound by Student's t on
+# these degrees of freedom. Its weight falls like the t's from the second number of standard
+# deviations, and from the third it is an outlier.
+_FREEDOM, _FULL, _REACH = 3.0, 2.5, 6.0
+
+
+def log_student(squares: Array, variance: Array) -> Array:
+    """The log density of errors that have these squares, in units of ``variance``."""
+    return student(squares, _FREEDOM) - np.log(variance) / 2
+
+
+class Cavity(NamedTuple):
+    """Under some states of a chain, one in each row: each row's eta as the others predict it."""
+
+    mean: Array
+    variance: Array
+    #: Each state's variance of the errors, over that at the start.
+    inflation: Array
+
+
+@dataclass(frozen=True)
+class Sites:
+    """Each row as an observation ``target`` of eta."""
+
+    evidence: Evidence
+    scale: float
+    target: Array
+    #: Its precision if it is sound, and the probability of that.
+    information: Array
+    sound: Array
+    #: The variance that missing cells add to its eta.
+    blur: Array
+    #: The share of its weight that a sound row in a long tail keeps.
+    pull: Any = 1.0
+
+    @classmethod
+    def of(cls, evidence: Evidence, at: Working, scale: float) -> "Sites":
+        """The sites at a mode. Any linear model is taken for least squares."""
+        family, rows = evidence.family, evidence.rows
+        excess = np.maximum(np.abs(at.residual) / (_FARTHEST * family.unit(scale)), 1.0)
+        target, information = at.eta + at.residual / excess, at.information * excess
+        found = cls(evidence, scale, target, information, at.sound, at.blur)
+        if family.linear:
+            variance = family.row_variance(rows, at.eta, scale) + at.blur
+            found = replace(found, target=rows.y, information=1 / variance)
+        return found._ignoring(at.eta)
+
+    def _ignoring(self, eta: Array) -> "Sites":
+        """A gross value would count even at the least weight."""
+        return replace(self, target=np.where(self.sound > HOPELESS, self.target, eta))
+
+    @property
+    def weights(self) -> Array:
+        """The precision of each row's observations together."""
+        found = (
+            self.information
+            * self.pull
+            * self.sound
+            * (self.sound > HOPELESS)
+            * self.evidence.rows.mass
+        )
+        return np.maximum(found, _LEAST * np.median(self.information))
+
+    @property
+    def count(self) -> float:
+        """The number of sound observations."""
+        return float(self.sound @ self.evidence.rows.mass)
+
+    def updated(self, cavity: Cavity) -> "Sites":
+        """The sites that suit the predictions."""
+        family, rows, states = self.evidence.family, self.evidence.rows, len(cavity.mean)
+        every = rows.take(np.tile(np.arange(len(rows.y)), states))
+        mean = clip(cavity.mean, -HUGE, HUGE).ravel()
+        variance = (cavity.variance + self.blur).ravel() + 1e-100
+        scale = self.scale * float(np.mean(cavity.inflation)) ** 0.5
+
+        def by_row(values: Any) -> Array:
+            return np.reshape(values + 0 * mean, (states, -1)).mean(axis=0)
+
+        def soundness(log_f: Array) -> Array:
+            log_f = special.logsumexp(log_f.reshape(states, -1), axis=0) - np.log(states)
+            deviance, sound = self.evidence.mixture.weigh(log_f, first_shares())
+            # Among labels, a small share of wrong ones always fits about as well, at larger slopes.
+            unneeded = family.labelled(rows) and deviance > -2 * rows.mass @ log_f - CLEAR
+            return np.ones(len(sound)) if unneeded else sound
+
+        if family.linear:
+            own = family.row_variance(every, mean, scale) + variance
+            squares = standardized(every.y, mean, np.sqrt(own)) ** 2
+            log_f = np.where(squares < _REACH**2, log_student(squares, own), -HUGE)
+            pull = np.minimum(_FULL**2 / (by_row(squares) + 1e-300), 1.0)
+            found = replace(self, target=rows.y, sound=soundness(log_f), pull=pull)
+            return found._ignoring(by_row(mean))
+        at = blurred(family, every, mean, scale, variance)
+        # Quadrature around Laplace's approximation gives the moments of eta given the row too.
+        width = np.sqrt(variance * np.maximum(1 - variance * at.ee, 1e-12))
+        etas = at.closest + _NODES[:, None] * width
+        log_w = np.array([family.likelihood(every, eta, scale).log_f for eta in etas])
+        log_w += (np.log(_WEIGHTS) + _NODES**2 / 2)[:, None] - (etas - mean) ** 2 / (2 * variance)
+        shares = special.softmax(log_w, axis=0)
+        sound = soundness(
+            special.logsumexp(log_w, axis=0) + np.log(width**2 / (2 * np.pi * variance)) / 2
+        )
+        first = _NODES @ shares
+        second, first = (
+            (_NODES**2 @ shares - first**2) * width**2 + 1e-200,
+            at.closest + first * width,
+        )
+        # Where the others say almost all, rounding would swamp the difference.
+        slight = at.ee * variance < 1e-4
+        precision = np.where(slight, at.ee, np.maximum(1 / second - 1 / variance, 0.1 * at.ee))
+        pull = np.where(slight, at.e, (first - mean) / variance)
+        precision = np.maximum(precision, np.abs(pull) / (_FARTHEST * family.unit(scale)) + 1e-200)
+        weight, total = by_row(precision), by_row(precision * first + pull)
+        left = 1 / (1 + weight * self.blur)
+        weight = _DAMPING * weight * left + (1 - _DAMPING) * self.information
+        total = _DAMPING * total * left + (1 - _DAMPING) * self.information * self.target
+        if family.free_scale:
+            mass, (low, high) = sound * rows.mass, self.evidence.scale_range
+            step = mass @ by_row(at.t) / (mass @ by_row(at.tt) + 1e-100)
+            scale = min(max(scale_step(family, scale, _DAMPING * float(step), True), low), high)
+        found = replace(self, scale=scale, target=total / weight, information=weight, sound=sound)
+        return found._ignoring(by_row(mean))

@@ -1,0 +1,67 @@
+"""How far the predictions of a selected or a dense fit err on rows that it has not seen.
+
+Such a fit lies closer to its own rows than its degrees of freedom say, and may have the wrong
+columns.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from robpen.arrays import Array, Mask, spread
+from robpen.columns.gaps import lacking
+from robpen.families import Family
+from robpen.selection.cross_validation import Split, folds, predicted
+from robpen.selection.procedure import Estimate, Options, estimate
+from robpen.solver.specification import Specification
+
+_FOLDS = 10
+# With this many rows for each candidate column, the selection costs next to nothing.
+_TALL = 20
+# An error counts up to this many robust standard deviations.
+_FARTHEST = 4.0
+
+
+def eta_variance(spec: Specification, options: Options, found: Estimate) -> float:
+    """The variance of eta that the held-out errors of the whole procedure call for; 0 where the
+    fit's own is to be trusted."""
+    rows, fit, path = found.problem.objective.rows, found.reported, found.path
+    shrunken = found.is_shrunken(fit)
+    settled = found.search.plain and np.array_equal(fit.groups, found.search.best.groups)
+    if path is None or (settled and not shrunken) or rows.n >= _TALL * len(spec.groups.order):
+        return 0.0
+    if shrunken or options.splits:
+        options = replace(options, lams=np.array([found.lam]), splits=())
+    whole = np.arange(len(rows.y)) if spec.clusters is None else spec.clusters[:, 0]
+    whole, rng = np.unique(whole, return_inverse=True)[1], np.random.default_rng(options.seed)
+    splits = folds(min(_FOLDS, whole.max() + 1), 1, np.zeros(len(whole)), whole, rng)
+    tasks, eta = [(spec, options, split) for split in splits], np.empty(len(whole))
+    for (_, test), part in zip(
+        splits, options.workers.map(_one_fold, tasks, "held-out errors"), strict=True
+    ):
+        eta[test] = part
+    family = found.problem.objective.loss.family
+    counted = ~family.outliers(rows, fit.eta, fit.scale) & ~np.isnan(eta) & (rows.mass > 0)
+    return _excess(family, found, eta, counted) if counted.any() else 0.0
+
+
+def _one_fold(spec: Specification, options: Options, split: Split) -> Array:
+    train, test = split
+    found = estimate(spec.on_rows(train), options)
+    eta = predicted(spec, found.problem, [found.reported], test)[0]
+    return (
+        eta if spec.gaps is None else np.where(lacking(spec.gaps, found.needed)[test], np.nan, eta)
+    )
+
+
+def _excess(family: Family, found: Estimate, eta: Array, counted: Mask) -> float:
+    """By the method of moments, on the rows that the fit takes for sound."""
+    rows, fit = found.problem.objective.rows.take(counted), found.reported
+    mean = family.moderate_mean(eta[counted])
+    variance = family.row_variance(
+        rows, mean, found.problem.objective.loss.row_scale(eta[counted], fit.scale)
+    )
+    z = (rows.y - mean) / np.sqrt(variance)
+    squares = np.minimum(np.abs(z), _FARTHEST * spread(z, rows.mass)) ** 2
+    information = rows.share @ (family.mean_slope(eta[counted]) ** 2 / variance)
+    return max(float(rows.share @ squares - 1) / float(information), 0.0)

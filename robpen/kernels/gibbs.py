@@ -1,0 +1,319 @@
+"""Gibbs sampling of supports, with the coefficients and the errors' variance integrated out.
+
+The rows come rotated so that a dense background only changes their variances. Each round draws the
+background's size and the selected columns' variance from grids, and then sweeps over the terms.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from robpen.arrays import Array, Index, Mask, compiled
+from robpen.kernels.cholesky import factorize, forward_solve
+from robpen.kernels.walk import (
+    CHARGE,
+    FLOOR,
+    ITEMS,
+    SQUARES,
+    TERMS,
+    State,
+    Terrain,
+    begin,
+    dot,
+    move_term,
+)
+
+#: The sweeps in each round.
+SWEEPS = 4
+# A term of several columns is tried only if a rough estimate misses by less than this log odds.
+_HOPELESS = 6.0
+
+
+class Model(NamedTuple):
+    """What does not change. The terrain holds its columns and target under the current weights."""
+
+    #: The rotated columns, one in each row, and then the target.
+    block: Array
+    #: Each row's variance from a background of size 1.
+    eigenvalues: Array
+    #: Which columns share the variance that is drawn, and each one's part of the background.
+    shared: Mask
+    parts: Array
+    #: The grids of the background's size and of that variance, with their log priors. Those of
+    #: the variance have a row for each size.
+    sizes: Array
+    size_priors: Array
+    variances: Array
+    variance_priors: Array
+
+
+class Chain(NamedTuple):
+    """What a chain leaves behind."""
+
+    #: For each sweep: which terms are in.
+    members: Mask
+    #: For each round: the coefficients' mean and a draw of them; the background's size, the
+    #: shared variance, a draw of the errors' variance, and the probability of no background.
+    means: Array
+    draws: Array
+    scalars: Array
+    #: Sums over the sweeps: of each term's probability of being in, given the others; and, under
+    #: those weights, of each coefficient's first two moments if it is.
+    inclusion: Array
+    moments: Array
+
+
+@compiled
+def _misfit(terrain: Terrain, squares: float, floor: float) -> float:
+    return terrain.observations * math.log(max(squares, floor)) if terrain.observations else squares
+
+
+@compiled
+def _energy(terrain: Terrain, state: State) -> float:
+    """Minus twice the log posterior, given the two variances."""
+    energy = state.sums[CHARGE] + terrain.size_cost[state.sizes[TERMS]]
+    for a in range(state.sizes[ITEMS]):
+        energy -= state.scratch[2, state.active[a]]
+    return energy + _misfit(terrain, state.sums[SQUARES], state.sums[FLOOR])
+
+
+@compiled
+def _pick(log_weights: Array) -> int:
+    """Draw a position. The weights are overwritten by their probabilities."""
+    top, total = -np.inf, 0.0
+    for value in log_weights:
+        top = value if value > top else top
+    for i in range(len(log_weights)):
+        log_weights[i] = math.exp(log_weights[i] - top) if log_weights[i] > top - 30 else 0.0
+        total += log_weights[i]
+    found, left = 0, np.random.random()
+    for i in range(len(log_weights)):
+        log_weights[i] /= total
+        found = i if left >= 0 and log_weights[i] > 0 else found
+        left -= log_weights[i]
+    return found
+
+
+@compiled
+def _gram(model: Model, active: Index, size: float, out: Array) -> None:
+    """The products among some columns and the target, under a background of this size."""
+    weighted, block, k = np.empty(len(model.eigenvalues)), model.block, len(active)
+    for a in range(k + 1):
+        row = block[active[a] if a < k else -1]
+        for i in range(len(row)):
+            weighted[i] = row[i] / (1 + size * model.eigenvalues[i])
+        for b in range(a + 1):
+            out[a, b] = dot(weighted, block[active[b] if b < k else -1])
+
+
+@compiled
+def _evidence(
+    model: Model, terrain: Terrain, active: Index, gram: Array, variance: float, floor: float
+) -> float:
+    """The log marginal likelihood, but for the background's own determinant."""
+    k, energy = len(active), 0.0
+    factor, cross = np.empty((k, k)), np.empty(k)
+    for a in range(k):
+        cross[a] = gram[k, a]
+        for b in range(a + 1):
+            factor[a, b] = gram[a, b]
+        ridge = 1 / variance if model.shared[active[a]] else terrain.ridge[active[a]]
+        factor[a, a] += ridge
+        energy -= math.log(ridge)
+    factorize(factor, k, 0.0)
+    for a in range(k):
+        energy += 2 * math.log(factor[a, a])
+    return -(energy + _misfit(terrain, gram[k, k] - forward_solve(factor, cross, k), floor)) / 2
+
+
+@compiled
+def _draw_variances(model: Model, terrain: Terrain, state: State, places: Index) -> float:
+    """Draw the ``places`` on the two grids. Returns the probability of no background."""
+    active, floor = state.active[: state.sizes[ITEMS]], state.sums[FLOOR]
+    gram, weights = np.empty((len(active) + 1, len(active) + 1)), np.empty(len(model.sizes))
+    for s in range(len(weights)):
+        _gram(model, active, model.sizes[s], gram)
+        weights[s] = model.size_priors[s] + model.variance_priors[s, places[1]]
+        weights[s] += _evidence(model, terrain, active, gram, model.variances[places[1]], floor)
+    places[0] = _pick(weights)
+    _gram(model, active, model.sizes[places[0]], gram)
+    others = np.empty(len(model.variances))
+    for v in range(len(others)):
+        others[v] = model.variance_priors[places[0], v]
+        others[v] += _evidence(model, terrain, active, gram, model.variances[v], floor)
+    places[1] = _pick(others)
+    return weights[0]
+
+
+@compiled
+def _reweigh(model: Model, terrain: Terrain, size: float) -> None:
+    roots = np.empty(len(model.eigenvalues))
+    for i in range(len(roots)):
+        roots[i] = 1 / math.sqrt(1 + size * model.eigenvalues[i])
+        terrain.target[i] = model.block[-1, i] * roots[i]
+    for j in range(len(terrain.columns)):
+        terrain.known[j] = False
+        for i in range(len(roots)):
+            terrain.columns[j, i] = model.block[j, i] * roots[i]
+
+
+@compiled
+def _restart(terrain: Terrain, state: State, inside: Mask) -> None:
+    squares = dot(terrain.target, terrain.target)
+    state.sums[SQUARES], state.sums[CHARGE], state.sums[FLOOR] = (
+        squares,
+        0.0,
+        1e-13 * squares + 1e-200,
+    )
+    state.sizes[ITEMS] = state.sizes[TERMS] = 0
+    for j in range(len(state.place)):
+        state.place[j] = -1
+    begin(terrain, state)
+    for g in range(len(inside)):
+        if inside[g]:
+            move_term(terrain, state, g)
+
+
+@compiled
+def _log_odds(terrain: Terrain, state: State, term: int) -> float:
+    """Of a term being in, given the others. Its own columns are taken to be orthogonal."""
+    first, last, sums = terrain.bounds[term], terrain.bounds[term + 1], state.sums
+    inside = state.place[first] >= 0
+    gain, size = 0.0, state.sizes[TERMS] - inside
+    energy = terrain.term_cost[term] + terrain.size_cost[size + 1] - terrain.size_cost[size]
+    for j in range(first, last):
+        at = state.place[j]
+        pivot = 1 / state.inverse[at, at] if inside else max(state.left[j], 0.0) + terrain.ridge[j]
+        gain += state.coef[at] ** 2 * pivot if inside else state.cross[j] ** 2 / pivot
+        energy += math.log(pivot / terrain.ridge[j])
+    if not terrain.observations:
+        return (gain - energy) / 2
+    without = max(sums[SQUARES], sums[FLOOR]) + gain * inside
+    share = max(without - gain, sums[FLOOR]) / without
+    return -(energy + terrain.observations * math.log(share)) / 2
+
+
+@compiled
+def _tally(
+    model: Model,
+    terrain: Terrain,
+    state: State,
+    chain: Chain,
+    term: int,
+    chance: float,
+    size: float,
+) -> None:
+    """Add a term's probability, and its coefficients' moments with their part of the background."""
+    chain.inclusion[term] += chance
+    variance = state.sums[SQUARES] / terrain.observations if terrain.observations else 1.0
+    for j in range(terrain.bounds[term], terrain.bounds[term + 1]):
+        at, ridge, part = state.place[j], terrain.ridge[j], size * model.parts[j]
+        spread = state.inverse[at, at] if at >= 0 else 1 / (max(state.left[j], 0.0) + ridge)
+        mean = (state.coef[at] if at >= 0 else state.cross[j] * spread) * (1 + part * ridge)
+        apart = max(1 - part * (1 / spread - ridge), 0.0)
+        chain.moments[0, j] += chance * mean
+        chain.moments[1, j] += chance * (mean**2 + abs(variance) * apart * (apart * spread + part))
+
+
+@compiled
+def _sweep(model: Model, terrain: Terrain, state: State, chain: Chain, size: float) -> None:
+    """Draw each term in turn."""
+    for g in range(len(terrain.term_cost)):
+        first, width = terrain.bounds[g], terrain.bounds[g + 1] - terrain.bounds[g]
+        inside = state.place[first] >= 0
+        if math.isnan(terrain.term_cost[g]):
+            _tally(model, terrain, state, chain, g, 1.0, size)
+            continue
+        odds, luck, now = _log_odds(terrain, state, g), np.random.random(), inside
+        room = inside or state.sizes[ITEMS] + width <= len(state.active)
+        if width > 1 and room and (inside or odds + _HOPELESS > math.log(luck)):
+            before = _energy(terrain, state)
+            move_term(terrain, state, g)
+            odds, now = (before - _energy(terrain, state)) / (-2 if inside else 2), not inside
+        chance = 1 / (1 + math.exp(min(-odds, 200.0)))
+        if now != (room and luck < chance):
+            move_term(terrain, state, g)
+        _tally(model, terrain, state, chain, g, chance, size)
+
+
+@compiled
+def _swap(terrain: Terrain, state: State, weights: Array) -> None:
+    """Draw anew which term holds the place of one that is in, among those of its kind."""
+    skipped, leaving = int(np.random.random() * state.sizes[TERMS]), -1
+    for g in range(len(weights)):
+        if state.place[terrain.bounds[g]] >= 0 and not math.isnan(terrain.term_cost[g]):
+            leaving = g if skipped == 0 else leaving
+            skipped -= 1
+    if leaving < 0:
+        return
+    width, before = terrain.bounds[leaving + 1] - terrain.bounds[leaving], _energy(terrain, state)
+    move_term(terrain, state, leaving)
+    for g in range(len(weights)):
+        first = terrain.bounds[g]
+        alike = state.place[first] < 0 and terrain.bounds[g + 1] - first == width
+        weights[g] = _log_odds(terrain, state, g) if alike else -np.inf
+    rough = weights[leaving]
+    coming = _pick(weights)
+    rough -= _log_odds(terrain, state, coming)
+    move_term(terrain, state, coming)
+    # For several columns the odds were rough, which a Metropolis step makes up for.
+    if width > 1 and math.log(np.random.random()) > (before - _energy(terrain, state)) / 2 + rough:
+        move_term(terrain, state, coming)
+        move_term(terrain, state, leaving)
+
+
+@compiled
+def _draw_coefficients(terrain: Terrain, state: State, means: Array, draws: Array) -> float:
+    """Fill in the coefficients' mean and a draw. Returns a draw of the errors' variance."""
+    k, variance = state.sizes[ITEMS], 1.0
+    if terrain.observations:
+        # Wilson and Hilferty's cube of a normal is chi-squared to ample accuracy.
+        spread = 2 / (9 * terrain.observations)
+        cube = max(1 - spread + math.sqrt(spread) * np.random.standard_normal(), 0.1) ** 3
+        variance = max(state.sums[SQUARES], state.sums[FLOOR]) / (terrain.observations * cube)
+    factor, noise = np.empty((k, k)), np.empty(k)
+    for a in range(k):
+        noise[a] = math.sqrt(variance) * np.random.standard_normal()
+        for b in range(a + 1):
+            factor[a, b] = state.inverse[a, b]
+    factorize(factor, k, 0.0)
+    for a in range(k):
+        factor[a, a] = factor[a, a] if factor[a, a] < np.inf else 0.0
+        means[state.active[a]] = state.coef[a]
+        draws[state.active[a]] = state.coef[a] + dot(factor[a, : a + 1], noise[: a + 1])
+    return variance
+
+
+@compiled
+def sample(
+    model: Model,
+    terrain: Terrain,
+    state: State,
+    chain: Chain,
+    inside: Mask,
+    places: Index,
+    seed: int,
+) -> None:
+    """Fill a chain from the terms ``inside`` and the ``places`` on the grids, which it moves on."""
+    np.random.seed(seed)
+    weights, weighed = np.empty(len(inside)), -1
+    for t in range(-1, len(chain.means)):
+        if t >= 0:
+            chain.scalars[t, 3] = _draw_variances(model, terrain, state, places)
+        size, variance = model.sizes[places[0]], model.variances[places[1]]
+        if weighed != places[0]:
+            _reweigh(model, terrain, size)
+            weighed = places[0]
+        for j in range(len(model.shared)):
+            terrain.ridge[j] = 1 / variance if model.shared[j] else terrain.ridge[j]
+        _restart(terrain, state, inside)
+        if t < 0:
+            continue
+        for s in range(SWEEPS):
+            _swap(terrain, state, weights)
+            _sweep(model, terrain, state, chain, size)
+            for g in range(len(inside)):
+                inside[g] = chain.members[t * SWEEPS + s, g] = state.place[terrain.bounds[g]] >= 0
+        chain.scalars[t, 0], chain.scalars[t, 1] = size, variance
+        chain.scalars[t, 2] = _draw_coefficients(terrain, state, chain.means[t], chain.draws[t])

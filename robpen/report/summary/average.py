@@ -1,0 +1,72 @@
+"""The summary of a model average."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from robpen.averaging.posterior import Posterior
+from robpen.inputs.messages import listing
+from robpen.report.record import FitRecord
+from robpen.report.summary.coefficients import number
+from robpen.report.summary.content import short
+from robpen.report.summary.render import Summary, numbered, printable
+
+# A column gets a line from this probability on, and this many sets of stand-ins are named.
+_SHOWN, _SETS = 0.05, 5
+UNSETTLED = (
+    "The average has not settled: its chains disagree, so the probabilities are rough. Compare "
+    "average(random_state=1) with another seed."
+)
+
+
+def summarize_average(
+    record: FitRecord,
+    posterior: Posterior,
+    table: pd.DataFrame,
+    sets: pd.DataFrame,
+    alpha: float,
+    most: int | None,
+) -> Summary:
+    """The summary of a table with the columns coef, inclusion, lower and upper."""
+    family, free = record.family, posterior.columns.groups.free
+    scale = f"{posterior.scale * record.unit_weight**0.5:.4g}"
+    model = [
+        ["Dep. Variable:", short(record.design.endog_name), "No. Rows:", str(len(posterior.sound))],
+        [
+            family.heading[0],
+            printable(family.heading[1]),
+            "Outliers, expected:",
+            f"{np.sum(1 - posterior.sound):.1f}",
+        ],
+        [
+            "No. Terms:",
+            str(free.sum()),
+            "Expected to stand out:",
+            f"{posterior.inclusion[free].sum():.1f}",
+        ],
+        [
+            "Settled:",
+            "yes" if posterior.settled else "NO",
+            "P(dense background):",
+            f"{posterior.dense:.2f}",
+        ],
+    ]
+    model += [[f"{family.scale_name}:", scale, "", ""]] * (family.scale_name is not None)
+    order = np.argsort(-table["inclusion"].round(3).to_numpy(), kind="stable")
+    if most is not None:
+        order = order[: min(most, np.count_nonzero(table["inclusion"] >= _SHOWN))]
+    rows = [["", "coef", "inclusion", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]]
+    for name, coef, inclusion, *bounds in table.iloc[order].itertuples():
+        rows.append(
+            [printable(name), number(coef, 4), f"{inclusion:.3f}", *(number(b, 3) for b in bounds)]
+        )
+    if len(order) < len(table):
+        rows.append([f"({len(table) - len(order)} more)", *[""] * 4])
+    notes = [f"An interval holds 0 unless its column has a probability of {1 - alpha:g}."]
+    notes += [
+        f"One of {listing(names)} belongs, with probability {chance:.2f}."
+        for names, chance in sets.to_numpy()[:_SETS]
+    ]
+    summary = Summary("Model Average", [], model, rows, [], numbered(notes))
+    return summary if posterior.settled else replace(summary, alerts=[f"WARNING: {UNSETTLED}"])
