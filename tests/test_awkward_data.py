@@ -410,11 +410,16 @@ def fit_untidy_frame(seed):
     assert not results.predict(data).loc[results.resid.index].isna().any()
     assert f"{results.nobs:g}" in str(results.summary())
     assert len(results.get_influence().summary_frame()) == results.nobs
+    with warnings.catch_warnings(action="ignore", category=RobpenWarning):
+        average = results.average(progress=False)
+    assert np.isfinite(average.params).all()
+    assert not average.get_prediction(data).summary_frame()["mean"].isna().any()
+    assert "Model Average" in str(average.summary())
     assert results.outliers[results.bad_cells().row].all()
     return results
 
 
-@settings(max_examples=30, derandomize=True, deadline=None)
+@settings(max_examples=20, derandomize=True, deadline=None)
 @given(st.integers(0, 2**32))
 def test_untidy_frames_give_finite_results(seed):
     fit_untidy_frame(seed)

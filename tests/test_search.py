@@ -54,12 +54,13 @@ def test_the_search_keeps_what_it_visits_and_is_reproducible():
     assert len(one.nearby.supports()) == len(one.nearby.scores) > 50
 
 
-def test_a_plain_answer_ends_the_search_at_once():
+def test_a_plain_answer_ends_the_search_at_once(monkeypatch):
+    rambles, ramble = [], search.ramble
+    monkeypatch.setattr(search, "ramble", lambda *given: rambles.append(given[0]) or ramble(*given))
     samples = (simulate(name, random_state=0) for name in ("B-y", "noise"))
     plain, open_ = (judge.search(robpen.DPD(s.y, s.X).specification, 0) for s in samples)
-    steps = [sum(len(walk.moves) for walk in found.visits) for found in (plain, open_)]
     assert (plain.plain, open_.plain) == (True, False)
-    assert 5 * steps[0] < steps[1]
+    assert {len(terrain.mode.groups) for terrain in rambles} == {1}
 
 
 # Each case draws the response, the columns, the true slopes and the model's options.

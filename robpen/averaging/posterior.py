@@ -93,7 +93,7 @@ class Posterior:
         ``residual`` is each row's, when it is left out.
         """
         sites, pool, columns = problem.sites, problem.pool, found.evidence.columns
-        share, rounds = dense_share(problem, chain, alone), len(chain.means)
+        share, rounds = dense_share(found, problem, chain, alone), len(chain.means)
         weights = np.repeat(
             [(1 - share) / rounds, share / len(alone.means)], [rounds, len(alone.means)]
         )

@@ -24,6 +24,9 @@ ODDS = 1.5
 # The squared scale of the columns' Cauchy prior is this share of the evidence's. The selection
 # looks for clear effects, whereas an average must give the small ones their due.
 _SLAB = 0.1
+# The other rows say nothing about a row that is alone in its level. Its prediction still errs by
+# no more than this many times the spread of the response.
+_VAGUEST = 10.0
 # A state has at most this share of the observations as columns.
 _FULLEST = 0.5
 
@@ -169,6 +172,7 @@ class Problem:
         level = 0.0 if self.absorbed is None else self.absorbed.leverage * self.weights
         # One of the observations that a row stands for is left out.
         share = 1 / np.maximum(self.sites.evidence.rows.mass, 1.0)
+        vaguest = (_VAGUEST * self.sites.evidence.family.spread(self.sites.evidence.rows)) ** 2
         for t in states.astype(int):
             active, (size, variance, inflation, _) = (
                 np.flatnonzero(chain.means[t]),
@@ -180,9 +184,11 @@ class Problem:
             inverse = invert(own[:-1] / (1 + size * self.eigenvalues) @ own[:-1].T, ridge)[0]
             hat = level + squares @ taken + np.sum(inverse @ left[:-1] * left[:-1], axis=0)
             residual = (left[-1] - chain.means[t, active] @ left[:-1]) / np.sqrt(self.weights)
-            remaining = np.maximum(1 - hat * share, 1e-9)
+            remaining = np.maximum(1 - hat * share, hat / (self.weights * vaguest) + 1e-12)
             spread = inflation * hat / (self.weights * remaining)
-            found.append((self.sites.target - residual / remaining, spread, inflation))
+            found.append(
+                (self.sites.target - residual * (1 + hat * share / remaining), spread, inflation)
+            )
         return Cavity(*(np.array(part) for part in zip(*found, strict=True)))
 
 

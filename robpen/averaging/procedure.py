@@ -35,7 +35,10 @@ def average(search: Search, seed: int, workers: Workers) -> Posterior:
     found, rng = search.judge, np.random.default_rng(seed)
     evidence, best = found.evidence, found.best
     (sites, background, level), columns = _setting(found), evidence.columns
-    position, residual = Position(best.groups, np.array(_FIRST_PLACES)), found.rows.residual
+    position, residual = (
+        Position(best.groups, np.array(_FIRST_PLACES)),
+        found.rows.residual * sites.usable,
+    )
     states = min(_CELLS // len(evidence.rows.y) + 1, _STATES)
     steps = _LINEAR_STEPS if evidence.family.linear else _STEPS
     with workers.bar("averaging", steps + _EXTENSIONS) as bar:
@@ -47,7 +50,7 @@ def average(search: Search, seed: int, workers: Workers) -> Posterior:
                 break
             cavity = problem.cavity(chain, states)
             sites = sites.updated(cavity)
-            residual = sites.target - cavity.mean.mean(axis=0)
+            residual = (sites.target - cavity.mean.mean(axis=0)) * sites.usable
             if step == steps // 2 and len(pool.terms) < len(columns.groups.open):
                 visited = pool.terms[chain.members.any(axis=0)]
                 pool = _pool(found, sites, background, _screened(found, sites, visited, residual))
@@ -80,11 +83,13 @@ def _setting(found: Search) -> tuple[Sites, Background, Array]:
     """The sites at the best mode, the background, and what is taken off the target."""
     evidence, best, at = found.evidence, found.best, found.rows
     columns, rows = evidence.columns, evidence.rows
-    counted = rows.mass * ((at.sound > 0.5) & ~at.wrong)
+    usable = np.all(np.abs(columns.take(best.groups) if at.Z is None else at.Z) < LARGEST, axis=0)
+    usable |= not usable.any()
+    counted = rows.mass * ((at.sound > 0.5) & ~at.wrong & usable)
     scaled = Columns(columns.X, columns.groups, counted if counted.any() else rows.mass)
     # The intercept is taken out, so that a large one costs no digits.
     level = rows.offset + best.coef[: columns.groups.intercept].sum()
-    return Sites.of(evidence, at, best.scale), Background(scaled), level
+    return Sites.of(evidence, at, best.scale, usable), Background(scaled), level
 
 
 def _screened(found: Search, sites: Sites, kept: Index, residual: Array) -> Index:
@@ -110,8 +115,8 @@ def _pool(found: Search, sites: Sites, background: Background, terms: Index) -> 
     # If the best support has wrong cells, the other columns are taken to have theirs.
     Z = columns.take(terms, trimmed=bool(at.wrong.any()))
     Z[inside] = columns.take(best.groups) if at.Z is None else at.Z
-    Z = clip(Z, -LARGEST, LARGEST)
-    shown = Z @ (weights * (sites.target - at.eta)) / weights.sum()
+    Z = clip(Z, -LARGEST, LARGEST) * sites.usable
+    shown = Z @ (weights * (sites.target - at.eta) * sites.usable) / weights.sum()
     ridge, cost = term_priors(local, inside, best, shown, sites.count, weights.sum())
     shared = (local.free & (local.sizes == 1))[local.owner]
     parts = background.parts(local.order, columns.scale[local.order], shared)

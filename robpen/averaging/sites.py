@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from robpen.arrays import HUGE, Array, clip
+from robpen.arrays import HUGE, Array, Mask, clip
 from robpen.families.bulk import student
 from robpen.families.location import standardized
 from robpen.selection.cells import blurred
@@ -57,24 +57,29 @@ class Sites:
     sound: Array
     #: The variance that missing cells add to its eta.
     blur: Array
+    #: The rows that take part: a cell too large to square leaves its row out.
+    usable: Mask
     #: The share of its weight that a sound row in a long tail keeps.
     pull: Any = 1.0
 
     @classmethod
-    def of(cls, evidence: Evidence, at: Working, scale: float) -> "Sites":
+    def of(cls, evidence: Evidence, at: Working, scale: float, usable: Mask) -> "Sites":
         """The sites at a mode. Any linear model is taken for least squares."""
         family, rows = evidence.family, evidence.rows
         excess = np.maximum(np.abs(at.residual) / (_FARTHEST * family.unit(scale)), 1.0)
         target, information = at.eta + at.residual / excess, at.information * excess
-        found = cls(evidence, scale, target, information, at.sound, at.blur)
+        found = cls(evidence, scale, target, information, at.sound, at.blur, usable)
         if family.linear:
             variance = family.row_variance(rows, at.eta, scale) + at.blur
             found = replace(found, target=rows.y, information=1 / variance)
         return found._ignoring(at.eta)
 
     def _ignoring(self, eta: Array) -> "Sites":
-        """A gross value would count even at the least weight."""
-        return replace(self, target=np.where(self.sound > HOPELESS, self.target, eta))
+        """A gross value would count even at the least weight, so its row aims at ``eta``."""
+        sound = self.sound * self.usable
+        target = np.where(sound > HOPELESS, self.target, eta)
+        target = np.where(self.usable, target, np.median(target[self.usable]))
+        return replace(self, target=target, sound=sound)
 
     @property
     def weights(self) -> Array:
@@ -91,7 +96,7 @@ class Sites:
     @property
     def count(self) -> float:
         """The number of sound observations."""
-        return float(self.sound @ self.evidence.rows.mass)
+        return max(float(self.sound @ self.evidence.rows.mass), 1.0)
 
     def updated(self, cavity: Cavity) -> "Sites":
         """The sites that suit the predictions."""
@@ -109,7 +114,7 @@ class Sites:
             deviance, sound = self.evidence.mixture.weigh(log_f, first_shares())
             # Among labels, a small share of wrong ones always fits about as well, at larger slopes.
             unneeded = family.labelled(rows) and deviance > -2 * rows.mass @ log_f - CLEAR
-            return np.ones(len(sound)) if unneeded else sound
+            return np.ones(len(sound)) if unneeded else sound if sound.max() > 0.5 else self.sound
 
         if family.linear:
             own = family.row_variance(every, mean, scale) + variance

@@ -11,16 +11,21 @@ from robpen.arrays import Array
 from robpen.averaging.problem import Problem
 from robpen.averaging.sites import log_student
 from robpen.kernels.gibbs import Chain
+from robpen.selection.search import Search
 
 # Where the rows cannot tell the two apart, they share evenly: that is the mean of a normal prior
 # with this standard deviation.
 _EVEN, _DOUBT = 0.5, 0.15
+# The posterior is trusted if the answer is plain, or there are this many rows for each column.
+_TALL = 2
 # The predictions come from about this many cells, in at most so many states.
 _CELLS, _STATES = 20_000, 40
 
 
-def dense_share(problem: Problem, chain: Chain, alone: Chain) -> float:
+def dense_share(found: Search, problem: Problem, chain: Chain, alone: Chain) -> float:
     """The share for the chain of the background ``alone``. It fades with the background itself."""
+    if found.plain or problem.sites.count > _TALL * len(found.evidence.columns.groups.order):
+        return 0.0
     states, weights = min(_CELLS // len(problem.weights) + 1, _STATES), problem.weights
     own = _left_out(problem, chain, states)
     errors, gaps = problem.sites.target - own, _left_out(problem, alone, 1 + states // 10) - own

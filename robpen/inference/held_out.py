@@ -16,7 +16,8 @@ from robpen.selection.procedure import Estimate, Options, estimate
 from robpen.solver.specification import Specification
 
 _FOLDS = 10
-# With this many rows for each candidate column, the selection costs next to nothing.
+# With this many rows for each candidate column, or for each column of a plain answer, the
+# selection costs next to nothing.
 _TALL = 20
 # An error counts up to this many robust standard deviations.
 _FARTHEST = 4.0
@@ -28,6 +29,7 @@ def eta_variance(spec: Specification, options: Options, found: Estimate) -> floa
     rows, fit, path = found.problem.objective.rows, found.reported, found.path
     shrunken = found.is_shrunken(fit)
     settled = found.search.plain and np.array_equal(fit.groups, found.search.best.groups)
+    settled = settled and _TALL * found.problem.size(fit) <= rows.n
     if path is None or (settled and not shrunken) or rows.n >= _TALL * len(spec.groups.order):
         return 0.0
     if shrunken or options.splits:
