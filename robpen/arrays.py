@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
+from scipy import linalg
 
 Array = NDArray[np.float64]
 Index = NDArray[np.intp]
@@ -34,6 +36,18 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 def clip(values: Any, low: Any, high: Any) -> Array:
     """``np.clip`` without its overhead, which dominates on short arrays."""
     return np.minimum(np.maximum(values, low), high)
+
+
+@cache
+def class_basis(classes: int) -> Array:
+    """Orthonormal contrasts among so many classes, one in each column."""
+    return linalg.helmert(classes).T
+
+
+def against_first(count: int) -> Array:
+    """The map from so many predictors in that basis to the logits against the first class."""
+    basis = class_basis(count + 1)
+    return np.eye(1) if count == 1 else basis[1:] - basis[0]
 
 
 def quantile(values: Array, freq: Array, share: float) -> float:

@@ -14,7 +14,7 @@ from robpen.models import DPD
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
     from sklearn.metrics import accuracy_score, r2_score
-    from sklearn.utils.multiclass import check_classification_targets, type_of_target
+    from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
@@ -80,7 +80,7 @@ class _Estimator(BaseEstimator):
         formats, types = ["csc", "csr"], [np.float64, np.float32]
         return {"accept_sparse": formats, "dtype": types, "ensure_all_finite": finite}
 
-    def _fit(self, X: Any, y: Any, weights: Any, groups: Any, **given: Any) -> tuple[Array, float]:
+    def _fit(self, X: Any, y: Any, weights: Any, groups: Any, **given: Any) -> tuple[Array, Any]:
         """Fit, and return a coefficient for each column of X and the intercept."""
         if hasattr(self, "feature_names_in_") and not sparse.issparse(X):
             X = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
@@ -108,13 +108,12 @@ class _Estimator(BaseEstimator):
         if checks.flag("average", self.average):
             self._predictor = self.results_.average(n_jobs=self.n_jobs, progress=False)
         params, ones = self._predictor.params.to_numpy(), model.design.ones
-        intercept, coef = float(params[: model.k_constant].sum()), params[model.k_constant :].copy()
+        intercept, coef = params[: model.k_constant].sum(axis=0), params[model.k_constant :].copy()
         if ones is None:
             return coef, intercept
         # The model takes a column of ones for the intercept, but scikit-learn counts it in.
-        return np.insert(
-            coef, ones, intercept * (not self.fit_intercept)
-        ), intercept * self.fit_intercept
+        coef = np.insert(coef, ones, intercept * (not self.fit_intercept), axis=0)
+        return coef, intercept * self.fit_intercept
 
     def _predict(self, X: Any, which: str, offset: Any, exposure: Any) -> Array:
         check_is_fitted(self)
@@ -169,6 +168,8 @@ class DPDRegressor(RegressorMixin, _Estimator):
         offset: Any = None,
         exposure: Any = None,
         groups: Any = None,
+        status: Any = None,
+        left_censored: Any = None,
     ) -> Self:
         """Fit the model.
 
@@ -182,11 +183,13 @@ class DPDRegressor(RegressorMixin, _Estimator):
             As in :class:`robpen.PenalizedModel`. Predictions and scores then need their own.
         groups : array_like, optional
             Labels of rows that must stay in one fold of ``cv``.
+        status, left_censored : array_like, optional
+            Which responses are censored, as in :class:`robpen.PenalizedModel`.
         """
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **self._matrix)
-        self.coef_, self.intercept_ = self._fit(
-            X, y, sample_weight, groups, offset=offset, exposure=exposure
-        )
+        rows = {"offset": offset, "exposure": exposure}
+        rows |= {"status": status, "left_censored": left_censored}
+        self.coef_, self.intercept_ = self._fit(X, y, sample_weight, groups, **rows)
         return self
 
     def predict(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Array:
@@ -202,22 +205,18 @@ class DPDRegressor(RegressorMixin, _Estimator):
 
 
 class DPDClassifier(ClassifierMixin, _Estimator):
-    """:class:`robpen.DPD` with the binomial family as a scikit-learn classifier of two classes.
+    """:class:`robpen.DPD` as a scikit-learn classifier: binomial, or multinomial for more classes.
 
     It takes the parameters of :class:`DPDRegressor`.
 
     Attributes
     ----------
-    classes_ : ndarray of shape (2,)
-    coef_ : ndarray of shape (1, n_features)
-    intercept_ : ndarray of shape (1,)
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        With more than two classes, they add up to zero over the classes.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
     results_ : robpen.Results
     """
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
 
     def fit(
         self,
@@ -233,22 +232,31 @@ class DPDClassifier(ClassifierMixin, _Estimator):
         X, y = validate_data(self, X, y, ensure_min_samples=2, **self._matrix)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
-        if len(self.classes_) != 2:
-            raise ValueError(
-                f"Only binary classification is supported. The type of the target is "
-                f"{type_of_target(y)}, with {len(self.classes_)} class(es)."
-            )
+        if len(self.classes_) < 2:
+            raise ValueError("y has only one class, but a classifier needs two or more.")
         rows = {"offset": offset, "exposure": exposure}
-        coef, intercept = self._fit(X, codes, sample_weight, groups, family="binomial", **rows)
-        self.coef_, self.intercept_ = coef[None], np.array([intercept])
+        if len(self.classes_) == 2:
+            coef, intercept = self._fit(X, codes, sample_weight, groups, family="binomial", **rows)
+            self.coef_, self.intercept_ = coef[None], np.array([intercept])
+            return self
+        labels = pd.Categorical.from_codes(codes, self.classes_)
+        found = np.vstack(self._fit(X, labels, sample_weight, groups, family="multinomial", **rows))
+        found = np.insert(found.T, 0, 0.0, axis=0)
+        found -= found.mean(axis=0)
+        self.coef_, self.intercept_ = found[:, :-1], found[:, -1]
         return self
 
     def decision_function(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Array:
         """The linear predictor, less its value at even odds: positive for the second class.
 
         That value is 0 for the logit and the probit, and log(log(2)) for the cloglog link. With
-        ``average=True``, it is the log odds of the averaged probability.
+        ``average=True``, it is the log odds of the averaged probability. For more than two classes
+        it is the log probability of each, less their mean.
         """
+        check_is_fitted(self)
+        if len(self.classes_) > 2:
+            logs = np.log(self._predict(X, "mean", offset, exposure).clip(1e-300))
+            return logs - logs.mean(axis=1, keepdims=True)
         if self.average:
             return special.logit(self._predict(X, "mean", offset, exposure).clip(1e-300, 1 - 1e-16))
         linear = self._predict(X, "linear", offset, exposure)
@@ -257,13 +265,13 @@ class DPDClassifier(ClassifierMixin, _Estimator):
 
     def predict_proba(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Array:
         """The probability of each class."""
-        second = self._predict(X, "mean", offset, exposure)
-        return np.column_stack([1 - second, second])
+        found = self._predict(X, "mean", offset, exposure)
+        return found if found.ndim > 1 else np.column_stack([1 - found, found])
 
     def predict(self, X: Any, *, offset: Any = None, exposure: Any = None) -> np.ndarray:
-        """The more probable class."""
-        second = self.decision_function(X, offset=offset, exposure=exposure) > 0
-        return self.classes_[second.astype(np.intp)]
+        """The most probable class."""
+        scores = self.decision_function(X, offset=offset, exposure=exposure)
+        return self.classes_[scores.argmax(axis=1) if scores.ndim > 1 else (scores > 0) * 1]
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, exposure: Any = None

@@ -15,7 +15,7 @@ from robpen.arrays import compiled
 PACKAGE = Path(robpen.__file__).parent
 LAYERS = [
     "arrays exceptions parallel",
-    "kernels levels densities penalties datasets",
+    "kernels levels rowwise densities penalties datasets",
     "columns families",
     "losses",
     "solver",

@@ -5,7 +5,6 @@ drag the fit away from the mixture's, which knows them. It falls while the fit g
 which shows in the total of its means.
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +12,7 @@ from scipy import special
 
 from robpen.arrays import HUGE, Array
 from robpen.columns.bulk import spaced_rows
-from robpen.families import Rows
+from robpen.families import Family, Rows
 from robpen.families.base import trials_of
 from robpen.losses import Loss
 from robpen.selection.criteria import CLEAR
@@ -63,7 +62,8 @@ class _Typical:
 
 def affordable_alpha(loss: Loss, rows: Rows, found: Search) -> float:
     """The alpha to set out from: the usual one, or as much as keeps the fit efficient."""
-    if loss.family.linear and loss.family.shape is None and rows.stretch is None:
+    textbook = loss.family.location and loss.family.shape is None and rows.stretch is None
+    if textbook or loss.family.predictors > 1:
         return USUAL
     typical = _Typical(loss, rows, found)
     lower = (alpha for alpha in _LADDER[::-1] if alpha <= USUAL)
@@ -82,13 +82,13 @@ def needed_alpha(problem: Problem, found: Search) -> float:
         plain = -2 * rows.mass @ problem.objective.log_density(problem.robust.eta, 1.0)
         # Chance, and the loss's own inefficiency, give the mixture about this much.
         wrong = plain - found.best.deviance > (len(found.best.coef) + rows.absorbed) / 2 + 2
-        if wrong and _gather(rows, family.mean(at.eta)):
+        if wrong and _gather(family, rows, at.eta):
             return FOR_WRONG_LABELS
         return _calibrated(
             problem, found, FOR_WRONG_LABELS if wrong else loss.robustness, rows.mass
         )
     alpha = _resistant(problem, found)
-    if family.linear or alpha > loss.robustness:
+    if family.location or alpha > loss.robustness:
         return alpha
     # A mean that explodes in a far row costs it little likelihood, so such a row counts.
     below = rows.y < trials_of(rows) * family.mean(at.eta)
@@ -104,6 +104,7 @@ def _resistant(problem: Problem, found: Search) -> float:
     # By the first two moments: a sharp edge pins the slopes, but not the mean.
     variance = family.row_variance(rows, family.moderate_mean(at.eta), found.best.scale)
     weights = rows.mass * (at.sound > 0.5) * family.mean_slope(at.eta) ** 2 / (variance + 1e-300)
+    weights = weights * np.minimum(family.retained(rows, at.eta, found.best.scale), 1.0)
 
     def bias(alpha: float) -> float:
         """The squared distance from the mixture's fit, in its standard errors."""
@@ -122,18 +123,20 @@ def _calibrated(problem: Problem, found: Search, most: float, mass: Array) -> fl
     """The largest alpha up to ``most`` at which the means add up to the responses of some rows;
     or else the one that comes clearly closest."""
     family, rows, counted = problem.objective.loss.family, problem.objective.rows, mass > 0
-    y, trials, mass = rows.y[counted], (trials_of(rows) + 0 * mass)[counted], mass[counted]
-    y, total = np.minimum(y, HUGE), float(mass @ np.minimum(y, HUGE))
-    rarer = min(total, mass @ trials - total) if family.bounded else total
-    noise = math.sqrt(mass @ (y - total / (mass.sum() + 1e-300)) ** 2)
-    gaps, allowed = {}, max(_MISSED * rarer, noise)
+    trials, mass = (trials_of(rows) + 0 * mass)[counted], mass[counted]
+    # Several classes have a total each.
+    y = np.minimum(np.atleast_2d(family.observed(rows))[:, counted] * trials, HUGE)
+    total = y @ mass
+    rarer = np.minimum(total, mass @ trials - total) if family.bounded else total
+    noise = np.sqrt((y - total[:, None] / (mass.sum() + 1e-300)) ** 2 @ mass)
+    gaps, allowed = {}, np.maximum(_MISSED * rarer, noise) + 1e-300
     for alpha in (each for each in _LADDER[::-1] if each <= most):
-        means = trials * family.moderate_mean(_fitted(problem, found, alpha)[counted])
-        gaps[alpha] = abs(mass @ means - total)
-        if gaps[alpha] <= allowed:
+        means = trials * family.moderate_mean(_fitted(problem, found, alpha)[..., counted])
+        gaps[alpha] = np.max(np.abs(means @ mass - total) / allowed)
+        if gaps[alpha] <= 1:
             return alpha
     best = min(gaps, key=gaps.__getitem__)
-    return best if gaps[most] - gaps[best] > allowed else most
+    return best if gaps[most] - gaps[best] > 1 else most
 
 
 def _fitted(problem: Problem, found: Search, alpha: float) -> Array:
@@ -149,9 +152,12 @@ def _fitted(problem: Problem, found: Search, alpha: float) -> Array:
     return solver.fit(chosen, *start, None, floor, LOOSE).eta
 
 
-def _gather(rows: Rows, chance: Array) -> bool:
+def _gather(family: Family, rows: Rows, eta: Array) -> bool:
     """Whether clearly more labels are wrong in the surest quarter of the rows than in the next."""
-    order = np.argsort(np.minimum(chance, 1 - chance), kind="stable")
+    likeliest = family.mode(rows, eta, 1.0)
+    order = np.argsort(
+        -family.likelihood(replace(rows, y=likeliest), eta, 1.0).log_f, kind="stable"
+    )
     quarter = np.minimum(4 * (np.cumsum(rows.share[order]) - rows.share[order] / 2), 3).astype(int)
-    surest, second = np.bincount(quarter, (rows.mass * (rows.y != (chance > 0.5)))[order], 4)[:2]
+    surest, second = np.bincount(quarter, (rows.mass * (rows.y != likeliest))[order], 4)[:2]
     return bool(surest > second and special.betainc(surest, second + 1, 0.5) < 0.01)

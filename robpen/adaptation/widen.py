@@ -57,6 +57,8 @@ def widen(
     ``spread`` holds the columns that the user gave for it.
     """
     n = len(spec.rows.y)
+    if spread is None and spec.loss.family.shape is None and freedom == Freedom(freedom.alpha):
+        return None
     index = spaced_rows(found.evidence.rows.mass, _MOST_ROWS) if n > _MOST_ROWS else None
     first = now = sample_of(spec, found, index)
     mixture = found.evidence.mixture

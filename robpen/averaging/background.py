@@ -26,11 +26,11 @@ class Background:
     """The features of the free columns, under the scaling of the rows that count."""
 
     def __init__(self, scaled: Columns) -> None:
-        groups, self._X = scaled.groups, scaled.X
+        groups, self._X = scaled.distinct, scaled.X
         #: The design's columns that take part.
         self.columns = np.sort(groups.columns(np.flatnonzero(groups.free)))
         n, p = self._X.shape[0], len(self.columns)
-        most = max(min(_MOST, _CELLS // n), 100)
+        most = max(min(_MOST, _CELLS // (n * scaled.groups.count)) // scaled.groups.count, 100)
         # Centering would fill in a sparse matrix, and the intercept makes up for it.
         self.center = scaled.center[self.columns] * (
             p <= min(n, most) or not sparse.issparse(self._X)
@@ -86,10 +86,10 @@ class Background:
     def slopes(self, coef: Array) -> Array:
         """The columns' effects in the user's units, from the features' coefficients."""
         if self._landmarks is not None:
-            dual = np.zeros(self._X.shape[0])
+            dual = np.zeros((self._X.shape[0], *coef.shape[1:]))
             dual[self._landmarks] = self._basis @ coef
             coef = np.concatenate([block @ dual for block in self._blocks(self._X)])
-        return coef / self.scale
+        return (coef.T / self.scale).T
 
     def parts(self, columns: Index, scale: Array, single: Mask) -> Array:
         """The variances of the effects of some single columns, which are divided by ``scale``."""

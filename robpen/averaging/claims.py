@@ -24,7 +24,7 @@ def stand_ins(posterior: Posterior) -> list[tuple[Index, float]]:
     """Sets of correlated single columns that take turns, each with the chance that one is in."""
     groups, columns = posterior.columns.groups, posterior.columns
     shares = posterior.members.mean(axis=0)
-    single = groups.free[posterior.terms] & (groups.sizes[posterior.terms] == 1)
+    single = groups.free[posterior.terms] & groups.alone[posterior.terms]
     open_ = np.flatnonzero(single & (shares >= _ADDS) & (shares < _SURE))
     open_ = open_[np.argsort(-shares[open_], kind="stable")]
     members, Z = posterior.members[:, open_], columns.take(posterior.terms[open_], trimmed=True)

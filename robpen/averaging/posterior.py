@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from robpen.arrays import HUGE, Array, Index, Mask, clip
+from robpen import rowwise
+from robpen.arrays import HUGE, Array, Index, Mask, against_first, clip
 from robpen.averaging.background import Background
 from robpen.averaging.problem import Problem
 from robpen.averaging.stacking import dense_share
@@ -107,7 +108,7 @@ class Posterior:
         features += problem.background_noise(sizes[kept], variances[kept], rng)
         features = np.vstack([weights @ problem.background(means, sizes), features])
         used = np.count_nonzero(chain.members, axis=0) > 0
-        coefs, Z = coefs[:, used[pool.local.owner]], pool.Z[used[pool.local.owner]]
+        coefs, Z = coefs[:, used[pool.local.owner]], pool.Z[used[pool.local.repeated(1).owner]]
 
         levels = Levels(found.factors) if found.factors else None
         effects, between = np.zeros((len(coefs), 0)), 0.0
@@ -120,7 +121,7 @@ class Posterior:
                 effects[:, : len(levels or ())],
                 np.mean(np.sum(effects[1:, len(levels or ()) :] ** 2, axis=1)),
             )
-        coefs[:, : columns.groups.intercept] += found.best.coef[: columns.groups.intercept]
+        coefs[:, : columns.groups.lead] += found.best.coef[: columns.groups.lead]
 
         inclusion, if_in = _outside(found, problem, chain, residual)
         inclusion[pool.terms] = np.minimum(chain.inclusion / len(chain.members), 1.0)
@@ -147,51 +148,65 @@ class Posterior:
 
     @cached_property
     def coef(self) -> Array:
-        """The mean coefficient of every column, in the user's units; the intercept's is last."""
-        groups, found = self.columns.groups, np.zeros(self.columns.X.shape[1] + 1)
-        found[groups.columns(self.terms)] = self.columns.to_user(self.terms, self.draws.columns[0])
+        """The mean coefficients, in the user's units: a line for each column, the intercept's last,
+        with one for each linear predictor."""
+        found, count = self._slopes.copy(), self.columns.groups.count
+        own = self.columns.to_user(self.terms, self.draws.columns[0]).reshape(-1, count)
+        found[self.columns.distinct.columns(self.terms)] += own
         found[INTERCEPT] -= self.background.center @ self._slopes[self.background.columns]
-        return found + self._slopes
+        return found
+
+    @cached_property
+    def _to_user(self) -> Array:
+        """From the linear predictors to the user's."""
+        count = self.columns.groups.count
+        return against_first(count) if count > 1 else np.ones((1, 1))
 
     @cached_property
     def coef_if_in(self) -> tuple[Array, Array]:
         """The mean and the standard deviation of those coefficients, given that each is in."""
         groups, (mean, variance) = self.columns.groups, self.if_in
-        found = np.zeros((2, len(self.coef)))
-        found[:, groups.order] = (
-            np.array([mean, np.sqrt(variance)]) / self.columns.scale[groups.order]
-        )
-        for group in np.flatnonzero(groups.free & (groups.sizes > 1)):
-            own, both = (
-                np.array([group]),
-                np.union1d([0] * groups.intercept, [group]).astype(np.intp),
-            )
+        order, found = self.columns.distinct.order, np.zeros((2, *self.coef.shape))
+        found[0, order] = mean.reshape(len(order), -1) @ self._to_user.T
+        found[1, order] = np.sqrt(variance.reshape(len(order), -1) @ self._to_user.T**2)
+        found /= self.columns.scale[:, None]
+        for group in np.flatnonzero(groups.free & (groups.sizes > groups.count)):
+            own, both = np.array([group]), np.array([0] * groups.intercept + [group])
             mapping = self.columns.to_user(both, np.eye(groups.sizes[both].sum()))
-            mapping, at = mapping[groups.intercept :, groups.intercept :], groups.positions(own)
-            columns, size = groups.columns(own), np.abs(mapping).max()
-            found[0, columns] = mapping @ mean[at]
-            found[1, columns] = size * np.sqrt((mapping / size) ** 2 @ variance[at])
+            mapping, at = mapping[groups.lead :, groups.lead :], groups.positions(own)
+            columns, size = self.columns.distinct.columns(own), np.abs(mapping).max()
+            moments = mapping @ mean[at], size * np.sqrt((mapping / size) ** 2 @ variance[at])
+            found[:, columns] = np.reshape(moments, (2, len(columns), -1))
             # A term's part of the background is not in those moments.
             found[0, columns] += self._slopes[columns]
         return found[0], found[1]
 
     @cached_property
     def _slopes(self) -> Array:
-        found = np.zeros(self.columns.X.shape[1] + 1)
-        found[self.background.columns] = self.background.slopes(self.draws.features[0])
+        found = np.zeros((self.columns.X.shape[1] + 1, len(self._to_user)))
+        features = self.draws.features[0].reshape(-1, len(self._to_user))
+        found[self.background.columns] = self.background.slopes(features @ self._to_user.T)
         return found
 
-    def eta_variance(self, X: Any, dummies: Any = None) -> Array:
-        """The variance of eta in some rows, which have these ``dummies`` for the levels."""
+    def eta_covariance(self, X: Any, dummies: Any = None) -> Array:
+        """The covariance of the user's eta in some rows, which have ``dummies`` for the levels."""
         Z = self.columns.standardized(
-            self.terms, raw_block(X, self.columns.groups.columns(self.terms))
+            self.terms, raw_block(X, self.columns.distinct.columns(self.terms))
         )
-        features, unseen = self.background.on_rows(X)
-        draws, found = self.draws, unseen * self.draws.background
-        for at in np.array_split(np.arange(X.shape[0]), 1 + X.shape[0] // 10_000):
-            etas = draws.columns @ Z[:, at] + draws.features @ features[:, at]
-            etas = etas if dummies is None else etas + (dummies[at] @ draws.effects.T).T
-            found[at] += np.mean(clip(etas[1:] - etas[0], -HUGE, HUGE) ** 2, axis=0)
+        (features, unseen), draws, count = (
+            self.background.on_rows(X),
+            self.draws,
+            len(self._to_user),
+        )
+        found = np.multiply.outer(self._to_user @ self._to_user.T, unseen * draws.background)
+        coefs = np.hstack([draws.columns, draws.features]).reshape(_DRAWS + 1, -1, count)
+        coefs = ((coefs[1:] - coefs[0]) @ self._to_user.T).transpose(2, 0, 1).copy()
+        for at in np.array_split(np.arange(X.shape[0]), 1 + X.shape[0] * count // 10_000):
+            etas = coefs @ np.vstack([Z[:, at], features[:, at]])
+            if dummies is not None:
+                etas += (dummies[at] @ (draws.effects[1:] - draws.effects[0]).T).T
+            etas = clip(etas, -HUGE, HUGE)
+            found[..., at] += np.einsum("adn,bdn->abn", etas, etas) / _DRAWS
         return found
 
 
@@ -205,10 +220,12 @@ def _outside(found: Search, problem: Problem, chain: Chain, residual: Array) -> 
     weights, count = problem.weights, np.count_nonzero(chain.members, axis=1).mean()
     count = max(round(count) - len(groups.forced), 0)
     # The rows' residuals already hold what the background leaves unexplained.
-    variance = max(float(weights @ residual**2) / problem.sites.count, float(variances.mean()))
+    scores = rowwise.times(problem.sites.weights, residual)
+    variance = np.sum(scores * residual) / (problem.sites.count * groups.count)
+    variance = max(float(variance), float(variances.mean()))
     information, slab = weights.sum() / variance, float(np.median(shared * variances))
     if_in[1] = 1 / (information + 1 / slab)
-    if_in[0] = columns.products(weights * residual) / variance * if_in[1]
+    if_in[0] = columns.products(scores) / variance * if_in[1]
     gains = groups.sums(if_in[0] ** 2 / if_in[1] - np.log1p(information * slab))
     cost = np.diff(problem.pool.size_cost)[min(count, len(problem.pool.size_cost) - 2)]
     inclusion[groups.free] = special.expit((gains - cost - prior.extra)[groups.free] / 2)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from robpen import rowwise
 from robpen.arrays import Array, Index, Mask
 from robpen.averaging.sites import Cavity, Sites
 from robpen.columns.groups import Groups
@@ -62,10 +63,15 @@ class Problem:
         self, sites: Sites, pool: Pool, features: Array, level: Array, ridge: Array
     ) -> None:
         """``level`` is taken off the target. ``ridge`` is the prior precision of any levels."""
-        self.sites, self.pool, self.level, self.weights = sites, pool, level, sites.weights
+        self.sites, self.pool, self.level, matrices = sites, pool, level, sites.weights
+        self.weights, self._roots = rowwise.size(matrices), rowwise.root(matrices)
         rows, self.unit = sites.evidence.rows, sites.count / self.weights.sum()
         self.absorbed = None if rows.levels is None else Absorbed(rows.levels, self.weights, ridge)
-        self._block = self._whitened(np.vstack([pool.Z, sites.target - level]))
+        target = sites.target - level
+        target = (
+            self._whitened(target[None]) if target.ndim == 1 else rowwise.times(self._roots, target)
+        )
+        self._block = np.vstack([self._whitened(pool.Z), target.ravel()])
         features = self._whitened(features) * np.sqrt(self.unit)
         if features.shape[1] <= len(features) + len(self._block) // 2:
             values, self._axes = np.linalg.eigh(features.T @ features)
@@ -85,11 +91,9 @@ class Problem:
         self.observations = max(sites.count - flat, 2.0) * sites.evidence.family.linear
 
     def _whitened(self, block: Array) -> Array:
-        return (
-            block * np.sqrt(self.weights)
-            if self.absorbed is None
-            else whitened(self.absorbed, block)
-        )
+        if self.absorbed is None:
+            return rowwise.stacked(self._roots, block)
+        return whitened(self.absorbed, block)
 
     @cached_property
     def _model(self) -> gibbs.Model:
@@ -112,7 +116,7 @@ class Problem:
         self, start: Position, rounds: int, seed: int, alone: bool = False
     ) -> tuple[gibbs.Chain, Position]:
         """A chain, and where it ends. If the background is ``alone``, no term comes in."""
-        pool, m, terms = self.pool, len(self.pool.Z), len(self.pool.terms)
+        pool, m, terms = self.pool, len(self.pool.ridge), len(self.pool.terms)
         inside, places = np.isin(pool.terms, start.terms), start.places.copy()
         inside &= ~(alone & pool.local.free)
         terrain = Terrain(
@@ -128,7 +132,12 @@ class Problem:
             np.zeros(m, dtype=bool),
             self.observations,
         )
-        room = min(m, max(int(_FULLEST * self.sites.count), pool.local.sizes[inside].sum()))
+        room = min(
+            m,
+            max(
+                int(_FULLEST * self.sites.count) * pool.local.count, pool.local.sizes[inside].sum()
+            ),
+        )
         chain = gibbs.Chain(
             np.zeros((rounds * gibbs.SWEEPS, terms), dtype=bool),
             np.zeros((rounds, m)),
@@ -167,12 +176,11 @@ class Problem:
 
     def cavity(self, chain: gibbs.Chain, count: int) -> Cavity:
         """How the other rows predict each, in so many of the later states of a chain."""
-        n, axes, found = len(self.weights), self._axes[: len(self.weights)], []
-        squares, states = axes**2, np.linspace(len(chain.means) - 1, len(chain.means) / 3, count)
-        level = 0.0 if self.absorbed is None else self.absorbed.leverage * self.weights
-        # One of the observations that a row stands for is left out.
-        share = 1 / np.maximum(self.sites.evidence.rows.mass, 1.0)
-        vaguest = (_VAGUEST * self.sites.evidence.family.spread(self.sites.evidence.rows)) ** 2
+        n, found = self.sites.target.size, []
+        axes, states = (
+            self._axes[:n],
+            np.linspace(len(chain.means) - 1, len(chain.means) / 3, count),
+        )
         for t in states.astype(int):
             active, (size, variance, inflation, _) = (
                 np.flatnonzero(chain.means[t]),
@@ -182,14 +190,32 @@ class Problem:
             left = self._block[np.append(active, -1), :n] - (own[:, : len(taken)] * taken) @ axes.T
             ridge = np.where(self.pool.shared, 1 / variance, self._ridge)[active]
             inverse = invert(own[:-1] / (1 + size * self.eigenvalues) @ own[:-1].T, ridge)[0]
-            hat = level + squares @ taken + np.sum(inverse @ left[:-1] * left[:-1], axis=0)
-            residual = (left[-1] - chain.means[t, active] @ left[:-1]) / np.sqrt(self.weights)
-            remaining = np.maximum(1 - hat * share, hat / (self.weights * vaguest) + 1e-12)
-            spread = inflation * hat / (self.weights * remaining)
-            found.append(
-                (self.sites.target - residual * (1 + hat * share / remaining), spread, inflation)
-            )
+            hat = self._by_row(axes.T * taken[:, None], axes.T)
+            hat += self._by_row(inverse @ left[:-1], left[:-1])
+            mean, spread = self._left_out(hat, left[-1] - chain.means[t, active] @ left[:-1])
+            found.append((mean, inflation * spread, inflation))
         return Cavity(*(np.array(part) for part in zip(*found, strict=True)))
+
+    def _by_row(self, first: Array, second: Array) -> Array:
+        """Each row's entry, or block, on the diagonal of ``first.T @ second``."""
+        shape = len(first), self.pool.local.count, len(self.weights)
+        found = np.einsum("kan,kbn->abn", first.reshape(shape), second.reshape(shape))
+        return found if len(found) > 1 else found[0, 0]
+
+    def _left_out(self, hat: Array, residual: Array) -> tuple[Array, Array]:
+        """The mean and variance of eta without one of the observations that a row stands for."""
+        family, rows = self.sites.evidence.family, self.sites.evidence.rows
+        share, back = 1 / np.maximum(rows.mass, 1.0), rowwise.inverse(self._roots)
+        if hat.ndim == 1:
+            hat = hat + (0.0 if self.absorbed is None else self.absorbed.leverage * self.weights)
+            vaguest = (_VAGUEST * family.spread(rows)) ** 2
+            remaining = np.maximum(1 - hat * share, hat / (self.weights * vaguest) + 1e-12)
+        else:
+            remaining = rowwise.plus(-hat * share, 1 + 1e-6)
+        gain, residual = rowwise.solve(remaining, hat), residual.reshape(self.sites.target.shape)
+        residual = rowwise.times(back, residual + share * rowwise.times(gain, residual))
+        spread = rowwise.times(back, rowwise.transposed(rowwise.times(back, gain)))
+        return self.sites.target - residual, spread
 
 
 def _principal(block: Array) -> tuple[Array, Array]:

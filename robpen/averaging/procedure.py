@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from robpen import rowwise
 from robpen.arrays import Array, Index, clip
 from robpen.averaging import problem as grids
 from robpen.averaging.background import Background
@@ -88,7 +89,7 @@ def _setting(found: Search) -> tuple[Sites, Background, Array]:
     counted = rows.mass * ((at.sound > 0.5) & ~at.wrong & usable)
     scaled = Columns(columns.X, columns.groups, counted if counted.any() else rows.mass)
     # The intercept is taken out, so that a large one costs no digits.
-    level = rows.offset + best.coef[: columns.groups.intercept].sum()
+    level = rows.offset + columns.groups.level(best.coef)
     return Sites.of(evidence, at, best.scale, usable), Background(scaled), level
 
 
@@ -96,14 +97,17 @@ def _screened(found: Search, sites: Sites, kept: Index, residual: Array) -> Inde
     """The best mode's terms and those ``kept``; those that correlate most with the residuals; and
     those that correlate most with the response, which may stand in for the others."""
     evidence, groups, weights = found.evidence, found.evidence.columns.groups, sites.weights
-    width = min(_POOL_CELLS // len(weights), _WIDEST)
+    sizes = rowwise.size(weights)
+    width = min(_POOL_CELLS // sites.target.size, _WIDEST)
     width = max(width, min(10 * width, _WIDTH), _NARROWEST)
     if len(groups.order) <= width:
         return groups.open
     response = sites.target - found.rows.shift
-    response -= np.average(response, weights=weights) * groups.intercept
-    terms = pool_of(evidence, np.union1d(found.best.groups, kept), weights * response, width // 3)
-    return pool_of(evidence, terms, weights * residual, 2 * width // 3)
+    response -= np.average(response, -1, sizes, keepdims=True) * groups.intercept
+    terms = pool_of(
+        evidence, np.union1d(found.best.groups, kept), rowwise.times(weights, response), width // 3
+    )
+    return pool_of(evidence, terms, rowwise.times(weights, residual), 2 * width // 3)
 
 
 def _pool(found: Search, sites: Sites, background: Background, terms: Index) -> Pool:
@@ -114,11 +118,12 @@ def _pool(found: Search, sites: Sites, background: Background, terms: Index) -> 
     inside = local.positions(np.searchsorted(terms, best.groups))
     # If the best support has wrong cells, the other columns are taken to have theirs.
     Z = columns.take(terms, trimmed=bool(at.wrong.any()))
-    Z[inside] = columns.take(best.groups) if at.Z is None else at.Z
+    Z[inside[:: local.count] // local.count] = columns.take(best.groups) if at.Z is None else at.Z
     Z = clip(Z, -LARGEST, LARGEST) * sites.usable
-    shown = Z @ (weights * (sites.target - at.eta) * sites.usable) / weights.sum()
-    ridge, cost = term_priors(local, inside, best, shown, sites.count, weights.sum())
-    shared = (local.free & (local.sizes == 1))[local.owner]
+    total, scores = rowwise.size(weights).sum(), rowwise.times(weights, sites.target - at.eta)
+    shown = (Z @ (scores * sites.usable).T).ravel() / total
+    ridge, cost = term_priors(local, inside, best, shown, sites.count, total)
+    shared = (local.free & local.alone)[local.owner]
     parts = background.parts(local.order, columns.scale[local.order], shared)
     sizes = np.arange(local.free.sum() + 2).clip(max=columns.groups.free.sum())
     size_cost = evidence.prior.of_size(sizes) - 2 * sizes * math.log(ODDS / grids.ODDS)

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from robpen import rowwise
 from robpen.arrays import HUGE, Array, Mask, clip
+from robpen.families import Family, Rows
 from robpen.families.bulk import student
 from robpen.families.location import standardized
 from robpen.selection.cells import blurred
@@ -66,7 +68,8 @@ class Sites:
     def of(cls, evidence: Evidence, at: Working, scale: float, usable: Mask) -> "Sites":
         """The sites at a mode. Any linear model is taken for least squares."""
         family, rows = evidence.family, evidence.rows
-        excess = np.maximum(np.abs(at.residual) / (_FARTHEST * family.unit(scale)), 1.0)
+        distance = np.abs(np.atleast_2d(at.residual)).max(axis=0)
+        excess = np.maximum(distance / (_FARTHEST * family.unit(scale)), 1.0)
         target, information = at.eta + at.residual / excess, at.information * excess
         found = cls(evidence, scale, target, information, at.sound, at.blur, usable)
         if family.linear:
@@ -78,20 +81,15 @@ class Sites:
         """A gross value would count even at the least weight, so its row aims at ``eta``."""
         sound = self.sound * self.usable
         target = np.where(sound > HOPELESS, self.target, eta)
-        target = np.where(self.usable, target, np.median(target[self.usable]))
+        target = np.where(self.usable, target, np.median(target[..., self.usable]))
         return replace(self, target=target, sound=sound)
 
     @property
     def weights(self) -> Array:
         """The precision of each row's observations together."""
-        found = (
-            self.information
-            * self.pull
-            * self.sound
-            * (self.sound > HOPELESS)
-            * self.evidence.rows.mass
-        )
-        return np.maximum(found, _LEAST * np.median(self.information))
+        share = self.pull * self.sound * (self.sound > HOPELESS) * self.evidence.rows.mass
+        found, least = self.information * share, _LEAST * np.median(rowwise.size(self.information))
+        return np.maximum(found, least) if found.ndim == 1 else rowwise.plus(found, least)
 
     @property
     def count(self) -> float:
@@ -102,12 +100,14 @@ class Sites:
         """The sites that suit the predictions."""
         family, rows, states = self.evidence.family, self.evidence.rows, len(cavity.mean)
         every = rows.take(np.tile(np.arange(len(rows.y)), states))
-        mean = clip(cavity.mean, -HUGE, HUGE).ravel()
-        variance = (cavity.variance + self.blur).ravel() + 1e-100
+        mean = np.concatenate(clip(cavity.mean, -HUGE, HUGE), axis=-1)
+        blur = np.tile(self.blur + np.full(len(rows.y), 1e-100), states)
+        variance = rowwise.plus(np.concatenate(cavity.variance, axis=-1), blur)
         scale = self.scale * float(np.mean(cavity.inflation)) ** 0.5
 
         def by_row(values: Any) -> Array:
-            return np.reshape(values + 0 * mean, (states, -1)).mean(axis=0)
+            values = values + 0 * blur
+            return values.reshape(*values.shape[:-1], states, -1).mean(axis=-2)
 
         def soundness(log_f: Array) -> Array:
             log_f = special.logsumexp(log_f.reshape(states, -1), axis=0) - np.log(states)
@@ -123,33 +123,64 @@ class Sites:
             pull = np.minimum(_FULL**2 / (by_row(squares) + 1e-300), 1.0)
             found = replace(self, target=rows.y, sound=soundness(log_f), pull=pull)
             return found._ignoring(by_row(mean))
-        at = blurred(family, every, mean, scale, variance)
-        # Quadrature around Laplace's approximation gives the moments of eta given the row too.
-        width = np.sqrt(variance * np.maximum(1 - variance * at.ee, 1e-12))
-        etas = at.closest + _NODES[:, None] * width
-        log_w = np.array([family.likelihood(every, eta, scale).log_f for eta in etas])
-        log_w += (np.log(_WEIGHTS) + _NODES**2 / 2)[:, None] - (etas - mean) ** 2 / (2 * variance)
-        shares = special.softmax(log_w, axis=0)
-        sound = soundness(
-            special.logsumexp(log_w, axis=0) + np.log(width**2 / (2 * np.pi * variance)) / 2
-        )
-        first = _NODES @ shares
-        second, first = (
-            (_NODES**2 @ shares - first**2) * width**2 + 1e-200,
-            at.closest + first * width,
-        )
-        # Where the others say almost all, rounding would swamp the difference.
-        slight = at.ee * variance < 1e-4
-        precision = np.where(slight, at.ee, np.maximum(1 / second - 1 / variance, 0.1 * at.ee))
-        pull = np.where(slight, at.e, (first - mean) / variance)
-        precision = np.maximum(precision, np.abs(pull) / (_FARTHEST * family.unit(scale)) + 1e-200)
-        weight, total = by_row(precision), by_row(precision * first + pull)
-        left = 1 / (1 + weight * self.blur)
-        weight = _DAMPING * weight * left + (1 - _DAMPING) * self.information
-        total = _DAMPING * total * left + (1 - _DAMPING) * self.information * self.target
+        tilt = _tilted if mean.ndim == 1 else _tilted_classes
+        log_f, first, precision, pull, at = tilt(family, every, mean, variance, scale)
+        sound, weight = soundness(log_f), by_row(precision)
+        total = by_row(rowwise.times(precision, first) + pull)
+        left = _DAMPING / (1 + rowwise.size(weight) * self.blur)
+        weight = left * weight + (1 - _DAMPING) * self.information
+        total = left * total + (1 - _DAMPING) * rowwise.times(self.information, self.target)
         if family.free_scale:
             mass, (low, high) = sound * rows.mass, self.evidence.scale_range
             step = mass @ by_row(at.t) / (mass @ by_row(at.tt) + 1e-100)
             scale = min(max(scale_step(family, scale, _DAMPING * float(step), True), low), high)
-        found = replace(self, scale=scale, target=total / weight, information=weight, sound=sound)
+        target = rowwise.solve(weight, total)
+        found = replace(self, scale=scale, target=target, information=weight, sound=sound)
         return found._ignoring(by_row(mean))
+
+
+class _Tilted(NamedTuple):
+    """Each row given its prediction: its log probability, the mean of eta, and its site there."""
+
+    log_f: Array
+    mean: Array
+    precision: Array
+    pull: Array
+    #: The scores for a free scale.
+    at: Any = None
+
+
+def _tilted(family: Family, rows: Rows, mean: Array, variance: Array, scale: float) -> _Tilted:
+    """By quadrature around Laplace's approximation."""
+    at = blurred(family, rows, mean, scale, variance)
+    width = np.sqrt(variance * np.maximum(1 - variance * at.ee, 1e-12))
+    etas = at.closest + _NODES[:, None] * width
+    log_w = np.array([family.likelihood(rows, eta, scale).log_f for eta in etas])
+    log_w += (np.log(_WEIGHTS) + _NODES**2 / 2)[:, None] - (etas - mean) ** 2 / (2 * variance)
+    shares = special.softmax(log_w, axis=0)
+    log_f = special.logsumexp(log_w, axis=0) + np.log(width**2 / (2 * np.pi * variance)) / 2
+    first = _NODES @ shares
+    second = (_NODES**2 @ shares - first**2) * width**2 + 1e-200
+    first = at.closest + first * width
+    # Where the others say almost all, rounding would swamp the difference.
+    slight = at.ee * variance < 1e-4
+    precision = np.where(slight, at.ee, np.maximum(1 / second - 1 / variance, 0.1 * at.ee))
+    pull = np.where(slight, at.e, (first - mean) / variance)
+    precision = np.maximum(precision, np.abs(pull) / (_FARTHEST * family.unit(scale)) + 1e-200)
+    return _Tilted(log_f, first, precision, pull, at)
+
+
+def _tilted_classes(
+    family: Family, rows: Rows, mean: Array, variance: Array, scale: float
+) -> _Tilted:
+    """From points of the prediction, weighted by the likelihood. The site has the mean score and
+    the mean curvature."""
+    total, pull, precision = 0.0 * rows.y, 0.0 * mean, 0.0 * variance
+    for shift in rowwise.normal_points(variance):
+        at = family.likelihood(rows, mean + shift, scale)
+        chance = np.exp(at.log_f)
+        total, pull = total + chance, pull + chance * at.e
+        precision += chance * family.fisher(rows, mean + shift, scale)[0]
+    pull, precision = pull / total, rowwise.positive(precision / total, len(total))
+    first = mean + rowwise.times(variance, pull)
+    return _Tilted(np.log(total / rowwise.POINTS), first, precision, pull)

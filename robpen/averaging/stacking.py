@@ -24,7 +24,8 @@ _CELLS, _STATES = 20_000, 40
 
 def dense_share(found: Search, problem: Problem, chain: Chain, alone: Chain) -> float:
     """The share for the chain of the background ``alone``. It fades with the background itself."""
-    if found.plain or problem.sites.count > _TALL * len(found.evidence.columns.groups.order):
+    groups = found.evidence.columns.groups
+    if found.plain or groups.count > 1 or problem.sites.count > _TALL * len(groups.order):
         return 0.0
     states, weights = min(_CELLS // len(problem.weights) + 1, _STATES), problem.weights
     own = _left_out(problem, chain, states)

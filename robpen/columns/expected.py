@@ -27,7 +27,7 @@ def known_cells(columns: Columns, gaps: Any, chosen: Index) -> tuple[Array, Mask
     Z = columns.take(chosen)
     known = ~columns.far(chosen, Z)
     if gaps is not None:
-        known &= ~np.array([lacking(gaps, j) for j in columns.groups.columns(chosen)[:, None]])
+        known &= ~np.array([lacking(gaps, j) for j in columns.distinct.columns(chosen)[:, None]])
     return Z * known, known
 
 
@@ -36,7 +36,7 @@ def expected(columns: Columns, gaps: Any, group: int) -> Expected:
 
     Where one of those lacks its own cell, that part of the variance stays unexplained.
     """
-    groups = columns.groups
+    groups = columns.distinct
     (target,), (seen,) = known_cells(columns, gaps, np.array([group]))
     weights = columns.weights * seen + 1e-300
     weights /= weights.sum()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -15,13 +16,15 @@ INTERCEPT = -1
 class Groups:
     """Group g holds the columns ``order[bounds[g]:bounds[g + 1]]``.
 
-    A column on its own is a group of one, and the intercept, if there is one, is group 0.
+    A column on its own is a group of one, and the intercept, if there is one, is group 0. With
+    several linear predictors, each column stands ``count`` times in a row, once for each.
     """
 
     order: Index
     bounds: Index
     #: Each group's factor on lambda: 0 for one that is always kept, infinite for one never kept.
     factor: Array
+    count: int = 1
 
     @classmethod
     def of(cls, labels: Index, factors: Array, intercept: bool) -> "Groups":
@@ -41,6 +44,27 @@ class Groups:
         """Whether group 0 is the intercept."""
         return bool(len(self.order) and self.order[0] == INTERCEPT)
 
+    @property
+    def lead(self) -> int:
+        """The number of the intercept's coefficients."""
+        return self.count * self.intercept
+
+    def level(self, coef: Array) -> Any:
+        """The intercept's part in the linear predictors."""
+        return coef[: self.lead, None] if self.lead > 1 else coef[: self.lead].sum()
+
+    def repeated(self, count: int) -> "Groups":
+        """The same groups for so many linear predictors."""
+        if count == self.count:
+            return self
+        order, bounds = self.order[:: self.count], self.bounds // self.count
+        return Groups(np.repeat(order, count), bounds * count, self.factor, count)
+
+    @cached_property
+    def alone(self) -> Mask:
+        """Which groups are one column."""
+        return self.sizes == self.count
+
     @cached_property
     def sizes(self) -> Index:
         """The number of columns in each group."""
@@ -53,7 +77,7 @@ class Groups:
 
     @cached_property
     def single(self) -> bool:
-        """Whether every group is one column."""
+        """Whether every group is one coefficient."""
         return bool((self.sizes == 1).all())
 
     @cached_property
@@ -92,13 +116,15 @@ class Groups:
         """The chosen groups, numbered anew."""
         bounds = np.zeros(len(chosen) + 1, dtype=np.intp)
         np.cumsum(self.sizes[chosen], out=bounds[1:])
-        return Groups(self.columns(chosen), bounds, self.factor[chosen])
+        return Groups(self.columns(chosen), bounds, self.factor[chosen], self.count)
 
     def without(self, dead: Mask) -> "Groups":
         """The same groups, less the columns marked at their positions. Some may become empty."""
         if not dead.any():
             return self
-        return Groups(self.order[~dead], np.r_[0, np.cumsum(~dead)][self.bounds], self.factor)
+        return Groups(
+            self.order[~dead], np.r_[0, np.cumsum(~dead)][self.bounds], self.factor, self.count
+        )
 
     def sums(self, values: Array) -> Array:
         """Each group's total of values that are given by position."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from robpen.arrays import HUGE, Array, Index, Mask, clip
+from robpen.arrays import HUGE, Array, Index, Mask, against_first, clip
 from robpen.columns import passes
 from robpen.columns.bulk import DOUBTFUL, Bulk
 from robpen.columns.groups import INTERCEPT, Groups
@@ -70,25 +70,30 @@ class Columns:
         constant = self.scale == 0
         self.scale[constant] = 1.0
         self._deviation = self.scale.copy()
-        self.groups = groups.without(constant[groups.order])
+        count, groups = groups.count, groups.repeated(1)
+        #: The groups with each column once. Blocks of columns follow these.
+        self.distinct = groups.without(constant[groups.order])
         self._rotations: dict[int, Array] = {}
         self._copies: tuple[Array, Array] | None = None
-        forced = self.groups.forced
+        forced = self.distinct.forced
         self._drop_aliased(
             forced if together is None else np.r_[forced, np.setdiff1d(together, forced)]
         )
-        self._drop_aliased(*np.flatnonzero(self.groups.sizes > 1)[:, None], within=False)
+        self._drop_aliased(*np.flatnonzero(self.distinct.sizes > 1)[:, None], within=False)
         #: The penalty sees ``unit`` times the norm of a group's coefficients.
         self.unit = np.ones(len(groups))
         if standardized:
-            joint = np.flatnonzero(self.groups.sizes > 1).tolist()
+            joint = np.flatnonzero(self.distinct.sizes > 1).tolist()
             self._rotations = {g: self._orthonormalizer(g) for g in joint}
         else:
-            sizes = self.groups.sizes
-            common = np.exp(self.groups.sums(np.log(self.scale[self.groups.order])) / sizes.clip(1))
-            self.scale[self.groups.order] = np.repeat(common, sizes)
+            sizes = self.distinct.sizes
+            common = np.exp(
+                self.distinct.sums(np.log(self.scale[self.distinct.order])) / sizes.clip(1)
+            )
+            self.scale[self.distinct.order] = np.repeat(common, sizes)
             self.unit = 1 / common
         self._rotation = self._all_rotations() if self._rotations else None
+        self.groups = self.distinct.repeated(count)
 
     def beside(self, levels: Levels) -> "Columns":
         """The same columns in a model that absorbs these levels."""
@@ -105,25 +110,25 @@ class Columns:
     def _gram(self, chosen: Index, within: bool = True) -> Array:
         block = self.take(chosen, trimmed=True)
         if within and self._levels is not None:
-            slopes = self.groups.columns(chosen) != INTERCEPT
+            slopes = self.distinct.columns(chosen) != INTERCEPT
             block[slopes] = Absorbed(self._levels, self.weights).within(block[slopes])[0]
         block *= np.sqrt(self.weights)
         return block @ block.T
 
     def _drop_aliased(self, *sets: Index, within: bool = True) -> None:
-        dead = np.zeros(len(self.groups.order), dtype=bool)
+        dead = np.zeros(len(self.distinct.order), dtype=bool)
         for chosen in sets:
-            alone = self.groups.intercept * (0 in chosen) + (self._levels is None)
-            if self.groups.sizes[chosen].sum() > alone:
-                dead[self.groups.positions(chosen)] = aliased(self._gram(chosen, within))
-        self.groups = self.groups.without(dead)
+            alone = self.distinct.intercept * (0 in chosen) + (self._levels is None)
+            if self.distinct.sizes[chosen].sum() > alone:
+                dead[self.distinct.positions(chosen)] = aliased(self._gram(chosen, within))
+        self.distinct = self.distinct.without(dead)
 
     def _orthonormalizer(self, group: int) -> Array:
         return np.linalg.inv(np.linalg.cholesky(self._gram(np.array([group]), within=False)))
 
     def _all_rotations(self) -> Any:
         """The rotations as one sparse matrix over the positions of ``groups``."""
-        bounds, blocks, done = self.groups.bounds, [], 0
+        bounds, blocks, done = self.distinct.bounds, [], 0
         for group, rotation in self._rotations.items():
             blocks += [sparse.identity(bounds[group] - done)] * int(bounds[group] > done)
             blocks.append(rotation)
@@ -133,7 +138,7 @@ class Columns:
 
     def _rotate(self, chosen: Index, block: Array) -> Array:
         if self._rotations:
-            sizes = self.groups.sizes[chosen]
+            sizes = self.distinct.sizes[chosen]
             for group, last, size in zip(chosen.tolist(), sizes.cumsum(), sizes, strict=True):
                 if group in self._rotations:
                     block[last - size : last] = self._rotations[group] @ block[last - size : last]
@@ -145,18 +150,18 @@ class Columns:
         If ``trimmed``, the far cells are set to the mean, so that no row has great leverage.
         """
         if self._copies is not None:
-            block = self._copies[trimmed][self.groups.positions(chosen)]
+            block = self._copies[trimmed][self.distinct.positions(chosen)]
             return block if rows is None else block.take(rows, axis=1)
-        block = raw_block(self.X, self.groups.columns(chosen), rows)
+        block = raw_block(self.X, self.distinct.columns(chosen), rows)
         return self.standardized(chosen, block, trimmed)
 
     def at_hand(self) -> "Columns":
         """The same columns, with standardized copies to take them from if those are small."""
-        width = len(self.groups.order)
+        width = len(self.distinct.order)
         if width > _COPIED_COLUMNS or width * self.X.shape[0] > _COPIED_CELLS:
             return self
-        found, everything = copy.copy(self), np.arange(len(self.groups))
-        columns = self.groups.order
+        found, everything = copy.copy(self), np.arange(len(self.distinct))
+        columns = self.distinct.order
         block = standardize(raw_block(self.X, columns), self.center[columns], self.scale[columns])
         far = np.abs(block) > self._reach[columns, None]
         trimmed = self._rotate(everything, np.where(far, 0.0, block))
@@ -165,7 +170,7 @@ class Columns:
 
     def standardized(self, chosen: Index, block: Array, trimmed: bool = False) -> Array:
         """Turn a block of those columns in the user's units into standardized ones, in place."""
-        columns = self.groups.columns(chosen)
+        columns = self.distinct.columns(chosen)
         standardize(block, self.center[columns], self.scale[columns])
         if trimmed:
             block[np.abs(block) > self._reach[columns, None]] = 0.0
@@ -173,23 +178,24 @@ class Columns:
 
     def far(self, chosen: Index, Z: Array) -> Mask:
         """Which cells of the single columns among ``Z`` are far."""
-        reach = self._reach[self.groups.columns(chosen)]
-        if not self.groups.single:
-            reach[np.repeat(self.groups.sizes[chosen] > 1, self.groups.sizes[chosen])] = np.inf
+        reach = self._reach[self.distinct.columns(chosen)]
+        if not self.distinct.single:
+            reach[np.repeat(self.distinct.sizes[chosen] > 1, self.distinct.sizes[chosen])] = np.inf
         return np.abs(Z) > reach[:, None]
 
     def products(self, vector: Array) -> Array:
         """The inner product of every standardized, trimmed column with ``vector``, by position."""
         center, scale, reach = self.center[:-1], self.scale[:-1], self._reach[:-1]
-        found = passes.products(self.X, vector[None], center, scale, limit=reach)[0]
-        found = np.append(found, vector.sum())[self.groups.order]
-        return found if self._rotation is None else self._rotation @ found
+        vectors = np.atleast_2d(vector)
+        found = passes.products(self.X, vectors, center, scale, limit=reach)
+        found = np.append(found, vectors.sum(axis=1, keepdims=True), axis=1).T[self.distinct.order]
+        return (found if self._rotation is None else self._rotation @ found).ravel()
 
     def redundant(self, chosen: Index) -> Index:
         """The penalized groups among the chosen that add no direction to those before them."""
-        if len(chosen) <= self.groups.intercept + (self._levels is None):
+        if len(chosen) <= self.distinct.intercept + (self._levels is None):
             return chosen[:0]
-        local = self.groups.take(chosen)
+        local = self.distinct.take(chosen)
         order = np.argsort(local.free, kind="stable")
         ordered = local.take(order)
         repeats = ordered.sums(aliased(self._gram(chosen[order])).astype(float)) == ordered.sizes
@@ -203,15 +209,21 @@ class Columns:
         return [(at, row[at]) for at, row in zip(hits, found, strict=True)]
 
     def to_user(self, chosen: Index, coef: Array) -> Array:
-        """Standardized coefficients, along the first axis, in the user's units."""
-        columns = self.groups.columns(chosen)
+        """Standardized coefficients, along the first axis, in the user's units.
+
+        Those of several classes come out against the first.
+        """
+        columns, count, shape = self.distinct.columns(chosen), self.groups.count, coef.shape
+        if count > 1:
+            coef = against_first(count) @ coef.reshape(len(columns), count, -1)
+            coef = coef.reshape(len(columns), -1)
         if self._rotation is not None:
-            positions = self.groups.positions(chosen)
+            positions = self.distinct.positions(chosen)
             coef = self._rotation[positions][:, positions].T @ coef
         coef = (coef.T / self.scale[columns]).T
-        if self.groups.intercept:
+        if self.distinct.intercept:
             coef[0] -= self.center[columns] @ coef
-        return coef
+        return coef.reshape(shape)
 
 
 def _moments(X: Any, weights: Array, centered: bool, bulk: Bulk | None) -> tuple[Array, ...]:

@@ -4,8 +4,10 @@ from robpen.densities.base import Moments
 from robpen.families.base import Family, Likelihood
 from robpen.families.beta_binomial import BetaBinomial
 from robpen.families.binomial import Binomial
+from robpen.families.censored import Censored
 from robpen.families.gamma import Gamma
 from robpen.families.location import LocationScale
+from robpen.families.multinomial import Multinomial
 from robpen.families.negative_binomial import NegativeBinomial
 from robpen.families.poisson import Poisson
 from robpen.families.rows import Rows
@@ -14,11 +16,13 @@ from robpen.families.zero_inflated import ZeroInflated
 __all__ = [
     "BetaBinomial",
     "Binomial",
+    "Censored",
     "Family",
     "Gamma",
     "Likelihood",
     "LocationScale",
     "Moments",
+    "Multinomial",
     "NegativeBinomial",
     "Poisson",
     "Rows",

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from robpen import rowwise
 from robpen.arrays import HUGE, Array, Mask, clip, median, spread
 from robpen.densities.base import Kink, Moments
 from robpen.families.bulk import broad_density
@@ -48,13 +49,20 @@ class Family(ABC):
 
     #: True when y is eta plus an error, so that least squares on y is the search's own model.
     linear: ClassVar[bool] = False
+    #: The same, but y may be censored.
+    location: ClassVar[bool] = False
+    #: Whether it may. The rows' own information then stands in for the expected one.
+    censorable: ClassVar[bool] = False
+    #: Whether the rows hold the log of the user's response.
+    logged: bool = False
     discrete: ClassVar[bool] = True
     #: Whether y counts successes in trials, so that it has a largest value and may be a label.
     bounded: ClassVar[bool] = False
     #: The number of linear predictors for the mean. With several, eta has a row for each.
     predictors: int = 1
     #: The precision of a weak prior on a standardized coefficient, which keeps it finite under
-    #: separation. Its standard deviation is the scale of Gelman et al. (2008).
+    #: separation. Its standard deviation, in units of ``spread``, is the scale of Gelman et al.
+    #: (2008).
     weak_precision: ClassVar[float] = 2.5**-2
     #: Far out in the tails of a link, eta can move a long way without moving the mean. A step
     #: counts for ``1 / (1 + fade |eta|)`` of its length.
@@ -109,6 +117,29 @@ class Family(ABC):
         """What divides each row's variance. A count's follows from its mean, so there the user's
         inverse variances only weigh the estimating equations."""
         return 1.0 if rows.precision is None or self.discrete else rows.precision
+
+    def observed(self, rows: Rows) -> Array:
+        """The response, on the scale of its mean."""
+        return rows.y / trials_of(rows)
+
+    def residuals(self, rows: Rows, eta: Array, scale: Any) -> Array:
+        """Each residual over its standard deviation."""
+        mean = self.moderate_mean(eta)
+        with np.errstate(over="ignore"):
+            found = (self.observed(rows) - mean) / np.sqrt(self.row_variance(rows, mean, scale))
+        return found.clip(-1e300, 1e300)
+
+    def retained(self, rows: Rows, eta: Array, scale: Any) -> Any:
+        """The share of each row's information that censoring leaves."""
+        return 1.0
+
+    def response_mean(self, eta: Array, scale: Any) -> Array:
+        """The mean of the user's response."""
+        return self.mean(eta)
+
+    def as_response(self, values: Array) -> Array:
+        """Values of y as those of the user's response."""
+        return values
 
     def atom(self, rows: Rows, eta: Array, scale: Any) -> Any:
         """P(Y = y)."""
@@ -312,7 +343,7 @@ class Family(ABC):
 
     def precision(self, row: Rows, eta: Array, scale: float) -> float:
         """One over the standard deviation of one observation's estimate of eta."""
-        return np.sqrt(self.fisher(row, eta, scale)[0]).item()
+        return np.sqrt(rowwise.size(self.fisher(row, eta, scale)[0])).item()
 
     def unexplained(self, rows: Rows, mean: Array, scale: Any) -> Array:
         """Each row's part in the variance that a fit leaves."""

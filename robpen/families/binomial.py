@@ -122,10 +122,15 @@ class Binomial(Family):
         return (chances * (chances < _flag_limits(rows)[:, None])).sum(axis=0)
 
 
+def flag_limits(rates: Array) -> Array:
+    """The probabilities below which labels that have these shares of the rows are flagged."""
+    return FLAG_LABEL_PROBABILITY * np.minimum(len(rates) * rates + 1e-300, 1.0)
+
+
 def _flag_limits(rows: Rows) -> Array:
-    """The probabilities below which a success and a failure are flagged."""
+    """Those of a success and a failure."""
     rate = rows.share @ rows.y
-    return FLAG_LABEL_PROBABILITY * np.minimum(2 * np.array([rate, 1 - rate]) + 1e-300, 1.0)
+    return flag_limits(np.array([rate, 1 - rate]))
 
 
 def _at(y: Array, trials: Array | None, link: links.Link) -> Likelihood:

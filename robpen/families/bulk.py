@@ -21,6 +21,12 @@ def broad_density(z: Array) -> tuple[Array, Mask]:
     return -math.log(2 * _BODY) - 4 * np.log(size / _BODY), size > _BODY
 
 
+def broad_tail(z: Array) -> Array:
+    """The log of that density's mass above z."""
+    tail = (_BODY / clip(z, _BODY, _LEVEL)) ** 3 / 6
+    return np.log(clip((_BODY - z) / (2 * _BODY), 0, 1) * 5 / 6 + tail)
+
+
 def student(squares: Array, freedom: float) -> Array:
     """The log of Student's density at values with these squares."""
     peak = -special.betaln(freedom / 2, 0.5) - math.log(freedom) / 2

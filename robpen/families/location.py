@@ -33,6 +33,7 @@ class LocationScale(Family):
     least: float = 0.0
     shape_range: ClassVar[tuple[float, float]] = (-MOST_SKEWNESS, MOST_SKEWNESS)
     linear: ClassVar[bool] = True
+    location: ClassVar[bool] = True
     discrete: ClassVar[bool] = False
     scale_name: ClassVar[str] = "sigma"
     residual_name: ClassVar[str] = "Standardized residual"

@@ -31,6 +31,8 @@ class Rows:
     outlying: Array | None = None
     #: The inverse of each row's variance, up to a factor, as the user gave it.
     precision: Array | None = None
+    #: 1 where the response lies above y, -1 where it lies below, and 0 where it is y.
+    censored: Array | None = None
     #: The factors whose effects are absorbed, and a linear predictor from which those set out.
     levels: Levels | None = None
     anchor: Array | None = None

@@ -43,7 +43,7 @@ def choose_alpha(spec: Specification, found: Search) -> AlphaTable:
     columns, robust = problem.columns, problem.robust
     chosen, k = robust.groups, len(robust.coef)
     Z, local = columns.take(chosen), columns.groups.take(chosen)
-    slopes = slice(int(local.intercept and k > 1), k)
+    slopes = slice(local.lead * (k > local.lead), k)
     fits, variance = [], np.empty(len(ALPHAS))
     for i, alpha in enumerate(ALPHAS):
         objective = Objective(at_alpha(spec.loss, float(alpha)), problem.objective.rows)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from robpen import rowwise
 from robpen.arrays import Array, Index
 from robpen.columns.gaps import lacking
 from robpen.columns.groups import INTERCEPT, Groups
@@ -57,7 +58,7 @@ def debias(
             chosen, coef, base.scale, tolerance=LOOSE
         )
     sandwich = Sandwich(Equations(objective, Z, fit), local, cov_type, clusters)
-    mapping = columns.to_user(chosen, np.eye(len(Z)))[chosen[local.owner] == group]
+    mapping = columns.to_user(chosen, np.eye(len(coef)))[chosen[local.owner] == group]
     return mapping @ fit.coef, sandwich.errors(mapping), sandwich.degrees_of_freedom
 
 
@@ -78,11 +79,11 @@ def _confounders(problem: Problem, base: Fit, group: int, costless: bool) -> Ind
 
     If there are few groups, and they are ``costless`` in rows, that is taken to be all.
     """
-    columns, groups, rows = problem.columns, problem.columns.groups, problem.objective.rows
+    columns, groups, rows = problem.columns, problem.columns.distinct, problem.objective.rows
     others = np.flatnonzero(groups.free)
     if costless and len(groups.order) <= _FEW * rows.n:
         return others
-    weights = base.terms.kept * problem.objective.loss.expected(rows, base.eta, base.scale)[0][0, 0]
+    weights = rowwise.size(Equations(problem.objective, columns.take(base.groups), base).weights)
     weights = weights * rows.relative / (rows.share @ weights)
 
     def within(chosen: Index) -> Array:

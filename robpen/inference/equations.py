@@ -61,7 +61,12 @@ class Equations:
     @cached_property
     def weights(self) -> Array:
         """Each row's expected curvature in eta, as far as the row is kept."""
-        return self.expected[0][0, 0] * self.fit.terms.kept
+        return self.of_eta(self.expected[0]) * self.fit.terms.kept
+
+    def of_eta(self, each: Array) -> Array:
+        """The part of each row's matrix that is about eta."""
+        count = self.objective.loss.family.predictors
+        return each[0, 0] if count == 1 else each[:count, :count]
 
     @cached_property
     def absorbed(self) -> Absorbed | None:
@@ -107,6 +112,9 @@ class Equations:
         """Under the model, each row's curvature and variance."""
         objective, fit = self.objective, self.fit
         curvature, variance = objective.loss.expected(objective.rows, fit.eta, fit.scale)
+        if objective.rows.censored is not None:
+            share = objective.loss.family.retained(objective.rows, fit.eta, fit.scale)
+            curvature, variance = curvature * share, variance * share
         # A discarded row whose predictors are far out must not pass for a wealth of information.
         lost = np.flatnonzero(fit.terms.kept < DISCARDED)
         lost = lost[np.abs(self.Z[:, lost]).max(axis=0, initial=0.0) > _FAR]

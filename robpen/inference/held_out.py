@@ -7,6 +7,7 @@ columns.
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from robpen.arrays import Array, Mask, spread
 from robpen.columns.gaps import lacking
@@ -30,7 +31,12 @@ def eta_variance(spec: Specification, options: Options, found: Estimate) -> floa
     shrunken = found.is_shrunken(fit)
     settled = found.search.plain and np.array_equal(fit.groups, found.search.best.groups)
     settled = settled and _TALL * found.problem.size(fit) <= rows.n
-    if path is None or (settled and not shrunken) or rows.n >= _TALL * len(spec.groups.order):
+    if (
+        path is None
+        or spec.groups.count > 1
+        or (settled and not shrunken)
+        or rows.n >= _TALL * len(spec.groups.order)
+    ):
         return 0.0
     if shrunken or options.splits:
         options = replace(options, lams=np.array([found.lam]), splits=())
@@ -60,10 +66,12 @@ def _excess(family: Family, found: Estimate, eta: Array, counted: Mask) -> float
     """By the method of moments, on the rows that the fit takes for sound."""
     rows, fit = found.problem.objective.rows.take(counted), found.reported
     mean = family.moderate_mean(eta[counted])
-    variance = family.row_variance(
-        rows, mean, found.problem.objective.loss.row_scale(eta[counted], fit.scale)
-    )
-    z = (rows.y - mean) / np.sqrt(variance)
+    scale = found.problem.objective.loss.row_scale(eta[counted], fit.scale)
+    variance = family.row_variance(rows, mean, scale)
+    z = family.residuals(rows, eta[counted], scale)
+    if family.censorable:
+        # The errors of log times need not have mean 0 or variance 1.
+        z = special.ndtri(family.density.cdf(z).clip(1e-15, 1 - 1e-15))  # type: ignore[attr-defined]
     squares = np.minimum(np.abs(z), _FARTHEST * spread(z, rows.mass)) ** 2
     information = rows.share @ (family.mean_slope(eta[counted]) ** 2 / variance)
     return max(float(rows.share @ squares - 1) / float(information), 0.0)

@@ -31,13 +31,18 @@ class Likelihood:
     def _by_pearson(self) -> bool:
         """Whether statsmodels takes the family's own parameter from Pearson's statistic."""
         family = self.objective.loss.family
-        return not (family.discrete or family.linear) and family.scale_name is not None
+        return not (family.discrete or family.location) and family.scale_name is not None
 
     @cached_property
     def inflation(self) -> float:
         """The variance by statsmodels' estimate, over that by the fit's own scale."""
         loss, rows, fit = self.objective.loss, self.objective.rows, self.fit
-        if loss.family.discrete or not loss.family.free_scale or fit.status is Status.HELD:
+        if (
+            loss.family.discrete
+            or loss.family.censorable
+            or not loss.family.free_scale
+            or fit.status is Status.HELD
+        ):
             return 1.0
         left = rows.n - len(fit.coef) - rows.absorbed
         if left <= 0:
@@ -100,7 +105,7 @@ class Likelihood:
     def _parameters(self) -> int:
         family = self.objective.loss.family
         fitted = len(self.fit.coef) + self.objective.rows.absorbed
-        return fitted + (family.discrete and family.free_scale) + self.others
+        return fitted + ((family.discrete or family.censorable) and family.free_scale) + self.others
 
     @property
     def aic(self) -> float:

@@ -10,7 +10,7 @@ from robpen.arrays import Array, Index
 from robpen.columns.gaps import lacking
 from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
-from robpen.inference.wald import pvalue
+from robpen.inference.wald import joint_test
 from robpen.parallel import Workers
 from robpen.selection.cross_validation import Split
 from robpen.selection.procedure import Options, estimate
@@ -45,7 +45,7 @@ def _one_split(spec: Specification, split: Split, seed: int) -> tuple[Index, Arr
     """The columns that one half selects, and their Bonferroni p-values on the other half."""
     first, second = split
     half = estimate(spec.on_rows(first), Options(seed=seed))
-    local = spec.groups.take(half.reported.groups)
+    local, count = spec.groups.take(half.reported.groups).repeated(1), spec.groups.count
     lead = int(local.intercept)
     selected = local.order[lead:]
     if not len(selected):
@@ -60,7 +60,7 @@ def _one_split(spec: Specification, split: Split, seed: int) -> tuple[Index, Arr
         if any(factor.columns is taken.columns for taken in half.search.factors)
     )
     order = np.r_[local.order[:lead], np.arange(len(selected))]
-    fixed = replace(local, order=order, factor=np.zeros(len(local)))
+    fixed = replace(local, order=order, factor=np.zeros(len(local))).repeated(count)
     small = replace(
         spec, X=spec.X[:, selected], groups=fixed, penalty=None, gaps=None, factors=factors
     )
@@ -71,9 +71,17 @@ def _one_split(spec: Specification, split: Split, seed: int) -> tuple[Index, Arr
     # Small p-values from half a sample need the conservative form of the sandwich.
     equations = Equations(tested.problem.objective, Z, fit)
     sandwich = Sandwich(equations, columns.groups.take(fit.groups), "HC3", held)
-    mapping = columns.to_user(fit.groups, np.eye(len(Z)))[lead:]
-    statistic = mapping @ fit.coef / sandwich.errors(mapping)
-    pvalues = np.ones(len(selected))
-    tail = pvalue(statistic, sandwich.degrees_of_freedom)
-    pvalues[columns.groups.columns(fit.groups)[lead:]] = np.fmin(len(selected) * tail, 1.0)
+    mapping, freedom = (
+        columns.to_user(fit.groups, np.eye(len(fit.coef))),
+        sandwich.degrees_of_freedom,
+    )
+    pvalues, covariance = (
+        np.ones(len(selected)),
+        sandwich.covariance[: len(fit.coef), : len(fit.coef)],
+    )
+    if sandwich.obstacle:
+        return selected, pvalues
+    each = mapping.reshape(-1, count, len(fit.coef))[lead:]
+    tail = np.array([joint_test(own, fit.coef, covariance, freedom).pvalue for own in each])
+    pvalues[columns.distinct.columns(fit.groups)[lead:]] = np.fmin(len(selected) * tail, 1.0)
     return selected, pvalues

@@ -58,7 +58,9 @@ def check(problem: Problem, equations: Equations, shrinkage: Shrinkage | None) -
     """The conditions at a penalized solution."""
     loss, rows, fit = problem.objective.loss, problem.objective.rows, equations.fit
     k, terms, divisor = len(fit.coef), fit.terms, fit.terms.divisor(rows)
-    typical = np.sqrt(rows.share @ terms.score**2) + divisor * 1e-9 * problem.objective.spread
+    typical = (
+        np.sqrt(np.mean(terms.score**2 @ rows.share)) + divisor * 1e-9 * problem.objective.spread
+    )
     residual = equations.scores[:k] @ rows.share
     gradient = np.abs(residual).max(initial=0.0) / typical
 

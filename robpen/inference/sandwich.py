@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from robpen import rowwise
 from robpen.arrays import Array, Index, Mask
 from robpen.columns.groups import Groups
 from robpen.inference.effects import LevelErrors
@@ -13,6 +14,7 @@ from robpen.inference.likelihood import Likelihood
 from robpen.kernels.cholesky import aliased
 from robpen.levels import Levels
 from robpen.solver.objective import Status
+from robpen.solver.predictors import Predictors
 
 COV_TYPES = ("HC0", "HC1", "HC2", "HC3", "model", "nonrobust", "cluster")
 # The residuals of a level with this few rows say too little about its variance.
@@ -68,21 +70,28 @@ class Sandwich:
 
     @cached_property
     def _information(self) -> Array:
-        equations, Z = self.equations, self.equations.within[0]
-        return equations.with_held((Z * (equations.weights * equations.objective.rows.mass)) @ Z.T)
+        equations, predictors = (
+            self.equations,
+            Predictors(self.equations.within[0], self.groups.count),
+        )
+        weights = equations.weights * equations.objective.rows.mass
+        return equations.with_held(predictors.cross(weights, predictors))
 
     @cached_property
     def carried(self) -> tuple[Array, Array]:
         """How each row enters each weighted least squares coefficient, and their variances."""
-        inverse, equations = _inverse(self._information, pseudo=True), self.equations
-        return (inverse @ equations.within[0]) * np.sqrt(equations.weights), inverse.diagonal()
+        inverse = _inverse(self._information, pseudo=True)
+        return inverse @ self._whitened, inverse.diagonal()
+
+    @cached_property
+    def _whitened(self) -> Array:
+        return rowwise.stacked(rowwise.root(self.equations.weights), self.equations.within[0])
 
     @cached_property
     def own_leverage(self) -> Array:
-        """The part of the leverage that is not due to absorbed levels."""
-        equations = self.equations
-        hat = np.einsum("ij,ij->j", self.carried[0], equations.within[0])
-        return hat * np.sqrt(equations.weights) * equations.objective.rows.relative
+        """The part of the leverage that is not due to absorbed levels, per predictor."""
+        hat = np.einsum("ij,ij->j", self.carried[0], self._whitened).reshape(self.groups.count, -1)
+        return hat.mean(axis=0) * self.equations.objective.rows.relative
 
     @cached_property
     def leverage(self) -> Array:
@@ -103,6 +112,8 @@ class Sandwich:
     def rare(self) -> Mask:
         """The rows of rare levels and rare dummies, and those that are fitted exactly."""
         Z, rare = self.equations.Z, self.own_leverage > _FULL_LEVERAGE
+        if self.groups.count > 1:
+            return np.zeros(len(rare), dtype=bool)
         if self.own_leverage.max(initial=0.0) < 0.3 / _RARE:
             return rare
         ordered = np.sort(Z, axis=1).round(9)
@@ -121,7 +132,10 @@ class Sandwich:
     @cached_property
     def psi(self) -> Array:
         """Psi_n."""
-        return self.equations.jacobian(model_based=self._model_based)
+        family = self.equations.objective.loss.family
+        return self.equations.jacobian(
+            self._model_based and (self.separated or not family.censorable)
+        )
 
     @cached_property
     def omega(self) -> Array:
@@ -129,6 +143,13 @@ class Sandwich:
         equations, rows = self.equations, self.equations.objective.rows
         if self.separated:
             return equations.total(equations.model_variance) + equations.prior_variance()
+        if self._model_based and equations.objective.loss.family.censorable:
+            # The expected information would depend on how the rows come to be censored.
+            ratio = equations.total(equations.model_variance) @ _inverse(
+                equations.total(equations.expected[0]), True
+            )
+            omega = ratio @ self.psi
+            return (omega + omega.T) / 2
         if self.cov_type == "model":
             return equations.total(equations.model_variance)
         if self.cov_type == "nonrobust":
@@ -199,7 +220,9 @@ class Sandwich:
     @cached_property
     def precision(self) -> Array:
         """The inverse covariance of the coefficients under the model: no one row inflates it."""
-        curvature, variance = (part[0, 0].sum() for part in self.equations.expected)
+        curvature, variance = (
+            rowwise.size(self.equations.of_eta(part)).sum() for part in self.equations.expected
+        )
         return self._information * (curvature / max(variance, 1e-300))
 
     def errors(self, combinations: Array) -> Array:
@@ -235,7 +258,7 @@ class Sandwich:
     @cached_property
     def cooks(self) -> Array:
         """Cook's distance of each row."""
-        k, n = self.equations.Z.shape
+        k, n = len(self.equations.fit.coef), self.equations.Z.shape[1]
         if self.obstacle or not k:
             return np.full(n, np.nan)
         return np.einsum("ij,ij->j", self.precision @ self.deletions, self.deletions) / k

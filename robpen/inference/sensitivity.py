@@ -1,9 +1,11 @@
 """The price and the worth of a loss: its efficiency and its worst-case influence."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from robpen import rowwise
 from robpen.arrays import Array, Index, Mask
 from robpen.families import Rows
 from robpen.inference.sandwich import Sandwich
@@ -22,25 +24,28 @@ def efficiency(loss: Loss, rows: Rows, fit: Fit) -> float:
     (rows, eta), scale = typical_rows(rows, fit, 25), fit.scale
     curvature, variance = loss.expected(rows, eta, scale)
     information = loss.family.fisher(rows, eta, loss.row_scale(eta, scale))[0]
-    gain = curvature[0, 0].sum() ** 2 / max(variance[0, 0].sum(), 1e-300)
-    return min(float(gain / max(np.sum(information + 0 * eta), 1e-300)), 1.0)
+    count = loss.family.predictors
+    curvature, variance = (part.sum(axis=-1)[:count, :count] for part in (curvature, variance))
+    information = np.reshape(np.sum(information + 0 * rows.y, axis=-1), (count, count))
+    gain = curvature @ np.linalg.pinv(variance) @ curvature @ np.linalg.pinv(information)
+    return min(float(np.trace(gain)) / count, 1.0)
 
 
 def typical_rows(rows: Rows, fit: Fit, count: int) -> tuple[Rows, Array]:
     """Rows at evenly spaced quantiles of the linear predictor, among those that the fit keeps."""
-    eta = fit.eta
+    eta = fit.eta if fit.eta.ndim == 1 else np.linalg.norm(fit.eta, axis=0)
     kept = np.flatnonzero(fit.terms.kept >= min(0.01, fit.terms.kept.max()))
     kept = kept[:: 1 + len(kept) // 1000]
     ranks = ((np.arange(count) + 0.5) / count * len(kept)).astype(np.intp)
     index = kept[np.argpartition(eta[kept], ranks)[ranks]]
-    return rows.take(index), eta[index]
+    return replace(rows.take(index), censored=None), fit.eta[..., index]
 
 
-def _probes(loss: Loss, row: Rows, eta: float, scale: float) -> Rows:
+def _probes(loss: Loss, row: Rows, eta: Any, scale: float) -> Rows:
     """One row, repeated with responses that cover the family's range."""
     y = loss.family.probes(row, eta, scale, _PROBES)
     repeated = row.take(np.zeros(len(y), np.intp))
-    return replace(repeated, y=y, freq=np.ones(len(y)), gross=None, weight=None)
+    return replace(repeated, y=y, freq=np.ones(len(y)), gross=None, weight=None, censored=None)
 
 
 def _bounded(loss: Loss) -> bool:
@@ -50,8 +55,10 @@ def _bounded(loss: Loss) -> bool:
 def model_influence(loss: Loss, rows: Rows, eta: Array, scale: float) -> Array:
     """The influence on eta, and on the log of a free scale, when the data follow the model."""
     terms = loss.terms(rows, eta, scale)
-    scores = np.array([terms.score, terms.scale_score][: 1 + loss.family.free_scale])
-    curvature = loss.expected(rows.take(slice(1)), eta[:1], scale)[0][:, :, 0]
+    scores = np.vstack([terms.score, terms.scale_score][: 1 + loss.family.free_scale])
+    curvature = loss.expected(rows.take(slice(1)), eta[..., :1], scale)[0][:, :, 0]
+    if eta.ndim > 1:
+        return np.linalg.pinv(curvature) @ scores
     return scores / np.maximum(curvature.diagonal(), 1e-300)[:, None]
 
 
@@ -59,8 +66,12 @@ def standardized_sensitivity(loss: Loss, rows: Rows, fit: Fit) -> Array:
     """The largest influence over y at the median row: on eta, in standard deviations of one
     observation's estimate of it, and on a free scale, relative to that scale."""
     (row, eta), scale = typical_rows(rows, fit, 1), fit.scale
-    probes = _probes(loss, row, eta[0], scale)
-    curves = np.abs(model_influence(loss, probes, np.full(len(probes.y), eta[0]), scale))
+    probes = _probes(loss, row, eta[..., 0], scale)
+    curves = model_influence(loss, probes, np.repeat(eta, len(probes.y), axis=-1), scale)
+    if eta.ndim > 1:
+        information = loss.family.fisher(row, eta, scale)[0][..., 0]
+        return np.sqrt(np.sum(information @ curves * curves, axis=0).max(keepdims=True))
+    curves = np.abs(curves)
     largest = curves.max(axis=1)
     if not _bounded(loss):
         largest[_rising(curves)] = np.inf
@@ -86,12 +97,13 @@ def gross_error_sensitivity(sandwich: Sandwich, to_user: Array) -> Array:
     largest = np.zeros(len(to_user))
     if sandwich.obstacle:
         return largest * np.nan
-    reach = (mapping[:, : len(Z)] @ Z) * np.sqrt(np.abs(equations.expected[1][0, 0]))
-    for i in _extremes(reach):
-        probes = _probes(loss, rows.take(slice(i, i + 1)), fit.eta[i], fit.scale)
+    roots = rowwise.root(rowwise.positive(equations.of_eta(equations.expected[1]), Z.shape[1]))
+    reach = mapping[:, : len(fit.coef)] @ rowwise.stacked(roots, Z)
+    for i in _extremes(reach) % Z.shape[1]:
+        probes = _probes(loss, rows.take(slice(i, i + 1)), fit.eta[..., i], fit.scale)
         again, spread = np.full(len(probes.y), i), equations.spread_columns
         spread = None if spread is None else spread[:, again]
-        curves = np.abs(mapping @ equations.at(probes, Z[:, again], fit.eta[again], spread))
+        curves = np.abs(mapping @ equations.at(probes, Z[:, again], fit.eta[..., again], spread))
         found = np.where(_rising(curves) & (not _bounded(loss)), np.inf, curves.max(axis=1))
         largest = np.maximum(largest, found)
     return largest

@@ -34,7 +34,7 @@ def wrong_cells(
 
     Each flagged row has one wrong value: its response, or else a cell of the columns ``used``,
     with even prior odds. A wrong value comes from a broad density, and a sound cell from its
-    regression on the other columns.
+    regression on the other columns. With several predictors, ``slopes`` has a column for each.
     """
     rows, family, index = objective.rows, objective.loss.family.smoothed(), np.flatnonzero(flags)
     p = X.shape[1]
@@ -43,22 +43,33 @@ def wrong_cells(
     groups = Groups.of(np.arange(p), np.ones(p), True)
     columns = Columns(X, groups, rows.freq, bulk=Bulk.of(X, rows.freq, True))
     varies = np.flatnonzero(columns.groups.sizes[used + 1])
-    order = varies[np.argsort(-np.abs(slopes * columns.scale[used])[varies])[:_MOST_COLUMNS]]
-    used, slopes = used[order], (slopes * columns.scale[used])[order]
-    Z, flagged = columns.take(used + 1, rows=index), rows.take(index)
-    # Taking a gross cell out of eta would leave only its rounding error.
-    rest = np.where(np.abs(slopes @ Z) < 1e9 * family.spread(rows), eta[index] - slopes @ Z, np.nan)
-    level = eta - slopes @ columns.take(used + 1) - rows.offset
-    rest = np.where(np.isnan(rest), np.median(level) + flagged.offset, rest)
+    slopes = (slopes.T * columns.scale[used]).T
+    sizes = np.abs(slopes).reshape(len(used), -1).sum(axis=1)
+    order = varies[np.argsort(-sizes[varies])[:_MOST_COLUMNS]]
+    used, slopes, flagged = used[order], slopes[order], rows.take(index)
+    Z = columns.take(used + 1)
+    rest = eta - slopes.T @ Z - rows.offset
+    # Taking a gross cell out of eta leaves only its rounding error.
+    gross = np.abs(slopes.T @ Z) > 1e9 * family.spread(rows)
+    rest = (np.where(gross, np.median(rest, axis=-1, keepdims=True), rest) + rows.offset)[
+        ..., index
+    ]
+    Z = Z[:, index]
 
     odds, values = [family.contaminant(rows)[0][index]], [np.zeros(len(index))]
     for j, (column, slope) in enumerate(zip(used, slopes, strict=True)):
         mean, variance = (part[index] for part in expected(columns, gaps, column + 1))
-        others = rest + np.delete(slopes, j) @ np.delete(Z, j, axis=0)
-        at = blurred(family, flagged, others + slope * mean, scale, slope**2 * variance)
+        others = rest + np.delete(slopes, j, axis=0).T @ np.delete(Z, j, axis=0)
+        at = blurred(
+            family,
+            flagged,
+            others + np.multiply.outer(slope, mean),
+            scale,
+            np.sum(slope**2) * variance,
+        )
         sound = student((Z[j] - mean) ** 2 / variance, _FREEDOM) - np.log(variance) / 2
         odds.append(at.log_f + broad_density(Z[j])[0] - sound - np.log(len(used)))
-        values.append(mean + slope * variance * at.e)
+        values.append(mean + variance * np.dot(slope, at.e))
     found = np.flatnonzero(special.softmax(odds, axis=0)[0] < 0.5)
     which = np.argmax(odds[1:] or [odds[0]], axis=0)[found]
     at_rows, at_columns = index[found], used[which]

@@ -11,6 +11,7 @@ import patsy
 from numpy.typing import NDArray
 from scipy import sparse
 
+from robpen.inputs.censoring import censoring
 from robpen.inputs.expand import Expanded, Predictors, with_gaps
 from robpen.inputs.formula import Formula, columns_behind, parse, variables_of
 from robpen.inputs.frames import as_frame, is_frame, shared_index
@@ -36,7 +37,7 @@ def from_formula(
     eval_env: patsy.EvalEnvironment,
     subset: Any = None,
     missing: str = "drop",
-    binomial: bool = False,
+    kind: str = "numbers",
     **per_row: Any,
 ) -> Design:
     """The design for a patsy formula, in which ``.`` stands for all other columns.
@@ -73,9 +74,7 @@ def from_formula(
     labels = table.index if table.labelled else None
     source = Source(labels, keep, offsets, _spare(predictors, keep), subset=table.subset)
     expanded = predictors.expand(keep, extras.get("freq_weights"))
-    return _finish(
-        response, names, binomial, expanded, parsed.intercept, extras, source, lost, empty
-    )
+    return _finish(response, names, kind, expanded, parsed.intercept, extras, source, lost, empty)
 
 
 def _without_empty(formula: Formula, table: Table) -> tuple[Formula, list[str]]:
@@ -99,7 +98,7 @@ def from_arrays(
     *,
     intercept: bool = True,
     missing: str = "raise",
-    binomial: bool = False,
+    kind: str = "numbers",
     **per_row: Any,
 ) -> Design:
     """The design for a response and a dense array, a sparse array or a frame of predictors.
@@ -145,7 +144,7 @@ def from_arrays(
     source = Source(labels, keep, offsets, spare, inputs, ones, named)
     response = [column[keep] for column in response]
     intercept = bool(intercept) or ones is not None
-    return _finish(response, names, binomial, expanded, intercept, extras, source, lost)
+    return _finish(response, names, kind, expanded, intercept, extras, source, lost)
 
 
 def _given(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -205,7 +204,7 @@ def _ones_in_frame(table: Table) -> int | None:
 def _finish(
     columns: list[Column],
     names: list[str],
-    binomial: bool,
+    kind: str,
     expanded: Expanded,
     intercept: bool,
     extras: dict[str, NDArray[np.float64]],
@@ -218,7 +217,7 @@ def _finish(
     rows, dropped = (index, index[:0]) if keep.all() else (index[keep], index[~keep])
     extras = {what: values[keep] for what, values in extras.items()}
     check_weights(extras, rows)
-    response = read_response(columns, names, rows, binomial, extras.get("var_weights"))
+    response = read_response(columns, names, rows, kind, extras.get("var_weights"))
     gaps, blank = expanded.gaps, np.zeros(0, np.intp)
     if gaps is not None:
         # An empty column holds one placeholder throughout, so no model selects it.
@@ -245,6 +244,8 @@ def _finish(
         gaps=gaps if gaps is not None and gaps.nnz else None,
         empty=[*empty, *expanded.layout.names[blank]],
         lost=lost,
+        classes=response.classes,
+        censored=censoring(extras, rows),
         _layout=expanded.layout,
         _source=source,
     )

@@ -25,7 +25,7 @@ from robpen.inputs.variable import UNSEEN
 from robpen.levels import REFERENCE, Factor
 
 _BY_ROW = (
-    *("endog", "trials", "exog", "gaps", "rows", "offset"),
+    *("endog", "trials", "exog", "gaps", "rows", "offset", "censored"),
     *("freq_weights", "sampling_weights", "var_weights"),
 )
 
@@ -66,6 +66,10 @@ class Design:
         How many of the dropped rows lack each column.
     empty : list of str
         The columns that have no value at all.
+    classes : Index or None
+        In a multinomial model, the labels that `endog` numbers from 0.
+    censored : ndarray or None
+        1 where the response lies above `endog`, and -1 where it lies below.
     """
 
     endog: NDArray[np.float64]
@@ -86,6 +90,8 @@ class Design:
     gaps: Any
     lost: Counter[str]
     empty: list[str]
+    classes: pd.Index | None
+    censored: NDArray[np.float64] | None
     _layout: Layout = field(kw_only=True)
     _source: Source = field(kw_only=True)
 
@@ -101,6 +107,11 @@ class Design:
         if subset is None:
             return np.flatnonzero(keep), len(keep)
         return subset.positions[keep], len(subset.whole)
+
+    @property
+    def predictors(self) -> int:
+        """The number of coefficients for each column."""
+        return 1 if self.classes is None else len(self.classes) - 1
 
     @property
     def large_factors(self) -> list[Factor]:

@@ -17,16 +17,19 @@ class Response(NamedTuple):
     success: str | None = None
     #: Whether it came as proportions of the ``var_weights``.
     proportions: bool = False
+    #: The labels that ``endog`` numbers from 0, in a multinomial model.
+    classes: pd.Index | None = None
 
 
 def read_response(
     columns: list[Column],
     names: list[str],
     rows: pd.Index,
-    binomial: bool,
+    kind: str,
     var_weights: NDArray[np.float64] | None = None,
 ) -> Response:
-    """The response from its complete rows."""
+    """The response from its complete rows. Its ``kind`` is "numbers", "binomial" or "classes"."""
+    binomial = kind == "binomial"
     if len(columns) == 2 and binomial:
         return _counts(columns, names, rows)
     if len(columns) != 1:
@@ -37,6 +40,8 @@ def read_response(
     column, what = columns[0], f"The response {names[0]!r}"
     if isinstance(column, pd.Categorical):
         column = used_levels(column)
+    if kind == "classes":
+        return _classes(column, what)
     if binomial and var_weights is not None and isinstance(column, np.ndarray):
         successes = column * var_weights
         if (column % 1).any() and np.allclose(successes, successes.round(), rtol=0, atol=1e-6):
@@ -45,8 +50,21 @@ def read_response(
     if binomial:
         return _binary(column, what, rows)
     two = isinstance(column, pd.Categorical) and len(column.categories) == 2
-    advice = ': for two labels, use family="binomial"' if two else ": convert them to numbers"
+    advice = ': for two labels, use family="binomial"'
+    advice = advice if two else ': convert them to numbers, or use family="multinomial"'
     return Response(np.array(require_numbers(column, what, advice)))
+
+
+def _classes(column: Column, what: str) -> Response:
+    if isinstance(column, np.ndarray):
+        column = pd.Categorical(column if (column % 1).any() else column.astype(np.int64))
+    labels, n = column.categories, len(column)
+    if not 1 < len(labels) <= max(n / 2, 3):
+        raise ValueError(
+            f"{what} has {len(labels)} different values in {n} rows. A multinomial model needs two "
+            "classes or more, and several rows in a typical one."
+        )
+    return Response(column.codes.astype(np.float64), classes=labels)
 
 
 def _binary(column: Column, what: str, rows: pd.Index) -> Response:
@@ -63,7 +81,8 @@ def _binary(column: Column, what: str, rows: pd.Index) -> Response:
     if len(labels) != 2:
         raise ValueError(
             f"{what} must have two labels for a binomial model, but has {len(labels)}: "
-            f"{listing([repr(label) for label in labels])}. Recode it to two."
+            f"{listing([repr(label) for label in labels])}. Recode it to two, or use "
+            'family="multinomial".'
         )
     return Response(column.codes.astype(np.float64), None, str(labels[1]))
 

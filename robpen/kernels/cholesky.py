@@ -75,6 +75,11 @@ def invert(gram: Array, ridge: Array) -> tuple[Array, float]:
 
 
 def least_squares(Z: Array, weights: Array, values: Array) -> Array:
-    """The weighted least squares coefficients of the columns in the rows of ``Z``."""
+    """The weighted least squares coefficients of the columns in the rows of ``Z``.
+
+    For several responses, a column's coefficients stand side by side.
+    """
+    if values.ndim > 1:
+        return np.stack([least_squares(Z, weights, each) for each in values], axis=1).ravel()
     weighted = Z * weights
     return solve_gram(weighted @ Z.T, weighted @ values)

@@ -46,7 +46,7 @@ class PowerLoss(Loss):
     ) -> tuple[Likelihood, Moments]:
         power = 1 + self.alpha
         family, moments = self.family, self.family.moments(rows, eta, scale, power)
-        if kink is None and family.smooth:
+        if kink is None and family.smooth and rows.censored is None:
             return family.likelihood(rows, eta, scale), moments
         return family.working(rows, eta, scale, power, kink), moments
 
@@ -98,7 +98,7 @@ class PowerLoss(Loss):
 
     def peak(self, rows: Rows, eta: Array, scale: float) -> Any:
         at, moments = self._parts(rows, eta, scale)
-        mode = replace(rows, y=self.family.mode(rows, eta, scale))
+        mode = replace(rows, y=self.family.mode(rows, eta, scale), censored=None)
         log_f = np.maximum(self.family.likelihood(mode, eta, scale).log_f, at.log_f)
         return np.exp(np.maximum(self.alpha * log_f - moments.log_mass, _NEGLIGIBLE))
 
@@ -124,13 +124,13 @@ class DensityPower(PowerLoss):
 
     @property
     def _source_factor(self) -> float:
-        return 1 + self.alpha if self.family.linear else 1.0
+        return 1 + self.alpha if self.family.location else 1.0
 
     def _literal_divisor(self, weight: Array) -> Any:
         return 1 / self._source_factor
 
     def each(self, rows: Rows, eta: Array, scale: float) -> Array:
-        """Each row's loss."""
+        """Each row's loss; for a censored one, its expectation under the fit."""
         at, moments = self._parts(rows, eta, scale)
         a = self.alpha
         if a == 0:
@@ -210,7 +210,7 @@ class RenyiPseudodistance(LogDensityPower):
 
     def _unit(self) -> float:
         """The weight of a zero residual at unit scale, which the source divides out."""
-        if not self.family.linear:
+        if not self.family.location:
             return 1.0
         zero = np.zeros(1)
         return math.exp(-self.alpha * super().value(Rows.of(zero), zero, 1.0))

@@ -12,17 +12,19 @@ from robpen.adaptation import Freedom, adapt, at_alpha, tuned
 from robpen.families import Family
 from robpen.inference.alpha import choose_alpha
 from robpen.inference.sandwich import COV_TYPES
-from robpen.inputs import Design, from_arrays, from_formula
+from robpen.inputs import Design, censoring, from_arrays, from_formula
 from robpen.inputs.arguments import checks
 from robpen.inputs.arguments.clusters import read_clusters
 from robpen.inputs.arguments.columns import read_groups, read_penalty, with_absorbed
 from robpen.inputs.arguments.fitting import read_lams, read_splits, read_start
 from robpen.inputs.arguments.response import (
+    for_design,
     is_auto,
     read_family,
     read_rows,
     read_spread,
     read_zeros,
+    response_kind,
 )
 from robpen.inputs.weights import KINDS, advice
 from robpen.losses import Loss, MinimumDistance
@@ -34,7 +36,7 @@ from robpen.selection.procedure import CRITERIA, Options, estimate
 from robpen.solver.descent import MAX_STEPS
 from robpen.solver.specification import Specification
 
-_ROW_ARGUMENTS = (*KINDS, "offset", "exposure")
+_ROW_ARGUMENTS = (*KINDS, *censoring.ARGUMENTS, "offset", "exposure")
 
 
 class PenalizedModel(Model):
@@ -54,7 +56,11 @@ class PenalizedModel(Model):
         The default, ``"auto"``, is ``"l0"``: the best subset of the terms. That shrinks nothing,
         so it is ``"scad"`` if ``fit`` is given ``refit=False`` or ``normalize_loss=False``.
     family : str, statsmodels family or robpen.families.Family
-        ``"gaussian"``, ``"binomial"``, ``"poisson"``, ``"gamma"`` or ``"negative_binomial"``.
+        ``"gaussian"``, ``"binomial"``, ``"poisson"``, ``"gamma"``, ``"negative_binomial"``,
+        ``"multinomial"``, ``"weibull"`` or ``"lognormal"``.
+    status, left_censored : array_like, optional
+        For times and the linear model: 1 for an observed response and 0 for a right-censored one;
+        true for one that is below its value, a detection limit. Each may name a formula's column.
     dispersion : float, optional
         Fixes the dispersion. By default gamma and the negative binomial estimate it, and Poisson
         and binomial counts do so where the evidence is clear. 0 keeps those two strict.
@@ -113,6 +119,8 @@ class PenalizedModel(Model):
         freq_weights: Any = None,
         sampling_weights: Any = None,
         var_weights: Any = None,
+        status: Any = None,
+        left_censored: Any = None,
         offset: Any = None,
         exposure: Any = None,
         intercept: bool = True,
@@ -129,9 +137,6 @@ class PenalizedModel(Model):
         settings = self.loss_arguments | loss_arguments
         self.family = read_family(family, errors, dispersion)
         self._auto_alpha = is_auto(settings.get("alpha"))
-        loss = self._loss(
-            self.family, **(settings | {"alpha": None} if self._auto_alpha else settings)
-        )
         self._auto_penalty = is_auto(penalty)
         self.penalty = read_penalty(self.default_penalty if self._auto_penalty else penalty)
         design = (
@@ -142,13 +147,19 @@ class PenalizedModel(Model):
                 exog,
                 intercept=checks.flag("intercept", intercept),
                 missing=missing,
-                binomial=self.family.bounded,
+                kind=response_kind(self.family),
                 freq_weights=freq_weights,
                 sampling_weights=sampling_weights,
                 var_weights=var_weights,
+                status=status,
+                left_censored=left_censored,
                 offset=offset,
                 exposure=exposure,
             )
+        )
+        self.family = for_design(self.family, design)
+        loss = self._loss(
+            self.family, **(settings | {"alpha": None} if self._auto_alpha else settings)
         )
         self._spread = read_spread(self.family, spread, design)
         kept = read_groups(design, self.penalty, groups, unpenalized, penalty_weights)
@@ -176,14 +187,17 @@ class PenalizedModel(Model):
             alpha=adaptive and settings["alpha"] is None,
             errors=widens and linear and is_auto(errors),
             spread=widens and linear and is_auto(spread),
-            dispersion=widens and dispersion is None,
+            dispersion=widens
+            and self.family.discrete
+            and dispersion is None
+            and design.classes is None,
             zeros=widens and counts and is_auto(zero_inflation),
         )
         loss = replace(loss, family=self.family)
         self.specification = Specification(
             design.exog,
             read_rows(design, self.family, loss.robustness > 0),
-            kept,
+            kept.repeated(self.family.predictors),
             loss,
             self.penalty,
             checks.flag("standardize", standardize),
@@ -243,7 +257,7 @@ class PenalizedModel(Model):
             eval_env=patsy.EvalEnvironment.capture(eval_env, reference=1),
             subset=subset,
             missing=missing,
-            binomial=family.bounded,
+            kind=response_kind(family),
             **{name: arguments.pop(name, None) for name in _ROW_ARGUMENTS},
         )
         model = cls(design, **arguments)
@@ -379,5 +393,5 @@ class PenalizedModel(Model):
                 "counts them. Use criterion='cv', or give one lam."
             )
         if lams is not None and not lams.all():
-            self._check_size(len(self.specification.groups.order), "unpenalized (lam=0)")
+            self._check_size(len(self.exog_names), "unpenalized (lam=0)")
         return criterion, refit

@@ -120,6 +120,8 @@ class Bregman(PenalizedModel):
 
     def _loss(self, family: Family, **settings: Any) -> losses.Loss:
         q, variance = settings["q"], settings["variance"]
+        if family.censorable or family.predictors > 1:
+            raise ValueError(f"Bregman losses do not take the {family.name} family. Use DPD.")
         if q is None:
             q = "quasi" if variance is not None else "quadratic" if family.linear else "deviance"
         if not callable(q):

@@ -36,8 +36,14 @@ class Coefficients:
 
     @cached_property
     def used(self) -> Index:
-        """The columns that have a coefficient, in the order of the design, the intercept first."""
-        return np.union1d(self.own, self._levels[0])
+        """The column of each coefficient, in the order of the design, the intercept first."""
+        return np.repeat(np.union1d(self.own, self._levels[0]), self.columns.groups.count)
+
+    @cached_property
+    def places(self) -> Index:
+        """Where the standardized coefficients stand among those."""
+        ranks = np.arange(len(self.own)) % self.columns.groups.count
+        return np.searchsorted(self.used, self.own) + ranks
 
     @cached_property
     def from_levels(self) -> Any:
@@ -53,9 +59,7 @@ class Coefficients:
 
     def _placed(self, standardized: Array) -> Array:
         found = np.zeros((len(self.used), *standardized.shape[1:]))
-        found[np.searchsorted(self.used, self.own)] = self.columns.to_user(
-            self.fit.groups, standardized
-        )
+        found[self.places] = self.columns.to_user(self.fit.groups, standardized)
         return found
 
     @cached_property
@@ -68,7 +72,7 @@ class Coefficients:
     def sizes(self) -> Array:
         """About how far each moves the fit: the standardized coefficients."""
         found = self.values * np.sqrt(1 / len(self.used))
-        found[np.searchsorted(self.used, self.own)] = self.fit.coef
+        found[self.places] = self.fit.coef
         return found
 
     @cached_property
@@ -95,7 +99,7 @@ class Errors:
         and of the other parameters by the weights ``beyond``."""
         combinations, levels = points @ self.mapping, self.coefficients.from_levels
         if beyond is not None:
-            combinations = np.hstack([combinations, np.tile(beyond, (len(combinations), 1))])
+            combinations = np.hstack([combinations, beyond + np.zeros((len(combinations), 1))])
         found = self.sandwich.errors(combinations)
         if levels is None:
             return found
@@ -119,6 +123,14 @@ class Errors:
         return (
             found if levels is None else found + self.sandwich.levels.covariance(levels[positions])
         )
+
+    def by_row(self, points: Any) -> Array:
+        """The covariance of the linear predictors at each row of ``points``."""
+        count = self.coefficients.columns.groups.count
+        if count == 1:
+            return self.of(points)[None, None] ** 2
+        moves = np.array([points @ self.mapping[a::count] for a in range(count)])
+        return np.einsum("ank,bnk->abn", moves @ self.sandwich.covariance, moves)
 
     def test(self, positions: Index) -> JointTest:
         """Test that they are all zero."""

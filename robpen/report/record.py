@@ -17,12 +17,12 @@ from robpen.columns.passes import dense
 from robpen.columns.scaled import Columns, raw_block
 from robpen.columns.spread import FITTED, Spread
 from robpen.families import Family, Rows
-from robpen.families.base import trials_of
 from robpen.inference.comparison import Comparison
 from robpen.inference.distances import robust_distances
 from robpen.inference.equations import Equations
 from robpen.inference.likelihood import Likelihood
 from robpen.inference.sandwich import Sandwich
+from robpen.inference.survival import concordance
 from robpen.inference.wald import JointTest, interval, pvalue
 from robpen.inputs import Design
 from robpen.inputs.arguments import checks
@@ -30,6 +30,7 @@ from robpen.inputs.arguments.response import unit_weight
 from robpen.losses import Loss
 from robpen.report.choice import Choice
 from robpen.report.coefficients import Coefficients, Errors
+from robpen.report.labels import by_class, by_name, coefficient_names, column_names
 from robpen.report.terms import Terms
 from robpen.solver.objective import Fit, Objective, Status
 from robpen.solver.problem import Solver
@@ -38,10 +39,10 @@ from robpen.solver.problem import Solver
 CLASSES = ["regular", "vertical outlier", "good leverage", "bad leverage"]
 
 
-def coefficient_names(design: Design, columns: Index) -> pd.Index:
-    """The names of columns of the design, of which the first may be the intercept."""
-    names = design.names[columns[columns != INTERCEPT]]
-    return names.insert(0, "Intercept") if len(names) < len(columns) else names
+def places_of(design: Design, used: Index) -> Index:
+    """The places among all the coefficients of those whose columns are ``used``."""
+    count = design.predictors
+    return (used + design.intercept) * count + np.arange(len(used)) % count
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,21 +108,40 @@ class FitRecord:
 
     @property
     def used(self) -> Index:
-        """The columns that have a coefficient, in the order of the design, the intercept first."""
+        """The column of each coefficient, in the order of the design, the intercept first."""
         return self.coefficients.used
 
     @property
     def slopes(self) -> Index:
         """The selected columns, without the intercept."""
-        return self.used[int(self.design.intercept) :]
+        return self.used[self.columns.groups.lead :: self.design.predictors]
 
     @property
     def df_resid(self) -> float:
-        return self.rows.n - len(self.used)
+        return self.rows.n - len(self.used) / self.design.predictors
 
     @cached_property
     def names(self) -> pd.Index:
         return coefficient_names(self.design, self.used)
+
+    @cached_property
+    def used_names(self) -> pd.Index:
+        """The names of the intercept and the selected columns."""
+        return column_names(self.design, self.used[:: self.design.predictors])
+
+    @cached_property
+    def places(self) -> Index:
+        """Where the coefficients stand among those of all the columns."""
+        return places_of(self.design, self.used)
+
+    @cached_property
+    def all_coefficient_names(self) -> pd.Index:
+        columns = np.arange(-self.design.intercept, len(self.design.names))
+        return coefficient_names(self.design, np.repeat(columns, self.design.predictors))
+
+    def lines(self, values: Array, headings: Any = None) -> pd.DataFrame:
+        """A table with a line for each coefficient."""
+        return by_class(self.design, values, self.used_names, headings)
 
     @cached_property
     def all_names(self) -> pd.Index:
@@ -143,18 +163,18 @@ class FitRecord:
 
     def scale_of(self, fit: Fit) -> float:
         """A fit's sigma or dispersion. The solver keeps that of an exact fit just above zero."""
-        if fit.status is Status.EXACT or not self.family.linear:
+        if fit.status is Status.EXACT or not self.family.location:
             return fit.scale * (fit.status is not Status.EXACT)
         # Beside the levels of a large factor, the residuals are far smaller than the errors.
         inflation = Likelihood(self.objective, fit).inflation if self.rows.levels else 1.0
         return fit.scale * math.sqrt(self.unit_weight * inflation)
 
-    def params_of(self, fit: Fit) -> pd.Series:
+    def params_of(self, fit: Fit) -> Any:
         """A fit's coefficient for every column."""
         own = self.coefficients if fit is self.fit else Coefficients(self.columns, self.rows, fit)
-        values = np.zeros(len(self.all_names))
-        values[own.used + self.design.intercept] = own.values
-        return pd.Series(values, self.all_names, copy=False)
+        values = np.zeros(len(self.all_names) * self.design.predictors)
+        values[places_of(self.design, own.used)] = own.values
+        return by_name(self.design, values, self.all_names)
 
     @property
     def coef(self) -> Array:
@@ -214,8 +234,8 @@ class FitRecord:
     @cached_property
     def explicit(self) -> Index:
         """The positions of the coefficients that owe nothing to absorbed levels."""
-        own = np.sort(self.coefficients.own)
-        return np.searchsorted(self.used, own[own != INTERCEPT] if self.rows.levels else own)
+        places = np.sort(self.coefficients.places)
+        return places[self.used[places] != INTERCEPT] if self.rows.levels else places
 
     @cached_property
     def full_mapping(self) -> Array:
@@ -308,14 +328,14 @@ class FitRecord:
         return pd.DataFrame(columns, self.names[self.explicit])
 
     def conf_int(self, alpha: float) -> pd.DataFrame:
-        return pd.DataFrame(self.table(alpha)[4:].T, self.names)
+        return self.lines(self.table(alpha)[4:].T)
 
     @cached_property
     def eta(self) -> Array:
         """The linear predictor. The solver's own is cut off in rows with gross predictors."""
         eta = self.fit.eta.copy()
         gross = np.flatnonzero(np.abs(eta - self.rows.offset) > 1e30 * self.objective.spread)
-        if len(gross):
+        if len(gross) and eta.ndim == 1:
             with np.errstate(over="ignore"):
                 eta[gross] = self.coef @ raw_block(self.design.exog[gross], self.used)
         return eta
@@ -323,7 +343,7 @@ class FitRecord:
     @cached_property
     def observed(self) -> Array:
         """The response, on the scale of its mean."""
-        return self.rows.y / trials_of(self.rows)
+        return self.family.observed(self.rows)
 
     @cached_property
     def row_scale(self) -> Any:
@@ -332,10 +352,7 @@ class FitRecord:
     @cached_property
     def standardized(self) -> Array:
         """Each residual over its standard deviation under the fit."""
-        mean = self.family.moderate_mean(self.fit.eta)
-        variance = self.family.row_variance(self.rows, mean, self.row_scale)
-        with np.errstate(over="ignore"):
-            return ((self.observed - mean) / np.sqrt(variance)).clip(-1e300, 1e300)
+        return self.family.residuals(self.rows, self.fit.eta, self.row_scale)
 
     @cached_property
     def weights(self) -> Array:
@@ -347,6 +364,21 @@ class FitRecord:
     def flags(self) -> Mask:
         """The rows that the fit makes improbable."""
         return self.family.outliers(self.rows, self.fit.eta, self.row_scale)
+
+    @cached_property
+    def looks_like(self) -> pd.Index:
+        """Each row's most probable class."""
+        likeliest = self.family.mode(self.rows, self.fit.eta, 1.0).astype(np.intp)
+        return self.design.classes[likeliest]  # type: ignore[index]
+
+    @cached_property
+    def sides(self) -> Array:
+        """1 in the rows that are censored on the right, and -1 on the left."""
+        return np.zeros(len(self.rows.y)) if self.rows.censored is None else self.rows.censored
+
+    @cached_property
+    def concordance(self) -> float:
+        return concordance(self.rows.y, self.sides, self.eta, self.rows.mass)
 
     @cached_property
     def distances(self) -> tuple[Array, float]:
@@ -368,6 +400,6 @@ class FitRecord:
         weights = weights[live] / weights[live].sum()
         mean, scale = self.family.moderate_mean(self.fit.eta), self.row_scale
         unexplained = self.family.unexplained(self.rows, mean, scale)[live] @ weights
-        mean = mean[live]
-        explained = weights @ (mean - self.design.intercept * (weights @ mean)) ** 2
+        mean = mean[..., live].T
+        explained = np.sum(weights @ (mean - self.design.intercept * (weights @ mean)) ** 2)
         return float(explained / (explained + unexplained + 1e-300))

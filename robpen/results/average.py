@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from robpen import rowwise
 from robpen.arrays import Array, Index
 from robpen.averaging import claims
 from robpen.averaging.posterior import Posterior
@@ -17,12 +18,15 @@ from robpen.inference.wald import interval
 from robpen.inputs import Design
 from robpen.inputs.arguments import checks
 from robpen.levels import Factor
+from robpen.report.labels import by_class, by_name
 from robpen.report.record import FitRecord
 from robpen.report.summary import Summary, summarize_average
+from robpen.results.class_prediction import ClassPrediction
 from robpen.results.prediction import Prediction, Predicts
 
 # The mean of a response that is not linear in eta is taken over this many values of eta.
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
+_HEADINGS = ["coef", "inclusion", "lower", "upper"]
 
 
 def by_column(design: Design, groups: Groups, factors: tuple[Factor, ...], values: Array) -> Array:
@@ -53,7 +57,7 @@ class Average(Predicts):
         self._record, self._design, self._groups, self._posterior = (
             record,
             design,
-            groups,
+            groups.repeated(1),
             posterior,
         )
         self.settled, self.dense = posterior.settled, posterior.dense
@@ -71,15 +75,17 @@ class Average(Predicts):
 
     @cached_property
     def _coef(self) -> Array:
-        return self._posterior.coef + self._from_levels @ self._posterior.draws.effects[0]
+        return self._posterior.coef + self._from_levels @ self._posterior.draws.effects[:1].T
 
-    def _labelled(self, values: Array) -> pd.Series:
-        return pd.Series(np.roll(values, 1)[1 - self._design.intercept :], self._record.all_names)
+    def _flat(self, values: Array) -> Array:
+        """Values for the coefficients in the order of ``params``."""
+        values = np.broadcast_to(values, self._coef.shape)
+        return np.roll(values, 1, axis=0)[1 - self._design.intercept :].ravel()
 
     @cached_property
-    def params(self) -> pd.Series:
+    def params(self) -> Any:
         """The mean coefficient of every column."""
-        return self._labelled(self._coef)
+        return by_name(self._design, self._flat(self._coef), self._record.all_names)
 
     @cached_property
     def inclusion(self) -> pd.Series:
@@ -96,23 +102,26 @@ class Average(Predicts):
         Each is the interval for the case that the column belongs. It is stretched to hold 0 unless
         that case has a probability of ``1 - alpha``.
         """
+        return by_class(self._design, self._table(alpha)[:, 2:], self._record.all_names)
+
+    def _table(self, alpha: float) -> Array:
         posterior, alpha = self._posterior, checks.level(alpha)
         mean, error = (part.copy() for part in posterior.coef_if_in)
         effects = posterior.draws.effects
         given = np.append(np.flatnonzero(np.diff(self._from_levels.indptr)), -1)
         mean[given] = self._coef[given]
-        error[given] = np.std(self._from_levels[given] @ effects[1:].T, axis=1)
-        error[-1] = np.sqrt(self._eta_variance(np.zeros((1, len(self._design.names))))[0])
+        error[given] = np.std(self._from_levels[given] @ effects[1:].T, axis=1, keepdims=True)
+        at_zero = self._eta_covariance(np.zeros((1, len(self._design.names))))
+        error[-1] = np.sqrt(at_zero[..., 0].diagonal())
         low, high = interval(mean, error, np.inf, alpha)
-        held = np.where(np.append(self.inclusion, 1.0) >= 1 - alpha, self._coef, 0.0)
+        inclusion = np.append(self.inclusion, 1.0)[:, None]
+        held = np.where(inclusion >= 1 - alpha, self._coef, 0.0)
         bounds = np.min([low, self._coef, held], axis=0), np.max([high, self._coef, held], axis=0)
-        return pd.concat(map(self._labelled, bounds), axis=1)
+        return np.column_stack([self._flat(part) for part in (self._coef, inclusion, *bounds)])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """For every column: ``coef``, ``inclusion``, and the interval's ``lower`` and ``upper``."""
-        inclusion = self._labelled(np.append(self.inclusion, 1.0))
-        frame = pd.concat([self.params, inclusion, self.conf_int(alpha)], axis=1)
-        return frame.set_axis(["coef", "inclusion", "lower", "upper"], axis=1)
+        return by_class(self._design, self._table(alpha), self._record.all_names, _HEADINGS)
 
     def _names(self, terms: Index) -> pd.Index:
         return self._design.names[self._groups.columns(terms)]
@@ -128,9 +137,9 @@ class Average(Predicts):
         """
         terms, rates = claims.discoveries(self._posterior, checks.level(fdr, "fdr"))
         names, rates = self._names(terms), np.repeat(rates, self._groups.sizes[terms])
-        return pd.DataFrame(
-            {"inclusion": self.inclusion[names], "fdr": rates, "coef": self.params[names]}
-        )
+        coef = self.params.loc[names]
+        coef = coef.rename("coef") if coef.ndim == 1 else coef.rename(columns="coef[{}]".format)
+        return pd.DataFrame({"inclusion": self.inclusion[names], "fdr": rates}).join(coef)
 
     def stand_ins(self) -> pd.DataFrame:
         """The sets of correlated ``columns`` that take turns in the model, each with the
@@ -144,28 +153,30 @@ class Average(Predicts):
     def summary(self, alpha: float = 0.05, max_rows: int | None = 20) -> Summary:
         """The most probable columns, as a table that prints as text, HTML, LaTeX or CSV."""
         most = None if max_rows is None else checks.count("max_rows", max_rows)
-        table, sets = self.summary_frame(alpha), self.stand_ins()
+        table = pd.DataFrame(self._table(alpha), self._record.all_coefficient_names, _HEADINGS)
+        sets = self.stand_ins()
         return summarize_average(self._record, self._posterior, table, sets, alpha, most)
 
     def __repr__(self) -> str:
         likely = int((self.inclusion > 0.5).sum())
         return f"<Model average: {likely} of {len(self.inclusion)} columns probably belong>"
 
-    def _eta_variance(self, X: Any) -> Array:
+    def _eta_covariance(self, X: Any) -> Array:
         levels, lead = self._from_levels, self._design.intercept
         dummies = None
         if levels.shape[1]:
             ones = np.full((X.shape[0], 1), float(lead))
             dummies = sparse.csr_array(sparse.hstack([sparse.csr_array(X), ones])) @ levels
-        return self._posterior.eta_variance(X, dummies)
+        return self._posterior.eta_covariance(X, dummies)
 
     def _at(self, X: Any) -> tuple[Array, Any]:
-        """eta in some rows, less the offset; and a function that gives its variance."""
+        """eta in some rows, less the offset; and a function that gives its covariance."""
         columns, coef = self._posterior.columns, self._coef[:-1]
         X, gaps = _at_their_means(X, columns.center[:-1])
-        blur = 0.0 if gaps is None else gaps @ (coef * columns.scale[:-1]) ** 2
+        blur = 0.0 if gaps is None else gaps @ np.mean((coef.T * columns.scale[:-1]) ** 2, axis=0)
         with np.errstate(over="ignore"):
-            return X @ coef + self._coef[-1], lambda: self._eta_variance(X) + blur
+            eta = (X @ coef + self._coef[-1]).T
+        return eta if len(eta) > 1 else eta[0], lambda: rowwise.plus(self._eta_covariance(X), blur)
 
     def get_prediction(
         self,
@@ -175,7 +186,7 @@ class Average(Predicts):
         exposure: Any = None,
         unseen: str = "raise",
         var_weights: Any = None,
-    ) -> Prediction:
+    ) -> Prediction | ClassPrediction:
         """Predictions whose intervals allow for the selection.
 
         The arguments are those of :meth:`robpen.Results.get_prediction`, but every column is
@@ -185,7 +196,7 @@ class Average(Predicts):
         given = exog, offset, exposure, unseen
         return _Averaged(
             self._record, design, columns, given, var_weights, self._posterior, self._at
-        )
+        ).for_response()
 
 
 def _at_their_means(X: Any, means: Array) -> tuple[Any, Any]:
@@ -200,6 +211,8 @@ def _at_their_means(X: Any, means: Array) -> tuple[Any, Any]:
 class _Averaged(Prediction):
     """Predictions from the posterior of eta."""
 
+    _averaged = True
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments[:-2])
         self._posterior, at = arguments[-2:]
@@ -209,9 +222,12 @@ class _Averaged(Prediction):
     def _eta(self) -> Array:
         return self._part + self._new.offset
 
+    def _covariance(self) -> Array:
+        return self._variance()
+
     @cached_property
     def _error(self) -> Array:
-        return np.sqrt(self._variance())
+        return np.sqrt(self._variance()[0, 0])
 
     @cached_property
     def _obs_error(self) -> Array:
@@ -228,8 +244,7 @@ class _Averaged(Prediction):
     @property
     def _mean(self) -> Array:
         family = self._record.family
-        if family.linear:
+        if family.location and not family.logged:
             return self._eta
-        return (
-            _WEIGHTS @ family.mean(self._eta + np.outer(_NODES, self._obs_error)) / _WEIGHTS.sum()
-        )
+        etas = self._eta + np.outer(_NODES, self._obs_error)
+        return _WEIGHTS @ self._on_the_response(etas) / _WEIGHTS.sum()

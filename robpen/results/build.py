@@ -16,7 +16,8 @@ from robpen.inputs import Design
 from robpen.levels import REFERENCE
 from robpen.losses import Loss
 from robpen.report.choice import Choice
-from robpen.report.record import FitRecord, coefficient_names
+from robpen.report.labels import coefficient_names
+from robpen.report.record import FitRecord
 from robpen.results.average import by_column
 from robpen.results.path import label_path
 from robpen.selection.procedure import Estimate, Options
@@ -67,7 +68,7 @@ def _choice(
     problem, penalty, path = estimate.problem, estimate.penalty, estimate.path
     refitted = not estimate.is_shrunken(estimate.reported)
     dense = bool(options.splits) or (penalty is not None and penalty.ridge > 0)
-    forced = spec.groups.columns(spec.groups.forced)
+    forced = spec.groups.columns(spec.groups.forced)[:: spec.groups.count]
     kept, selected = (
         np.concatenate([forced[:0], *(f.columns[f.columns != REFERENCE] for f in factors)])
         for factors in ([f for f in spec.factors if not f.random], estimate.search.factors)

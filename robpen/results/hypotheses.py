@@ -71,7 +71,7 @@ def _check_words(record: FitRecord, words: list[str]) -> None:
 
 
 def _matrix(record: FitRecord, hypothesis: Any) -> Array:
-    names, used = record.all_names, record.used + record.design.intercept
+    names, used = record.all_coefficient_names, record.places
     try:
         matrix = np.atleast_2d(np.asarray(hypothesis, dtype=float))
     except (TypeError, ValueError):

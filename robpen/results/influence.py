@@ -16,6 +16,7 @@ from robpen.inference.sensitivity import gross_error_sensitivity, standardized_s
 from robpen.inference.unusual import x_distances
 from robpen.inputs.messages import in_full
 from robpen.report.record import CLASSES, FitRecord
+from robpen.solver.predictors import Predictors
 
 
 class Influence:
@@ -55,7 +56,8 @@ class Influence:
         Parameters
         ----------
         y : float or array_like
-            The responses. For the binomial family, the successes out of ``trials``.
+            The responses. For the binomial family, the successes out of ``trials``; for classes,
+            their labels.
         x : DataFrame, Series, mapping or array_like
             The predictors, as ``predict`` takes them: one row for all the responses, or one each.
         trials, offset, exposure : array_like, optional
@@ -63,7 +65,13 @@ class Influence:
         """
         record = self._record
         new = record.design.new_rows(x, record.slopes, offset, exposure)
+        if record.design.classes is not None:
+            y = record.design.classes.get_indexer(np.atleast_1d(np.asarray(y, dtype=object)))
         y = np.atleast_1d(np.asarray(y, dtype=float))
+        if record.family.logged:
+            if not np.all(y > 0):
+                raise ValueError(f"y must be a positive time, not {in_full(y.min())}.")
+            y = np.log(y)
         if y.ndim != 1 or (len(y) != len(new.index) and 1 not in (len(y), len(new.index))):
             raise ValueError(f"y has the shape {y.shape}, but x has {len(new.index)} rows.")
         y, which = np.broadcast_arrays(y, np.arange(len(new.index)))
@@ -74,11 +82,11 @@ class Influence:
         wrong, allowed = record.family.invalid(rows)
         if wrong.any():
             raise ValueError(f"y must be {allowed}, not {in_full(y[wrong][0])}.")
-        used, exog = record.coefficients.own, new.exog[which]
+        used, exog = record.coefficients.own[:: record.design.predictors], new.exog[which]
         places = np.where(used == INTERCEPT, INTERCEPT, np.searchsorted(record.slopes, used))
         Z, spread = record.columns.standardized(record.fit.groups, raw_block(exog, places)), None
         lead = int(record.design.intercept)
-        eta = record.fit.coef @ Z + rows.offset
+        eta = Predictors(Z, record.design.predictors).at(record.fit.coef) + rows.offset
         if (from_levels := record.coefficients.from_levels) is not None:
             dummies = exog @ from_levels[lead:] + from_levels[:lead].sum(axis=0)
             eta = eta + dummies @ record.fit.effects
@@ -92,7 +100,7 @@ class Influence:
         found = pd.DataFrame(
             (self._mapping @ self._sandwich.influence_of(scores)).T, index, self._names
         )
-        names = record.all_names.drop(record.names.delete(record.explicit))
+        names = record.all_coefficient_names.drop(record.names.delete(record.explicit))
         return found.reindex(
             columns=names.append(self._names[len(record.explicit) :]), fill_value=0.0
         )

@@ -5,7 +5,7 @@ import pandas as pd
 
 from robpen.inputs import Design
 from robpen.report.choice import PathResults
-from robpen.report.record import coefficient_names
+from robpen.report.labels import coefficient_names
 from robpen.selection.path import Path
 
 
@@ -19,7 +19,7 @@ def label_path(design: Design, path: Path | None) -> PathResults | None:
     ever = np.unique(np.concatenate([step.groups for step in steps]))
     coefs = np.array([columns.groups.carry(step.groups, step.coef, ever) for step in steps])
     used = columns.groups.columns(ever)
-    order = np.argsort(used)
+    order = np.argsort(used, kind="stable")
     names = coefficient_names(design, used[order])
     table = {
         "size": [step.size for step in steps],

@@ -17,16 +17,20 @@ from robpen.inputs.arguments import checks
 from robpen.inputs.rows import row_numbers
 from robpen.inputs.weights import check_weights
 from robpen.report.record import FitRecord
+from robpen.results.class_prediction import ClassPrediction
+from robpen.rowwise import columns_of
 
 # A generalized linear model's prediction interval averages over this many values of eta.
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 _BISECTIONS = 60
+# The step of a central difference.
+_STEP = 1e-5
 
 
 class Predicts:
     """What the results and their average share."""
 
-    get_prediction: Callable[..., "Prediction"]
+    get_prediction: Callable[..., Any]
 
     def predict(
         self,
@@ -36,8 +40,12 @@ class Predicts:
         offset: Any = None,
         exposure: Any = None,
         unseen: str = "raise",
-    ) -> pd.Series:
-        """The mean, or with ``which="linear"`` the linear predictor, for each row of ``exog``.
+        times: Any = None,
+    ) -> Any:
+        """The mean for each row of ``exog``; for classes, a frame of their probabilities.
+
+        ``which`` may instead be ``"linear"``, ``"median"``, or ``"survival"``: a frame of the
+        probabilities that the response exceeds each of the ``times``.
 
         ``exog`` holds the columns as the model took them. A fit needs only the selected ones, and
         gives NaN for a row that lacks one. Without ``exog``, the rows are those that were fitted.
@@ -46,8 +54,15 @@ class Predicts:
         with ``"average"`` it has the average effect of the levels, over the rows of the fit.
         """
         prediction = self.get_prediction(exog, offset=offset, exposure=exposure, unseen=unseen)
-        linear = checks.choice("which", which, ("mean", "linear")) == "linear"
-        return prediction.linear if linear else prediction.predicted_mean
+        kinds = "mean", "linear", "median", "survival"
+        which = checks.choice(
+            "which", which, kinds[: 4 if isinstance(prediction, Prediction) else 2]
+        )
+        if (which == "survival") == (times is None):
+            raise ValueError('times and which="survival" go together.')
+        if which == "survival":
+            return prediction.survival(times)
+        return getattr(prediction, which if which == "linear" else f"predicted_{which}")
 
 
 class Prediction:
@@ -56,6 +71,8 @@ class Prediction:
     For a fit, the interval for the mean takes the selected set as given. That for an observation
     does so only if the selection is plain; otherwise it allows for the errors on held-out rows.
     """
+
+    _averaged = False
 
     def __init__(
         self, record: FitRecord, design: Design, columns: Index, given: tuple, var_weights: Any
@@ -81,28 +98,55 @@ class Prediction:
 
     @cached_property
     def _eta(self) -> Array:
-        coef, lead = self._record.coef, int(self._record.design.intercept)
+        coef = columns_of(self._record.coef, self._design.predictors)
+        lead = int(self._design.intercept)
         with np.errstate(over="ignore"):
-            return self._new.exog @ coef[lead:] + coef[:lead].sum() + self._new.offset
+            return (self._new.exog @ coef[lead:] + coef[:lead].sum(axis=0)).T + self._new.offset
+
+    def for_response(self) -> "Prediction | ClassPrediction":
+        """These predictions, or their form for classes."""
+        if self._design.classes is None:
+            return self
+        logits = self._eta.reshape(self._design.predictors, -1)
+        return ClassPrediction(
+            self._new.index, self._design.classes, logits, self._covariance, self._averaged
+        )
+
+    def _covariance(self) -> Array:
+        return self._record.uncertainty("interval").by_row(self._points)
+
+    @property
+    def _points(self) -> Any:
+        exog = self._new.exog
+        if not self._design.intercept:
+            return exog
+        ones = np.ones((exog.shape[0], 1))
+        return sparse.hstack([ones, exog], "csr") if sparse.issparse(exog) else np.c_[ones, exog]
+
+    def _lift(self, scale: float) -> float:
+        """How far the log of the mean time lies above eta."""
+        family = self._record.family
+        return float(np.log(family.response_mean(np.zeros(1), scale)[0])) if family.logged else 0.0
+
+    def _on_the_response(self, eta: Array) -> Array:
+        return self._record.family.response_mean(eta, self._scale)
 
     @cached_property
     def _error(self) -> Array:
-        """The standard error of eta, together with that of a share of zeros in the mean."""
+        """The standard error of eta, with what a share of zeros or sigma adds to the mean."""
         record, exog = self._record, self._new.exog
         if record.obstacle and record.choice.held_out_variance:
             return np.full(exog.shape[0], record.choice.held_out_variance**0.5)
-        errors, points, beyond = record.uncertainty("interval"), exog, None
-        if record.design.intercept:
-            ones = np.ones((exog.shape[0], 1))
-            points = (
-                sparse.hstack([ones, exog], "csr") if sparse.issparse(exog) else np.c_[ones, exog]
-            )
+        errors, beyond = record.uncertainty("interval"), None
         equations = errors.sandwich.equations
         if isinstance(record.family, ZeroInflated) and equations.with_shape:
             beyond = np.zeros(equations.size - len(record.fit.coef))
             beyond[-1] = -1 / (1 - record.family.share)
+        elif record.family.logged and equations.with_scale:
+            scales = record.fit.scale * np.exp([-_STEP, _STEP])
+            beyond = np.diff([self._lift(scale) for scale in scales]) / (2 * _STEP)
         with np.errstate(over="ignore", invalid="ignore"):
-            return errors.of(points, beyond)
+            return errors.of(self._points, beyond)
 
     @property
     def _obs_error(self) -> Array:
@@ -114,7 +158,7 @@ class Prediction:
         record = self._record
         scale = record.loss.row_scale(self._eta, record.fit.scale)
         # The held-out errors make up for the degrees of freedom too.
-        corrected = record.family.linear and not record.choice.held_out_variance
+        corrected = record.family.location and not record.choice.held_out_variance
         return scale * np.sqrt(record.likelihood.inflation) if corrected else scale
 
     @property
@@ -128,7 +172,7 @@ class Prediction:
 
     @property
     def _mean(self) -> Array:
-        return self._record.family.mean(self._eta)
+        return self._on_the_response(self._eta)
 
     @cached_property
     def _precision(self) -> Array:
@@ -162,18 +206,41 @@ class Prediction:
         return self._series(self._mean)
 
     @property
+    def predicted_median(self) -> pd.Series:
+        """The median of the response."""
+        family = self._record.family
+        median = family.quantile(0.5, self._rows(self._eta), self._eta, self._scale)
+        return self._series(np.where(np.isnan(self._eta), np.nan, family.as_response(median)))
+
+    def survival(self, times: Any) -> pd.DataFrame:
+        """For each row, the probability that its response exceeds each of the ``times``."""
+        family, times = self._record.family, row_numbers(times, "times", np.size(times))
+        if np.isnan(times).any() or (family.logged and np.any(times < 0)):
+            raise ValueError("times must be numbers, and a survival time is not negative.")
+        values = np.log(np.maximum(times, 1e-300)) if family.logged else times
+        values = np.floor(values) if family.discrete else values
+        rows = (self._rows(np.full(len(self._eta), value)) for value in values)
+        below = [family.tails(each, self._eta, self._scale)[0] for each in rows]
+        return pd.DataFrame(1 - np.transpose(below), self._new.index, times)
+
+    def _rows(self, y: Array) -> Rows:
+        return replace(Rows.of(y), precision=self._precision, stretch=self._stretch)
+
+    @property
     def se_mean(self) -> pd.Series:
         """The standard error of the mean."""
-        return self._series(self._error * self._record.family.mean_slope(self._eta))
+        family = self._record.family
+        slope = self._mean if family.logged else family.mean_slope(self._eta)
+        return self._series(self._error * slope)
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for the mean or, with ``obs``, for a new observation that is no outlier."""
-        record, alpha = self._record, checks.level(alpha)
+        alpha = checks.level(alpha)
         if obs:
             bounds = [self._quantile(p) for p in (alpha / 2, 1 - alpha / 2)]
         else:
             bounds = [
-                record.family.mean(b)
+                self._on_the_response(b)
                 for b in interval(self._eta, self._error, self._freedom[0], alpha)
             ]
         return pd.DataFrame(np.transpose(bounds), self._new.index)
@@ -182,21 +249,14 @@ class Prediction:
         """A quantile of a new observation, allowing for the error in its mean."""
         record, eta = self._record, self._eta
         family, scale, error = record.family, self._scale, self._obs_error
-        if family.linear:
-            sigma = scale if self._stretch is None else scale * self._stretch
+        if family.location:
             normal = interval(0.0, 1.0, np.inf, 2 * min(probability, 1 - probability))[1]
             student = interval(0.0, 1.0, self._freedom[1], 2 * min(probability, 1 - probability))[1]
-            own = family.quantile(
-                probability, replace(Rows.of(eta), precision=self._precision), 0 * eta, sigma
-            )
-            return eta + np.sign(own) * np.hypot(own, normal * error) * student / normal
+            own = family.quantile(probability, self._rows(eta), 0 * eta, scale)
+            reach = np.sign(own) * np.hypot(own, normal * error) * student / normal
+            return family.as_response(eta + reach)
         etas = eta + np.multiply.outer(_NODES, error)
-        ends = family.quantile(
-            probability,
-            replace(Rows.of(eta), precision=self._precision),
-            etas[[0, -1]].clip(-30, 30),
-            scale,
-        )
+        ends = family.quantile(probability, self._rows(eta), etas[[0, -1]].clip(-30, 30), scale)
         low, high = ends[0] - family.discrete, ends[1]
         if not family.discrete and not np.any(high > 0):
             return high
@@ -204,11 +264,7 @@ class Prediction:
             if family.discrete and not np.any(high - low > 1):
                 break
             middle = np.ceil((low + high) / 2) if family.discrete else np.sqrt(low * high)
-            below = (
-                _WEIGHTS
-                @ family.tails(replace(Rows.of(middle), precision=self._precision), etas, scale)[0]
-                / _WEIGHTS.sum()
-            )
+            below = _WEIGHTS @ family.tails(self._rows(middle), etas, scale)[0] / _WEIGHTS.sum()
             low, high = np.where(below < probability, [middle, high], [low, middle])
         return high
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.iolib.smpickle import load_pickle, save_pickle
 
+from robpen.arrays import against_first
 from robpen.averaging.on_demand import Averaging
 from robpen.exceptions import ConvergenceWarning
 from robpen.inference import optimality
@@ -22,16 +23,19 @@ from robpen.inputs.arguments import checks
 from robpen.inputs.arguments.fitting import random_splits
 from robpen.parallel import Workers
 from robpen.report.choice import PathResults
+from robpen.report.labels import by_class
 from robpen.report.plots import Plots
 from robpen.report.summary import UNSETTLED, Summary, summarize, troubles
 from robpen.results.average import Average
 from robpen.results.build import build_record
+from robpen.results.class_prediction import ClassPrediction
 from robpen.results.influence import Influence
 from robpen.results.prediction import Prediction, Predicts
 from robpen.results.selected import Selected
 from robpen.results.statistics import Statistics
 from robpen.results.terms import term_table
 from robpen.results.wald_tests import WaldTests
+from robpen.rowwise import columns_of
 from robpen.selection.procedure import Estimate, Options
 from robpen.solver.objective import Status
 from robpen.solver.specification import Specification
@@ -43,7 +47,8 @@ class Results(WaldTests, Predicts, Statistics, Plots):  # type: ignore[misc]
     Attributes
     ----------
     params : Series
-        The coefficient of every column, exactly 0 where it was not selected.
+        The coefficient of every column, exactly 0 where it was not selected. For classes it is a
+        frame, with a column for each but the first; so are ``bse``, ``tvalues`` and ``pvalues``.
     lam : float
         The penalty level that was chosen.
     penalty : Penalty or None
@@ -118,14 +123,14 @@ class Results(WaldTests, Predicts, Statistics, Plots):  # type: ignore[misc]
         exposure: Any = None,
         unseen: str = "raise",
         var_weights: Any = None,
-    ) -> Prediction:
+    ) -> Prediction | ClassPrediction:
         """Predictions with confidence and prediction intervals. The arguments are ``predict``'s.
 
         The interval for an observation also needs the columns in ``spread_params``. It is for a
         new row of weight 1, unless ``var_weights`` are given.
         """
         record, given = self._record, (exog, offset, exposure, unseen)
-        return Prediction(record, record.design, record.slopes, given, var_weights)
+        return Prediction(record, record.design, record.slopes, given, var_weights).for_response()
 
     def average(
         self, *, n_jobs: int | None = None, random_state: Any = None, progress: bool = True
@@ -161,7 +166,8 @@ class Results(WaldTests, Predicts, Statistics, Plots):  # type: ignore[misc]
         """Each column's probability of belonging in the model, from ``average()``."""
         if self._estimate.search.evidence.columns.groups.free.any():
             return self.average().inclusion
-        return (self.params[self._record.design.names] != 0) * 1.0
+        names = self._record.design.names
+        return pd.Series(names.isin(self.support) * 1.0, names)
 
     def discoveries(self, fdr: float = 0.1) -> pd.DataFrame:
         """The longest list of columns whose estimated false discovery rate is at most ``fdr``.
@@ -195,13 +201,32 @@ class Results(WaldTests, Predicts, Statistics, Plots):  # type: ignore[misc]
             row's response and its other cells.
         """
         record, design = self._record, self._record.design
-        at = np.flatnonzero(np.isin(record.used, record.terms.numbers))
+        used, coef = record.used[:: design.predictors], columns_of(record.coef, design.predictors)
+        if design.predictors > 1:
+            coef = np.linalg.solve(against_first(design.predictors), coef.T).T
+        at = np.flatnonzero(np.isin(used, record.terms.numbers))
         fit = record.objective, record.eta, record.fit.scale, record.flags
-        rows, columns, *cells = wrong_cells(
-            design.exog, design.gaps, record.used[at], record.coef[at], *fit
-        )
+        rows, columns, *cells = wrong_cells(design.exog, design.gaps, used[at], coef[at], *fit)
         parts = design.rows[rows], design.names[columns], *cells
         return pd.DataFrame(dict(zip(["row", "column", "value", "expected"], parts, strict=True)))
+
+    def wrong_labels(self) -> pd.DataFrame:
+        """The flagged rows of a multinomial fit, the least probable first.
+
+        Returns
+        -------
+        DataFrame
+            Each row's ``label`` and its ``probability``, and the class that it ``looks_like``.
+        """
+        record, design = self._record, self._record.design
+        if design.classes is None:
+            raise ValueError('wrong_labels is for family="multinomial". See outliers.')
+        table = {
+            "label": design.classes[record.rows.y.astype(np.intp)],
+            "probability": np.exp(record.family.likelihood(record.rows, record.fit.eta, 1.0).log_f),
+            "looks_like": record.looks_like,
+        }
+        return pd.DataFrame(table, design.rows)[record.flags].sort_values("probability")
 
     @property
     def path(self) -> PathResults | None:
@@ -328,19 +353,16 @@ class Results(WaldTests, Predicts, Statistics, Plots):  # type: ignore[misc]
         chosen = pd.unique(owner[wanted])
         shared = self.cov_type, self._spec.clusters, self._estimate.search.judge.evidence.cells
         tasks = [(problem, base, group, *shared) for group in chosen]
-        table = np.empty((5, len(owner)))
+        table = np.empty((5, len(owner), groups.count))
         for group, (coef, error, freedom) in zip(
             chosen, Workers(n_jobs, progress).map(debias, tasks, "debiasing"), strict=True
         ):
             bounds = interval(coef, error, freedom, alpha)
-            table[:, groups.columns(np.array([group]))] = (
-                coef,
-                error,
-                pvalue(coef / error, freedom),
-                *bounds,
-            )
-        labels = ["coef", "std_err", "pvalue", "lower", "upper"]
-        return pd.DataFrame(table[:, wanted].T, record.design.names[wanted], labels)
+            found = np.array([coef, error, pvalue(coef / error, freedom), *bounds])
+            own = groups.columns(np.array([group]))[:: groups.count]
+            table[:, own] = found.reshape(5, len(own), -1)
+        labels, names = ["coef", "std_err", "pvalue", "lower", "upper"], record.design.names[wanted]
+        return by_class(record.design, table[:, wanted].reshape(5, -1).T, names, labels)
 
     def multi_split(
         self,

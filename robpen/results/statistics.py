@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from statsmodels.base import model as statsmodels
 
 from robpen.arrays import Array
 from robpen.families import Family
+from robpen.inference.wald import interval
+from robpen.report.labels import by_name, by_row
 from robpen.report.record import FitRecord
 from robpen.solver.objective import Fit
 
@@ -26,13 +29,16 @@ class Statistics(statsmodels.Results):
     def _by_row(self, values: Any) -> pd.Series:
         return pd.Series(values, self._record.design.rows)
 
+    def _by_name(self, values: Array) -> Any:
+        return by_name(self._record.design, values, self._record.used_names)
+
     @cached_property
     def support(self) -> pd.Index:
         """The names of the selected columns, without the intercept."""
-        return self._record.names[self._record.design.intercept :]
+        return self._record.used_names[self._record.design.intercept :]
 
     @cached_property
-    def params_penalized(self) -> pd.Series:
+    def params_penalized(self) -> Any:
         """The penalized solution that selected the columns."""
         return self._record.params_of(self._record.choice.solution)
 
@@ -108,9 +114,9 @@ class Statistics(statsmodels.Results):
         return self._record.covariance()
 
     @cached_property
-    def bse(self) -> pd.Series:
+    def bse(self) -> Any:
         """The standard errors of the intercept and the selected coefficients."""
-        return pd.Series(self._record.errors, self._record.names)
+        return self._by_name(self._record.errors)
 
     @property
     def scale_bse(self) -> float:
@@ -133,14 +139,14 @@ class Statistics(statsmodels.Results):
         return self._record.use_t
 
     @cached_property
-    def tvalues(self) -> pd.Series:
+    def tvalues(self) -> Any:
         """Each coefficient divided by its standard error."""
-        return pd.Series(self._record.table()[2], self._record.names)
+        return self._by_name(self._record.table()[2])
 
     @cached_property
-    def pvalues(self) -> pd.Series:
+    def pvalues(self) -> Any:
         """Two-sided p-values that take the selected set as given."""
-        return pd.Series(self._record.table()[3], self._record.names)
+        return self._by_name(self._record.table()[3])
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals at the level ``1 - alpha`` that take the selected set as given."""
@@ -149,27 +155,51 @@ class Statistics(statsmodels.Results):
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The coefficient table: coef, std_err, statistic, pvalue, lower and upper."""
         columns = ["coef", "std_err", "statistic", "pvalue", "lower", "upper"]
-        return pd.DataFrame(self._record.table(alpha).T, self._record.names, columns)
+        return self._record.lines(self._record.table(alpha).T, columns)
 
     def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Odds, rate or mean ratios: the exponentials of the coefficients and their bounds."""
-        if self._record.family.ratio_name is None:
-            raise ValueError(
-                f"Ratios need the log or logit link, not {self._record.family.link_name}."
-            )
+        """Odds, rate, mean or time ratios: the exponentials of the coefficients and their bounds.
+
+        A Weibull fit adds ``hazard_ratio``, ``hazard_lower`` and ``hazard_upper``.
+        """
+        record, headings = self._record, ["ratio", "lower", "upper"]
+        if record.family.ratio_name is None:
+            raise ValueError(f"Ratios need the log or logit link, not {record.family.link_name}.")
+        logs = record.table(alpha)[[0, 4, 5]]
+        if record.family.name == "weibull":
+            logs = np.vstack([logs, self._log_hazard_ratios(alpha)])
+            headings += ["hazard_ratio", "hazard_lower", "hazard_upper"]
         with np.errstate(over="ignore"):
-            values = np.exp(self._record.table(alpha)[[0, 4, 5]].T)
-        return pd.DataFrame(values, self._record.names, ["ratio", "lower", "upper"])
+            return record.lines(np.exp(logs.T), headings)
+
+    def _log_hazard_ratios(self, alpha: float) -> Array:
+        """Minus the coefficients over sigma, with bounds that allow for the error in sigma."""
+        record, coef = self._record, self._record.coef
+        errors = record.errors
+        if np.isfinite(record.scale_error):
+            each = sparse.identity(len(coef), format="csr")
+            errors = record.uncertainty("interval").of(each, -coef[:, None])
+        return np.array([-coef, *interval(-coef, errors, record.freedom, alpha)]) / record.fit.scale
+
+    @property
+    def concordance(self) -> float:
+        """Harrell's share of the pairs of rows, of known order, that the fit orders rightly."""
+        if self._record.design.predictors > 1:
+            raise ValueError("Classes have no order, so there is no concordance.")
+        return self._record.concordance
 
     @cached_property
-    def fittedvalues(self) -> pd.Series:
-        """The fitted means, by row label; for the binomial family, probabilities."""
-        return self._by_row(self._record.family.mean(self._record.eta))
+    def fittedvalues(self) -> Any:
+        """The fitted means, by row label; for the binomial family and classes, probabilities."""
+        record = self._record
+        return by_row(record.design, record.family.response_mean(record.eta, record.fit.scale))
 
     @cached_property
-    def resid(self) -> pd.Series:
-        """The response less the fitted mean."""
-        return self._by_row(self._record.observed - self._record.family.mean(self._record.eta))
+    def resid(self) -> Any:
+        """The response, or its limit, less the fitted mean."""
+        record = self._record
+        observed = record.design.endog if record.family.logged else record.observed
+        return by_row(record.design, observed) - self.fittedvalues
 
     @cached_property
     def resid_pearson(self) -> pd.Series:

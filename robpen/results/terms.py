@@ -60,6 +60,7 @@ def _terms(record: FitRecord) -> list[tuple[str, Index]]:
 
 def _tests(record: FitRecord, terms: list[tuple[str, Index]]) -> list[JointTest]:
     # The intercept has the place after the last column.
-    position = np.full(len(record.design.names) + 1, -1)
-    position[record.used] = np.arange(len(record.used))
+    position = np.full((len(record.design.names) + 1, record.design.predictors), -1)
+    count = record.design.predictors
+    position[record.used[::count]] = np.arange(len(record.used)).reshape(-1, count)
     return [record.joint_test(at[at >= 0]) for at in (position[columns] for _, columns in terms)]

@@ -16,6 +16,7 @@ from robpen.columns.expected import Expected, expected
 from robpen.columns.gaps import FEWEST_ROWS, lacking
 from robpen.columns.scaled import Columns
 from robpen.families import Family, Rows
+from robpen.solver.predictors import Predictors
 
 # A row that neither reading explains is an outlier, at about this share, and has no say in which.
 _OUTLYING = 0.05
@@ -42,8 +43,13 @@ def see(family: Family, rows: Rows, eta: Array, scale: float) -> Seen:
 
 
 def blurred(family: Family, rows: Rows, eta: Array, scale: float, variance: Array) -> Seen:
-    """The rows when eta has a normal error, by Laplace's approximation."""
-    error, at = np.zeros(len(eta)), see(family, rows, eta, scale)
+    """The rows when eta has a normal error, by Laplace's approximation.
+
+    With several predictors the error is left out, which makes a row less telling than it could be.
+    """
+    error, at = np.zeros(eta.shape), see(family, rows, eta, scale)
+    if family.predictors > 1:
+        return at
     for _ in range(_STEPS):
         step = (variance * at.e - error) / (1 + at.ee * variance)
         if np.max(step**2 * at.ee) < 1e-4:
@@ -73,7 +79,8 @@ class Doubts:
         self, family: Family, seen: Seen, coef: Array, shift: Array, scale: float, log_g: Array
     ) -> tuple[Seen, Index]:
         """``seen`` with these rows read anew, and the more probable reading of each."""
-        eta, variance = coef @ self.Z + shift[self.index], coef**2 @ self.variances
+        eta = Predictors(self.Z, family.predictors).at(coef) + shift[self.index]
+        variance = Predictors(self.variances, family.predictors).at(coef**2)
         at = blurred(family, self.rows, eta, scale, np.minimum(variance, 1e200))
         count = len(self.index) - len(self.far)
         taken, log_f = np.arange(count), at.log_f[:count].copy()
@@ -87,7 +94,7 @@ class Doubts:
         parts = [None if part is None else part + np.zeros(len(shift)) for part in seen]
         for part, own in zip(parts, at, strict=True):
             if part is not None:
-                part[self.index[:count]] = own[taken]
+                part[..., self.index[:count]] = own if np.ndim(own) == 0 else own[..., taken]
         parts[0][self.index[:count]] = log_f  # type: ignore[index]
         return Seen(*parts), taken  # type: ignore[arg-type]
 
@@ -123,16 +130,21 @@ class Cells:
         left = rows.freq @ complete
         if rows.levels is not None:
             left -= rows.levels.freedom(rows.freq * complete)
-        return bool(left >= max(min(2 * len(columns), (rows.n - rows.absorbed) / 2), FEWEST_ROWS))
+        return bool(
+            left >= max(min(2 * len(np.unique(columns)), (rows.n - rows.absorbed) / 2), FEWEST_ROWS)
+        )
 
     def doubts(self, columns: Columns, chosen: Index, Z: Array, rows: Rows) -> Doubts | None:
         """The doubts about the columns ``Z`` of a support, if there are any."""
-        complete, far = self.complete(columns.groups.columns(chosen)), self._far(columns, chosen, Z)
+        complete, far = (
+            self.complete(columns.distinct.columns(chosen)),
+            self._far(columns, chosen, Z),
+        )
         if complete is None and far is None:
             return None
         far = np.zeros(Z.shape, dtype=bool) if far is None else far
         index = np.flatnonzero(far.any(axis=0) if complete is None else far.any(axis=0) | ~complete)
-        Z, far, local = Z[:, index], far[:, index], columns.groups.take(chosen)
+        Z, far, local = Z[:, index], far[:, index], columns.distinct.take(chosen)
         variances = np.zeros(Z.shape)
         for g, group in enumerate(chosen.tolist() if complete is not None else ()):
             own = slice(*local.bounds[g : g + 2])
@@ -150,7 +162,7 @@ class Cells:
 
     def _far(self, columns: Columns, chosen: Index, Z: Array) -> Mask | None:
         # The contaminant copes with a few far cells.
-        doubted = columns.doubted[columns.groups.columns(chosen)]
+        doubted = columns.doubted[columns.distinct.columns(chosen)]
         if not self.doubted or not doubted.any():
             return None
         far = columns.far(chosen, Z) & doubted[:, None]

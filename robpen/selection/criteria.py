@@ -89,7 +89,7 @@ class RobustHBIC(InSample):
         groups, n = problem.columns.groups, problem.objective.rows.n
         if self.crowded(fit):
             return Score(np.inf, fit.status)
-        linear = problem.objective.loss.family.linear
+        linear = problem.objective.loss.family.location
         misfit = 2 * math.log(fit.scale) if linear else self.deviance(fit) / n
         columns = max(int(groups.sizes[groups.free].sum()), 2)
         charge = problem.size(fit) * math.log(math.log(max(n, 3))) * math.log(columns) / n

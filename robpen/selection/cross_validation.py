@@ -18,6 +18,7 @@ from robpen.selection.judge import search
 from robpen.selection.path import Criterion, Score, Step, Tracer
 from robpen.selection.prepare import StartChoice, prepare
 from robpen.solver.objective import Fit, Status
+from robpen.solver.predictors import Predictors
 from robpen.solver.problem import Problem
 from robpen.solver.specification import Specification
 
@@ -28,6 +29,7 @@ _BEYOND = 6
 # A shrunken path goes at least this far below its top, and on until the scores have fallen to this
 # share of the start's: the fit then all but interpolates.
 _DEPTH, _INTERPOLATING = 0.01, 0.25
+_OUTLYING = 0.05
 
 
 def folds(
@@ -47,7 +49,7 @@ def folds(
 def rough_tolerance(spec: Specification) -> float:
     """A quarter of a coefficient's standard error: held-out scores are far noisier than that."""
     # Outside the linear model, steps are not in units of the noise, which may be much smaller.
-    return (0.25 if spec.loss.family.linear else 0.05) / math.sqrt(max(spec.rows.n, 100))
+    return (0.25 if spec.loss.family.location else 0.05) / math.sqrt(max(spec.rows.n, 100))
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class CrossValidation(Criterion):
             most = min(2 * problem.size(problem.robust) + _BEYOND, rows.n / 2)
             return step.size >= most or super().ends(step, solution, least)
         now, first = (
-            math.sqrt(rows.share @ fit.terms.score**2) / fit.terms.divisor(rows)
+            math.sqrt(np.mean(fit.terms.score**2 @ rows.share)) / fit.terms.divisor(rows)
             for fit in (solution, problem.robust)
         )
         low = _DEPTH * min(grid.top, problem.objective.spread)
@@ -104,8 +106,15 @@ class CrossValidation(Criterion):
         judge = DensityPower(spec.loss.family, spec.loss.robustness)
         totals, counts = np.zeros((len(lams), len(rows.y))), np.zeros(len(rows.y))
         for (_, test), eta in zip(self.splits, etas, strict=True):
-            held = rows.take(np.tile(test, len(lams)))
-            totals[:, test] += judge.each(held, eta.ravel(), robust.scale).reshape(eta.shape)
+            again, eta = np.tile(test, len(lams)), np.concatenate(eta, axis=-1)
+            if rows.censored is None:
+                losses = judge.each(rows.take(again), eta, robust.scale)
+            else:
+                # The divergence of a censored row is not known, so a mixture's deviance stands in.
+                log_f = judge.family.likelihood(rows.take(again), eta, robust.scale).log_f
+                log_g = judge.family.contaminant(rows)[0][again] + math.log(_OUTLYING)
+                losses = -np.logaddexp(log_f, log_g) if judge.alpha else -log_f
+            totals[:, test] += losses.reshape(len(lams), -1)
             counts[test] += 1
         scores, weights = totals / np.maximum(counts, 1), rows.mass * (counts > 0)
         # Gross rows add the same amount at every lambda, so they are no part of the uncertainty.
@@ -160,9 +169,11 @@ def _held_out(
 def predicted(spec: Specification, problem: Problem, fits: Sequence[Fit], test: Index) -> Array:
     """The linear predictors of some fits to a fold's problem, on other rows of the data."""
     columns, used = problem.columns, np.unique(np.concatenate([fit.groups for fit in fits]))
-    Z = columns.standardized(used, raw_block(spec.X[test], columns.groups.columns(used)))
+    Z = columns.standardized(used, raw_block(spec.X[test], columns.distinct.columns(used)))
     coefs = np.array([columns.groups.carry(fit.groups, fit.coef, used) for fit in fits])
-    eta = coefs @ Z + spec.rows.offset[test]
+    eta = (
+        np.array(list(map(Predictors(Z, columns.groups.count).at, coefs))) + spec.rows.offset[test]
+    )
     if (seen := problem.objective.rows.levels) is not None:
         eta += _held_out_effects(spec, seen, test, np.array([fit.effects for fit in fits]))
     return np.clip(eta, -(HUGE**3), HUGE**3)

@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
+from robpen import rowwise
 from robpen.arrays import HUGE, Array, Index, Mask, clip
 from robpen.columns.scaled import Columns
 from robpen.families import Family, Rows
@@ -114,12 +115,15 @@ class Evidence:
         wrong, blur = np.zeros(len(rows.y), dtype=bool), np.zeros(len(rows.y))
         if (doubts := support.doubts) is not None:
             index = doubts.index[taken]
-            wrong[index], blur[index] = taken >= len(taken), coef**2 @ doubts.variances[:, taken]
-        information = np.maximum(seen.ee, np.full(len(eta), 1e-250))
+            squares = (coef**2).reshape(-1, family.predictors).mean(axis=1)
+            wrong[index], blur[index] = taken >= len(taken), squares @ doubts.variances[:, taken]
+        information = rowwise.positive(seen.ee, len(rows.y))
         sound = self.mixture.weigh(seen.log_f, first_shares())[1]
         # The link's tangent is no guide to where a discarded row lies.
         limit = HUGE * family.unit(scale)
-        residual = np.where(sound > HOPELESS, seen.e / information, family.linearized(rows) - eta)
+        residual = np.where(
+            sound > HOPELESS, rowwise.solve(information, seen.e), family.linearized(rows) - eta
+        )
         residual, Z = (
             clip(residual, -limit, limit),
             None if support.doubts is None else predictors.Z,
@@ -128,7 +132,12 @@ class Evidence:
 
     def near(self, chosen: Index, at: Working) -> Array:
         """The coefficients on a support that come closest to a fit, on the rows that it keeps."""
-        weights = at.sound * ((at.sound > HOPELESS) & ~at.wrong) * at.information * self.rows.mass
+        weights = (
+            at.sound
+            * ((at.sound > HOPELESS) & ~at.wrong)
+            * rowwise.size(at.information)
+            * self.rows.mass
+        )
         return least_squares(self.columns.take(chosen), weights, at.eta - at.shift)
 
     @cached_property
@@ -137,8 +146,8 @@ class Evidence:
         robust scale: the missing terms scatter the sound rows, which a fit might take for wrong."""
         groups = self.columns.groups
         coef = np.zeros(groups.sizes[groups.forced].sum())
-        coef[: groups.intercept] = self.family.center(self.rows)
-        rough = self.mixture.robust and len(coef) == groups.intercept and not self.rows.levels
+        coef[: groups.lead] = np.resize(self.family.center(self.rows), groups.lead)
+        rough = self.mixture.robust and len(coef) == groups.lead and not self.rows.levels
         return self.mode(groups.forced, coef, steps=0 if rough else _MOST_STEPS)
 
     def mode(
@@ -146,7 +155,10 @@ class Evidence:
     ) -> Mode:
         """The mode that the EM algorithm reaches from ``coef``, with the priors' variances."""
         family, rows, support, k = self.family, self.rows, _Support(self, chosen), len(coef)
-        variances = Variances(self.columns.groups.take(chosen), rows.levels, family.weak_precision)
+        vague = family.spread(rows) ** -2
+        variances = Variances(
+            self.columns.groups.take(chosen), rows.levels, family.weak_precision * vague
+        )
         shares, prior, found = first_shares(), self.prior(chosen), list[Mode]()
         if not self.cells.affords(self.columns.groups.columns(chosen), rows):
             prior, steps = np.inf, 0
@@ -157,13 +169,15 @@ class Evidence:
         scale, spent, tolerance = self._bounded(scale), np.ones(len(coef)), TIE / 2 * max(k / 10, 1)
         tolerance *= max(math.sqrt(len(coef) - k) / 10, 1)
         # A coefficient with no prior must not gain from rows that say nothing about it.
-        least = (family.weak_precision or family.spread(rows) ** -2) * variances.flat
+        least = (family.weak_precision or 1.0) * vague * variances.flat
         while True:
             at, predictors, eta, _ = support.see(coef, scale)
             deviance, sound = self.mixture.weigh(at.log_f, shares)
             mass = sound * rows.mass
             weights, kept = mass * at.ee, mass.sum() + 1e-300
-            precision, score, tied = variances.at(coef, spent, kept / (weights.sum() + 1e-300))
+            precision, score, tied = variances.at(
+                coef, spent, kept / (rowwise.size(weights).sum() + 1e-300)
+            )
             curvature = Curvature(predictors, weights, precision + least)
             score += deviance + prior + curvature.log_determinant + float(precision @ coef**2)
             score, levels = float(score), (coef[k:], (precision + least)[k:])
@@ -174,7 +188,9 @@ class Evidence:
             step = curvature.solve(predictors.total(mass * at.e) - precision * coef)
             moved = predictors.at(step)
             if family.trust < np.inf:
-                reach = Stride.of(family, scale, moved, eta, rows.share, sound, mass).reach(family)
+                reach = Stride.of(family, scale, moved, eta, rows.share, sound, weights).reach(
+                    family
+                )
                 step, moved = reach * step, reach * moved
             coef, spent = coef + step, np.maximum(1 - precision * curvature.variances(), 0.0)
             if family.free_scale:
@@ -204,7 +220,7 @@ class _Support:
 
     def __init__(self, evidence: Evidence, chosen: Index) -> None:
         self._mixture, rows, Z = evidence.mixture, evidence.rows, evidence.columns.take(chosen)
-        self.predictors = Predictors(Z, 1, rows.levels)
+        self.predictors = Predictors(Z, evidence.family.predictors, rows.levels)
         self.doubts = evidence.cells.doubts(evidence.columns, chosen, Z, rows)
 
     def first_effects(self, coef: Array) -> Array:
@@ -239,4 +255,5 @@ class _Support:
         seen, taken = doubts.revise(mixture.family, seen, coef[:k], shift, scale, log_g)
         Z = predictors.Z.copy()
         Z[:, doubts.index[taken]] = doubts.Z[:, taken]
-        return seen, replace(predictors, Z=Z), coef[:k] @ Z + shift, taken
+        predictors = replace(predictors, Z=Z)
+        return seen, predictors, predictors.at(coef) + mixture.rows.offset, taken

@@ -35,7 +35,7 @@ class Grid:
         groups, origin, rows = problem.columns.groups, problem.origin, problem.objective.rows
         open_ = groups.free & (thresholds > 0) & (thresholds < np.inf)
         scores = origin.terms.score / origin.terms.divisor(rows)
-        noise = math.sqrt(rows.share @ scores**2 / rows.n)
+        noise = math.sqrt(np.mean(scores**2 @ rows.share) / rows.n)
         if not open_.any():
             return cls(noise or 1.0, noise or 1.0)
         pull, inside = problem.pull(origin).copy(), np.zeros(len(groups), dtype=bool)

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from robpen import rowwise
 from robpen.arrays import Array, Index
 from robpen.columns.bulk import Bulk, many
 from robpen.columns.scaled import Columns
@@ -109,11 +110,18 @@ def _for_dependence(found: Search, clusters: Index, seed: int) -> Search:
     groups, rows = evidence.columns.groups, evidence.rows
     free = np.flatnonzero(groups.free & (groups.sizes < _PROBED))
     Z = evidence.columns.take(free[:: 1 + groups.sizes[free].sum() // _PROBED], trimmed=True)
-    weights = rows.mass * at.sound * at.information
+    weights, scores = (
+        rows.mass * at.sound * at.information,
+        rowwise.times(at.information, at.residual),
+    )
+    # Of several predictors, the first stands for all.
+    weights, scores = (weights, scores) if groups.count == 1 else (weights[0, 0], scores[0])
     if rows.levels is not None:
         Z = Absorbed(rows.levels, weights).within(Z)[0]
     variances = Z**2 @ (weights * rows.relative)
-    scores = (Z * (weights * at.residual))[variances > 0] / np.sqrt(variances[variances > 0, None])
+    scores = (Z * (rows.mass * at.sound * scores))[variances > 0] / np.sqrt(
+        variances[variances > 0, None]
+    )
     if not len(scores):
         return found
     effect = max(

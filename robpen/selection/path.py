@@ -92,7 +92,11 @@ class Tracer:
 
     def report(self, solution: Fit, tolerance: float | None = None) -> Fit:
         """The fit that is reported for a solution."""
-        saturated = len(solution.coef) >= self.problem.objective.rows.n - 1 > 0
+        saturated = (
+            len(solution.coef) / self.problem.columns.groups.count
+            >= self.problem.objective.rows.n - 1
+            > 0
+        )
         if not self.refit or not self.penalty.shrinks or saturated:
             return solution
         return self.problem.refit(solution.groups, tolerance or self.tolerance)

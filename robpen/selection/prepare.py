@@ -43,7 +43,8 @@ def prepare(
     at = _revive(found, Z, gross)
     if loss.robustness and loss.family.weak_precision and gross.any():
         rows = replace(rows, gross=gross)
-        weights = weights * (np.abs(at.eta - median(at.eta, rows.mass)) < GROSS)
+        for eta in np.atleast_2d(at.eta) / loss.family.spread(rows):
+            weights = weights * (np.abs(eta - median(eta, rows.mass)) < GROSS)
     weights = weights * (at.sound > 0.5)
     weights = weights if weights.any() else rows.mass
     columns = Columns(
@@ -55,9 +56,9 @@ def prepare(
     solver = Solver(Objective(plain, rows), columns, spec.max_steps)
     chosen = columns.groups.present(best.groups)
     crowded = is_crowded(rows, len(Z)) and spec.spread is None
-    held = best.scale if crowded and loss.robustness and loss.family.linear else 0.0
+    held = best.scale if crowded and loss.robustness and loss.family.location else 0.0
     robust = solver.fit(chosen, *solver.project(chosen, at.eta, best.scale), None, held, tolerance)
-    if loss.robustness and not loss.family.linear and not columns.groups.free.any():
+    if loss.robustness and not loss.family.location and not columns.groups.free.any():
         robust = _lowest_minimum(solver, robust)
     floor = loss.family.scale_floor(robust.scale) * bool(loss.robustness)
     if loss != plain:
@@ -119,7 +120,7 @@ def _revive(found: Search, Z: Array, gross: Mask) -> Working:
     """
     evidence, best, at = found.evidence, found.best, found.rows
     lost, residual, coef = (at.sound < 0.5) & ~gross, at.residual, best.coef
-    if not lost.any() or len(Z) <= evidence.columns.groups.intercept:
+    if not lost.any() or len(Z) <= evidence.columns.groups.intercept or at.eta.ndim > 1:
         return at
     unit, kept = evidence.family.unit(best.scale), at.sound >= 0.5
     # The directions in which the kept rows do not move.

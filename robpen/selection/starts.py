@@ -105,6 +105,8 @@ def all_columns(climber: Climber) -> Iterator[Mode]:
     evidence, best, groups = climber.evidence, climber.best, climber.evidence.columns.groups
     local, rows = groups.take(groups.open), evidence.rows
     width = len(local.order)
+    if local.count > 1:
+        return
     if not len(best.coef) < width <= min(0.9 * rows.n, _CHEAP if climber.explains else _AFFORDABLE):
         return
     at, sample = climber.vantage(best).rows, spaced_rows(rows.mass, max(_SAMPLE, 2 * width))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robpen import rowwise
 from robpen.arrays import HUGE, Array, Index, clip
 from robpen.columns.groups import Groups
 from robpen.kernels import walk as kernel
@@ -56,19 +57,25 @@ class Terrain:
             sound = np.ceil(sound)
             live = movable = np.flatnonzero(sound)
         weights = sound * rows.mass * at.information
-        width = max(min(_CELLS // len(rows.y), _WIDEST), _NARROWEST, 2 * len(mode.coef))
-        pool = pool_of(evidence, mode.groups, weights * at.residual, width)
+        width = max(min(_CELLS // at.eta.size, _WIDEST), _NARROWEST, 2 * len(mode.coef))
+        pool = pool_of(evidence, mode.groups, rowwise.times(weights, at.residual), width)
         local = columns.groups.take(pool)
         inside = local.positions(np.searchsorted(pool, mode.groups))
         Z = columns.take(pool, trimmed)
         if trimmed or at.Z is not None:
-            Z[inside] = columns.take(mode.groups) if at.Z is None else at.Z
+            Z[inside[:: local.count] // local.count] = (
+                columns.take(mode.groups) if at.Z is None else at.Z
+            )
         Z = Z if isinstance(live, slice) else Z.take(live, axis=1)
-        root, count, weight = np.sqrt(weights[live]), float(sound @ rows.mass), weights.sum()
+        root, count = rowwise.root(weights[..., live]), float(sound @ rows.mass)
         # The intercept is taken out, so that a large one costs no digits.
-        level = rows.offset + mode.coef[: local.intercept].sum()
-        target, residual = (at.eta - level + at.residual)[live], root * at.residual[live]
-        if rows.levels is None:
+        level, weight = rows.offset + local.level(mode.coef), rowwise.size(weights).sum()
+        target = (at.eta - level + at.residual)[..., live]
+        residual = rowwise.times(root, at.residual[..., live]).ravel()
+        if local.count > 1:
+            Z = rowwise.stacked(root, clip(Z, -LARGEST, LARGEST))
+            target = clip(rowwise.times(root, target).ravel(), -HUGE, HUGE)
+        elif rows.levels is None:
             kernel.weigh(Z, root, LARGEST)
             target = clip(target * root, -HUGE, HUGE)
         else:
@@ -77,7 +84,7 @@ class Terrain:
             Z, target = block[:-1], block[-1]
             count = max(count - rows.absorbed, count / 4)
 
-        shown = Z[:, : len(root)] @ (residual / weight)
+        shown = Z[:, : len(residual)] @ (residual / weight)
         ridge, own = term_priors(local, inside, mode, shown, count, weight)
         precision = ridge[local.bounds[:-1]]
         items = len(Z) + len(movable)
@@ -93,7 +100,7 @@ class Terrain:
             term_cost=evidence.prior.extra[pool] - local.sizes * np.log(precision) + own,
             size_cost=evidence.prior.of_size(np.arange(local.free.sum() + 1)),
             counts=rows.mass[movable],
-            row_cost=np.log(at.information[movable]) - 2 * outlying,
+            row_cost=np.log(rowwise.size(at.information)[movable]) - 2 * outlying,
             gram=gram,
             known=known,
             observations=count * squares,
@@ -118,8 +125,11 @@ def term_priors(
 
     For a factor, that follows from the effects that are ``shown`` in the residuals.
     """
-    shown, unit = local.sums(shown**2) - local.sizes / weight, count / weight / local.sizes
-    single = local.free & (local.sizes == 1)
+    shown, unit = (
+        local.sums(shown**2) - local.sizes / weight,
+        count / weight * local.count / local.sizes,
+    )
+    single = local.free & local.alone
     ridge = ((local.sizes + 1) / (np.maximum(shown, 0.0) * ~single + unit))[local.owner]
     shared = mode.precision[single[local.owner[inside]]]
     if len(shared):
@@ -127,7 +137,7 @@ def term_priors(
     ridge[inside] = mode.precision
     ridge = np.maximum(ridge, WEAKEST * weight)
     cost = variance_cost(1 / (unit * ridge[local.bounds[:-1]]), local.sizes + 1.0)
-    return ridge, cost * (local.sizes > 1)
+    return ridge, cost * ~local.alone
 
 
 def pool_of(evidence: Evidence, kept: Index, scores: Array, width: int) -> Index:
@@ -139,8 +149,8 @@ def pool_of(evidence: Evidence, kept: Index, scores: Array, width: int) -> Index
     if count >= outside.sum():
         return groups.open
     scores = scores / (np.abs(scores).max() + 1e-300)
-    noise = np.divide(scores**2, rows.mass, out=np.zeros(len(scores)), where=rows.mass > 0).sum()
-    scores -= groups.intercept * scores.sum() * columns.weights
+    noise = np.sum(scores**2 / np.where(rows.mass > 0, rows.mass, np.inf)) / groups.count
+    scores -= groups.intercept * scores.sum(axis=-1, keepdims=True) * columns.weights
     squares = groups.sums(columns.products(scores) ** 2) / (noise + 1e-300)
     standing = np.where(outside, (squares - groups.sizes) / np.sqrt(groups.sizes.clip(1)), -np.inf)
     return np.union1d(kept, np.argpartition(-standing, count)[:count])

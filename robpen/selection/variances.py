@@ -21,14 +21,14 @@ class Variances:
                 np.append(local.factor, random),
             )
         self._free = free = np.flatnonzero(local.free[local.owner])
-        joint = local.sizes[local.owner[free]] > 1
+        joint = ~local.alone[local.owner[free]]
         self._kind: Index = np.zeros(len(free), np.intp)
         self._width: Index = np.ones(min(len(free), 1), np.intp)
         if joint.any():
             labels = np.where(joint, local.owner[free], -1)
             _, first, self._kind = np.unique(labels, return_index=True, return_inverse=True)
-            self._width = local.sizes[local.owner[free[first]]]
-        self._fixed = weak_precision * (np.arange(len(local.order)) >= local.intercept)
+            self._width = local.sizes[local.owner[free[first]]] // local.count
+        self._fixed = weak_precision * (np.arange(len(local.order)) >= local.lead)
         #: Which coefficients have no prior.
         self.flat = (self._fixed == 0) & ~local.free[local.owner]
 

@@ -75,7 +75,7 @@ class Walk:
         """The same with its coefficients and its scale."""
         local, mode = self.terrain.local, self.terrain.mode
         coef = self.trail.coefs[size, self.trail.members[size][local.owner]]
-        coef[: local.intercept] += mode.coef[: local.intercept]
+        coef[: local.lead] += mode.coef[: local.lead]
         return self.support(size), coef, mode.scale * self.trail.variance[size] ** 0.5
 
 
@@ -135,7 +135,7 @@ def _walk(
     local = terrain.local
     first, most = np.searchsorted(terrain.pool, start), max(plan.max(initial=0), len(start)) + 1
     widest = np.sort(local.sizes[local.free])[::-1][:most].sum() + local.sizes[local.forced].sum()
-    room = min(widest + len(arrays.counts) // 2, int(_FULLEST * terrain.count))
+    room = min(widest + len(arrays.counts) // 2, int(_FULLEST * terrain.count * local.count))
     room = max(room, local.sizes[first].sum() + len(terrain.aside))
     state = kernel.new_state(arrays, room)
     trail = kernel.Trail(

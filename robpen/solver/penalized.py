@@ -24,7 +24,7 @@ def solve(
 ) -> Fit:
     """The shrunken solution, on a working set that grows from ``fit`` until no group enters."""
     groups, shrinkage = problem.columns.groups, problem.shrinkage(penalty, lam)
-    if penalty.ridge == 1 and len(groups.order) > len(fit.eta):
+    if penalty.ridge == 1 and groups.count == 1 and len(groups.order) > len(fit.eta):
         floor = _floor(problem, fit, problem.row_space.freedom(lam))
         return problem.row_space.solve(problem.objective, lam, fit, floor, tolerance)
     floor, thresholds = (
@@ -80,7 +80,11 @@ def _entering(problem: Problem, fit: Fit, thresholds: Array, among: Mask) -> Ind
 
 def _freedom(problem: Problem, fit: Fit, shrinkage: Shrinkage) -> float:
     """The degrees of freedom that a fit uses: its columns, less what a ridge takes back."""
-    if not shrinkage.penalty.ridge or 2 * len(fit.coef) < problem.objective.rows.n:
+    if (
+        not shrinkage.penalty.ridge
+        or fit.eta.ndim > 1
+        or 2 * len(fit.coef) < problem.objective.rows.n
+    ):
         return len(fit.coef)
     Z, local = problem.columns.take(fit.groups), shrinkage.take(fit.groups)
     Z *= np.sqrt(problem.columns.weights / np.maximum(local.ridge, 1e-9)[local.groups.owner, None])
@@ -107,7 +111,7 @@ def _solve_on(
 ) -> Fit:
     groups, chosen = problem.columns.groups, np.flatnonzero(working)
     local = shrinkage.take(chosen)
-    if len(local.groups.order) > max(_WIDEST, len(fit.eta)):
+    if len(local.groups.order) > max(_WIDEST, fit.eta.size):
         raise ValueError(
             f"lam is so small that over {_WIDEST} columns enter the model. Raise lam or "
             "l1_ratio, or use penalty='ridge'."
@@ -122,6 +126,6 @@ def _solve_on(
 
 def _twins(problem: Problem, fit: Fit) -> Index:
     """Selected groups that repeat earlier ones: a penalty with no ridge has no use for both."""
-    if not 1 < len(fit.coef) < len(fit.eta) / 2:
+    if not 1 < len(fit.coef) < fit.eta.size / 2:
         return fit.groups[:0]
     return problem.columns.redundant(fit.groups)

@@ -17,6 +17,7 @@ from robpen.losses.base import mean
 from robpen.penalties import Penalty
 from robpen.solver.descent import MAX_STEPS, TIGHT, descend
 from robpen.solver.objective import Fit, Objective, Status
+from robpen.solver.predictors import Predictors
 from robpen.solver.row_space import RowSpace
 from robpen.solver.shrinkage import Shrinkage
 
@@ -58,7 +59,7 @@ class Solver:
     def _weak_prior(self, width: int) -> Array:
         """The family's weak prior on the slopes, as a penalty on the mean loss."""
         precision = self.objective.loss.family.weak_precision / self.objective.rows.effective
-        return np.diag(precision * (np.arange(width) >= self.columns.groups.intercept))
+        return np.diag(precision * (np.arange(width) >= self.columns.groups.lead))
 
     def _within(
         self, bound: float, fit: Fit, restrained: Callable[[Array], Fit], tolerance: float
@@ -88,7 +89,9 @@ class Solver:
         Z, rows, weights = self.columns.take(chosen), self.objective.rows, self.columns.weights
         if rows.levels is None:
             coef = least_squares(Z, weights, eta - rows.offset)
-            return coef, self.objective.first_scale(coef @ Z + rows.offset, scale)
+            return coef, self.objective.first_scale(
+                Predictors(Z, self.columns.groups.count).at(coef) + rows.offset, scale
+            )
         left = Absorbed(rows.levels, weights).within(Z)[0]
         coef = least_squares(left, weights, eta - rows.offset)
         eta = coef @ Z + rows.offset

@@ -49,7 +49,7 @@ def test_categories_keep_their_order(convert, ordered):
     frame = pd.DataFrame({"y": y, "g": g.as_ordered() if ordered else g})
     for formula in ("y ~ g", "y ~ C(g, Poly)"):
         left, right = patsy.dmatrices(formula, frame, return_type="dataframe")
-        design = from_formula(formula, convert(frame), eval_env=ENV, binomial=True)
+        design = from_formula(formula, convert(frame), eval_env=ENV, kind="binomial")
         assert design.success == "case"
         assert design.names.tolist() == right.columns[1:].tolist()
         assert_array_equal(design.endog, left["y[case]"])
@@ -68,7 +68,7 @@ def test_a_response_alone_keeps_its_order_unless_that_is_the_order_of_appearance
         (pd.Series(encoded, dtype=pd.ArrowDtype(encoded.type)), "yes"),
         (pl.Series(labels, dtype=pl.Categorical), "yes"),
     ]:
-        assert from_arrays(y, X, binomial=True).success == success
+        assert from_arrays(y, X, kind="binomial").success == success
 
 
 def test_an_arrow_tables_stored_index_is_no_predictor():
@@ -144,4 +144,4 @@ def test_a_refused_number_is_shown_in_full():
         robpen.DPD(y, X, family="poisson")
     with pytest.raises(ValueError, match=r"is 1000000\.5 in row 11"):
         robpen.DPD(np.c_[y, y], X, family="binomial")
-    assert from_arrays(1000001 + Y % 2, X, binomial=True).success == "1000002"
+    assert from_arrays(1000001 + Y % 2, X, kind="binomial").success == "1000002"

@@ -203,31 +203,31 @@ def test_binary_responses_agree(data):
         (pd.Categorical(data.flag.map({True: "a", False: "b"}), ["b", "unused", "a"]), "a"),
     ]:
         for design in (
-            build("y ~ x", data.assign(y=y), binomial=True),
-            from_arrays(y, data.x, binomial=True),
+            build("y ~ x", data.assign(y=y), kind="binomial"),
+            from_arrays(y, data.x, kind="binomial"),
         ):
             assert_array_equal(design.endog, data.flag)
             assert (design.success, design.trials) == (success, None)
     with pytest.raises(ValueError, match='family="binomial"'):
         from_arrays(labels, None)
     with pytest.raises(ValueError, match=r"'g' must have two labels.*'a', 'b', 'c'"):
-        build("g ~ x", data, binomial=True)
+        build("g ~ x", data, kind="binomial")
     with pytest.raises(ValueError, match=r"must be 0 or 1.*2 in row 1"):
-        build("k ~ x", data, binomial=True)
+        build("k ~ x", data, kind="binomial")
 
 
 def test_binomial_counts(data):
     data = data[["x", "k"]].assign(total=9)
     for design in (
-        build("k + I(total - k) ~ .", data, binomial=True),
-        from_arrays(np.c_[data.k, 9 - data.k], data.x, binomial=True),
+        build("k + I(total - k) ~ .", data, kind="binomial"),
+        from_arrays(np.c_[data.k, 9 - data.k], data.x, kind="binomial"),
     ):
         assert design.names.tolist() == ["x"]
         assert_array_equal(design.endog, data.k)
         assert_array_equal(design.trials, data.total)
     for counts, message in [([1, -1], "-1"), ([0.5, 1], "0.5"), ([0, 0], "no trials.*0")]:
         with pytest.raises(ValueError, match=f"{message} in row 1"):
-            from_arrays([[1, 1], counts], None, binomial=True)
+            from_arrays([[1, 1], counts], None, kind="binomial")
 
 
 def test_offsets_by_name_leave_the_dot_and_are_read_from_new_data(data):

@@ -8,6 +8,7 @@ import pandas as pd
 
 from robpen.arrays import Array, Index
 from robpen.families import Family, Rows
+from robpen.families.base import trials_of
 from robpen.inputs import Design
 from robpen.inputs.arguments.checks import choice, count, number
 from robpen.inputs.arguments.columns import as_numbers, per_column
@@ -35,6 +36,8 @@ def read_start(start: Any, design: Design, family: Family) -> StartChoice:
                 f"start='rlars' is for the linear model, not for family={family.name!r}."
             )
         return "rlars" if start == "rlars" else "auto"
+    if family.predictors > 1:
+        raise ValueError("start must be 'auto' for a response of several classes.")
     start, p = getattr(start, "params", start), len(design.names)
     coef = np.zeros(p + 1)
     if isinstance(start, Mapping):
@@ -71,14 +74,15 @@ def random_splits(
     seed: int,
     what: str,
 ) -> list[Split]:
-    """Folds that keep clusters whole and, for a binomial response, spread the classes evenly."""
+    """Folds that keep clusters whole, and spread classes and censored rows evenly."""
     n = len(rows.y)
     clusters = np.arange(n) if clusters is None else clusters
     if parts > clusters.max() + 1:
         raise ValueError(
             f"{what} needs {parts} parts, but there are only {clusters.max() + 1} rows or groups."
         )
-    strata = family.linearized(rows) if family.bounded else np.zeros(n)
+    strata = rows.y / trials_of(rows) if family.bounded else np.zeros(n)
+    strata = strata if rows.censored is None else rows.censored
     return folds(parts, repeats, strata, clusters, np.random.default_rng(seed))
 
 

@@ -9,12 +9,15 @@ from statsmodels.genmod import families as sm
 from robpen import densities
 from robpen.arrays import Array, Index, Mask
 from robpen.columns.spread import FITTED
+from robpen.densities.tails import ExtremeValue
 from robpen.families import (
     BetaBinomial,
     Binomial,
+    Censored,
     Family,
     Gamma,
     LocationScale,
+    Multinomial,
     NegativeBinomial,
     Poisson,
     Rows,
@@ -32,6 +35,11 @@ _FAMILIES = {
     "gamma": (sm.Gamma, ["log"]),
     "negative_binomial": (sm.NegativeBinomial, ["log"]),
 }
+_OWN: dict[str, Family] = {
+    "multinomial": Multinomial(),
+    "weibull": Censored(ExtremeValue(), logged=True),
+    "lognormal": Censored(logged=True),
+}
 # Squares of numbers beyond this overflow. A robust loss needs only the bulk of y to be within it.
 _LARGEST = 1e100
 
@@ -45,15 +53,19 @@ def read_family(family: Any, errors: Any, dispersion: Any) -> Family:
                 f"family is a {type(family).__name__} object, which takes neither errors= nor "
                 "dispersion=. Give those to its constructor."
             )
-        if family.predictors > 1:
+        if family.predictors > 1 and not isinstance(family, Multinomial):
             raise ValueError(f"family: {family.name} has several linear predictors; use one.")
         return family
+    if isinstance(family, str) and family in _OWN:
+        if errors != "normal" or dispersion is not None:
+            raise ValueError(f"family={family!r} takes neither errors= nor dispersion=.")
+        return _OWN[family]
     name = next((name for name, (kind, _) in _FAMILIES.items() if type(family) is kind), None)
     if name is None:
         name = choice(
             "family",
             family,
-            _FAMILIES,
+            [*_FAMILIES, *_OWN],
             "one of those from statsmodels, or an instance of a robpen.families.Family",
         )
         link = _FAMILIES[name][1][0]
@@ -81,6 +93,27 @@ def read_family(family: Any, errors: Any, dispersion: Any) -> Family:
     return BetaBinomial(link, dispersion) if name == "binomial" else NegativeBinomial(dispersion)
 
 
+def response_kind(family: Family) -> str:
+    """How the response of a family is read."""
+    return "classes" if family.predictors > 1 else "binomial" if family.bounded else "numbers"
+
+
+def for_design(family: Family, design: Design) -> Family:
+    """The family for the design's classes, or its censoring."""
+    if design.classes is not None:
+        if design.offset is not None:
+            raise ValueError("A multinomial model takes neither an offset nor an exposure.")
+        return Multinomial(len(design.classes)) if design.predictors > 1 else Binomial()
+    if design.censored is None or family.censorable:
+        return family
+    if family != LocationScale():
+        raise ValueError(
+            "status and left_censored are for family='weibull' or 'lognormal', or for the linear "
+            "model with normal errors."
+        )
+    return Censored()
+
+
 def is_auto(value: Any) -> bool:
     """Whether an argument leaves the choice to the data."""
     return isinstance(value, str) and value == "auto"
@@ -88,7 +121,7 @@ def is_auto(value: Any) -> bool:
 
 def read_zeros(family: Family, zero_inflation: Any, design: Design, adaptive: bool) -> Family:
     """The family with structural zeros, if they are asked for or nothing else can hold them."""
-    possible = not (family.linear or family.bounded)
+    possible = not (family.location or family.bounded)
     if is_auto(zero_inflation):
         needed = adaptive and possible and not family.discrete and (design.endog == 0).any()
     elif (needed := flag("zero_inflation", zero_inflation)) and not possible:
@@ -104,7 +137,9 @@ def read_spread(family: Family, spread: Any, design: Design) -> Index | None:
     if spread is None or is_auto(spread):
         return None
     if not family.linear:
-        raise ValueError(f"spread is for the linear model, not for family={family.name!r}.")
+        raise ValueError(
+            f"spread is for the linear model without censoring, not for family={family.name!r}."
+        )
     names = [spread] if np.ndim(spread) == 0 and not isinstance(spread, set) else list(spread)
     fitted = "fitted" in names and "fitted" not in design.names and "fitted" not in design.terms
     columns = design.locate([name for name in names if not fitted or name != "fitted"], "spread")
@@ -141,7 +176,7 @@ def _weighted(design: Design, family: Family) -> Rows:
 def unit_weight(design: Design, family: Family) -> float:
     """The inverse variance of the row whose scale a fit holds."""
     weights = design.var_weights
-    return float(np.median(weights)) if weights is not None and family.linear else 1.0
+    return float(np.median(weights)) if weights is not None and family.location else 1.0
 
 
 def read_rows(design: Design, family: Family, robust: bool) -> Rows:
@@ -156,6 +191,16 @@ def read_rows(design: Design, family: Family, robust: bool) -> Rows:
                 f"{row_name(design.rows, at)}, {problem}."
             )
 
+    if family.logged:
+        refuse(rows.y <= 0, f"but the {family.name} family needs a positive time")
+        rows = replace(rows, y=np.log(rows.y))
+    if design.censored is not None:
+        rows = replace(rows, censored=design.censored)
+        if not rows.freq @ (design.censored == 0):
+            raise ValueError(
+                f"Every value of {design.endog_name!r} is censored: with no event there is nothing "
+                "to fit. status is 1 for an event, and 0 for a censored row."
+            )
     wrong, allowed = family.invalid(rows)
     if rows.precision is not None and family.discrete and not family.bounded:
         # Only the density of a robust loss needs whole numbers.
@@ -168,7 +213,12 @@ def read_rows(design: Design, family: Family, robust: bool) -> Rows:
     if not 1 / _LARGEST < family.spread(rows) < _LARGEST:
         refuse(size == size.max(), "and its spread is too extreme to square: change its units")
     counted = rows.freq > 0
-    if family.bounded:
+    if design.classes is not None:
+        if len(np.unique(rows.y[counted])) < 2:
+            raise ValueError(
+                f"The response {design.endog_name!r} has one class in the rows that count."
+            )
+    elif family.bounded:
         if family.scale_name is not None and np.max(trials_of(rows)) < 2:
             raise ValueError("dispersion needs counts of successes: single trials cannot show one.")
         for kind, value in (("failures", 0), ("successes", trials_of(rows))):
@@ -177,7 +227,7 @@ def read_rows(design: Design, family: Family, robust: bool) -> Rows:
                     f"The response {design.endog_name!r} has only {kind}: with one class there is "
                     "nothing to fit."
                 )
-    elif not family.linear and not rows.y[counted].any():
+    elif not family.location and not rows.y[counted].any():
         raise ValueError(
             f"The response {design.endog_name!r} is 0 in every row: there is nothing to fit."
         )

@@ -143,7 +143,8 @@ class Plots:
         """Residuals against fitted values, a QQ plot, and each row's robustness weight.
 
         A linear model shows standardized residuals, against the quantiles of its error density.
-        Other families show quantile residuals, which are standard normal under the model.
+        Other families show quantile residuals, which are standard normal under the model. A model
+        for censored rows adds the Kaplan-Meier curve of its residuals.
 
         Parameters
         ----------

@@ -25,8 +25,9 @@ _CRITERIA = {"evidence": "-2 log evidence", "ebic": "Extended BIC", "hbic": "Rob
 
 def _slopes(record: FitRecord, table: pd.DataFrame, standardize: bool) -> pd.DataFrame:
     """A table with a column for each coefficient, less the intercept, in the plot's units."""
-    table = table.iloc[:, int(record.design.intercept) :]
-    scales = record.columns.scale[record.design.names.get_indexer(table.columns)]
+    table, design = table.iloc[:, record.columns.groups.lead :], record.design
+    places = record.all_coefficient_names.get_indexer(table.columns)
+    scales = record.columns.scale[places // design.predictors - design.intercept]
     return table * scales if standardize else table
 
 
@@ -71,8 +72,8 @@ def intervals(record: FitRecord, ax: Any, alpha: float, standardize: bool, most:
     title = "No intervals" if record.obstacle else f"{100 * (1 - alpha):g}% intervals"
     if not len(record.slopes):
         title = "No column is selected"
-    elif len(coef) < len(record.slopes):
-        title += f"; the {len(coef)} largest of {len(record.slopes):,} coefficients"
+    elif len(coef) < (total := len(record.slopes) * record.design.predictors):
+        title += f"; the {len(coef)} largest of {total:,} coefficients"
     ax.set_title(title, fontsize="medium")
     return [ax]
 

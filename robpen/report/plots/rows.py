@@ -9,7 +9,9 @@ from scipy import special
 from robpen.arrays import Array, Index
 from robpen.families import LocationScale
 from robpen.families.base import FLAG_PROBABILITY
+from robpen.families.location import sigma_of, standardized
 from robpen.inference.sensitivity import typical_rows
+from robpen.inference.survival import kaplan_meier
 from robpen.report.plots import canvas
 from robpen.report.plots.labels import PointLabels
 from robpen.report.record import CLASSES, FitRecord
@@ -115,10 +117,11 @@ def quantile_residuals(record: FitRecord, seed: int) -> Array:
 
 def diagnostics(record: FitRecord, most: int, seed: int) -> list[Any]:
     """Residuals against fitted values, their quantiles, and the robustness weights."""
-    fitted, qq, weights = canvas.panels(1, 3, (11.5, 3.8))
+    shape = (2, 2, (8.5, 7.4)) if record.family.censorable else (1, 3, (11.5, 3.8))
+    fitted, qq, weights, *more = canvas.panels(*shape)
     family, flags, freq = record.family, record.flags, record.rows.freq
     style = flags.astype(np.intp), _FLAGS, _worst(record, most)
-    if isinstance(family, LocationScale):
+    if isinstance(family, LocationScale) and not family.censorable:
         residuals, quantile = record.standardized, family.density.quantile
         names = "Fitted value", "Standardized residual"
     else:
@@ -129,6 +132,8 @@ def diagnostics(record: FitRecord, most: int, seed: int) -> list[Any]:
     scores = special.ndtri((np.cumsum(freq[order]) - freq[order] / 2) / freq.sum())
     expected[order] = np.interp(scores, _SCORES, [quantile(p) for p in special.ndtr(_SCORES)])
     eta = record.eta
+    if eta.ndim > 1:
+        eta, names = family.mean(eta).max(axis=0), ("Probability of the likeliest class", names[1])
     across = eta.clip(*canvas.window(eta if flags.all() else eta[~flags]))
     for ax, true, shown in ((fitted, eta, across), (qq, expected, expected)):
         pinned = _compress(ax, "y", residuals, quantile(1 - FLAG_PROBABILITY / 2))
@@ -144,4 +149,23 @@ def diagnostics(record: FitRecord, most: int, seed: int) -> list[Any]:
     for ax in (fitted, weights):
         ax.locator_params(axis="x", nbins=5)
     canvas.legend_above(qq)
-    return [fitted, qq, weights]
+    for ax in more:
+        _survival(record, ax)
+    return [fitted, qq, weights, *more]
+
+
+def _survival(record: FitRecord, ax: Any) -> None:
+    """The Kaplan-Meier curve of the residuals, beside the survival function of the errors."""
+    family: Any = record.family
+    rows, ends = record.rows, [family.density.quantile(p) for p in (0.001, 0.999)]
+    z = standardized(rows.y, record.fit.eta, sigma_of(rows, record.fit.scale))
+    curves = [("Kaplan-Meier, all rows", rows.mass, canvas.GRAY)]
+    if record.flags.any():
+        curves.append(("without the flagged", rows.mass * ~record.flags, canvas.BLUE))
+    for label, mass, color in curves:
+        if mass @ (record.sides == 0):
+            ax.step(*kaplan_meier(z, record.sides, mass), where="post", color=color, label=label)
+    grid = np.linspace(ends[0], ends[1], 200)
+    ax.plot(grid, 1 - family.density.cdf(grid), color=canvas.RED, linewidth=1, label="the fit")
+    ax.set(xlim=ends, ylim=(0, 1.02), xlabel="Standardized residual", ylabel="Share above")
+    ax.legend(frameon=False, fontsize="small")

@@ -20,6 +20,7 @@ def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cel
     letter, test = ("t", "F") if record.use_t else ("z", "chi2")
     bounds = [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
     rows = [["", "coef", "std err", letter, f"P>|{letter}|", *bounds]]
+    unit = "columns" if record.design.predictors == 1 else "coefficients"
     short = most is not None and total > most
     lines, hidden = _shortened(record, most) if most and short else (_each(np.arange(total)), 0)
     table = record.table(alpha, np.array([at[0] for at in lines], np.intp)).T.tolist()
@@ -30,7 +31,7 @@ def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cel
             tested = (
                 ["", "no test", "", ""] if np.isnan(p) else ["", f"{test}:", *_test(statistic, p)]
             )
-            rows.append([printable(f"{name} ({len(at)} columns)"), *tested, "", ""])
+            rows.append([printable(f"{name} ({len(at)} {unit})"), *tested, "", ""])
         else:
             rows.append(_line(record.names[at[0]], *figures))
     if hidden:
@@ -71,10 +72,10 @@ def _shortened(record: FitRecord, most: int) -> tuple[list[Index], int]:
     The intercept and the unpenalized terms come first, since the user asked for them. They may
     take half of the lines, and any that the other terms do not need.
     """
-    lead = int(record.design.intercept)
-    asked = np.isin(record.slopes, record.choice.unpenalized)
+    lead = record.columns.groups.lead
+    asked = np.isin(record.used[lead:], record.choice.unpenalized)
     first, second = (_by_term(record, lead + np.flatnonzero(at)) for at in (asked, ~asked))
-    room = most - lead
+    room = max(most - lead, 0)
     lines, hidden = _fit(record, first, max(room - len(second), room // 2, min(len(first), room)))
     others, more = _fit(record, second, room - len(lines))
     return _each(np.arange(lead)) + lines + others, hidden + more

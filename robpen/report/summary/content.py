@@ -70,6 +70,8 @@ def _model(record: FitRecord) -> Cells:
     left = [("Dep. Variable:", short(design.endog_name)), distribution, constant]
     if design.success is not None:
         left.append(("Success:", short(design.success)))
+    if design.classes is not None:
+        left.append(("Reference class:", short(design.classes[0])))
     left.append(("Penalty:", "none" if choice.penalty is None else short(choice.penalty.name)))
     if choice.penalty is not None:
         left.append(("lambda:", f"{choice.lam:.4g} ({choice.criterion})"))
@@ -81,6 +83,11 @@ def _model(record: FitRecord) -> Cells:
         right.append(("Effective size:", f"{record.rows.effective:.1f}"))
     if len(design.dropped):
         right.append(("Dropped (missing):", str(len(design.dropped))))
+    if family.censorable:
+        for label, side in (("Events:", 0), ("Right-censored:", 1), ("Left-censored:", -1)):
+            if count := record.rows.freq @ (record.sides == side):
+                right.append((label, f"{count:.10g}"))
+        left.append(("Concordance:", f"{record.concordance:.3f}"))
     right.append(("Selected:", f"{len(record.slopes)} of {len(design.names)}"))
     right.append(("Df Residuals:", f"{max(record.df_resid, 0):.10g}"))
     if record.clusters is not None:

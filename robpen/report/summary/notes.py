@@ -23,7 +23,7 @@ _NEAR = 0.2
 
 
 def _named(record: FitRecord, columns: Index) -> str:
-    return listing(record.design.names[np.sort(columns[columns != INTERCEPT])].tolist())
+    return listing(record.design.names[np.unique(columns[columns != INTERCEPT])].tolist())
 
 
 def troubles(record: FitRecord) -> Iterator[tuple[type[Warning], str]]:

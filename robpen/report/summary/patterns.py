@@ -29,6 +29,7 @@ def findings(record: FitRecord) -> Iterator[str]:
             _carriers(record),
             "Check such a row, or refit without it.",
         ),
+        ("Labels that look wrong:", _wrong_labels(record), "See wrong_labels()."),
         (
             "The flags concentrate",
             _clustered_flags(record),
@@ -46,9 +47,17 @@ def findings(record: FitRecord) -> Iterator[str]:
             yield f"{heading} {'; '.join(items[:_NAMED])}{more}. {ending}"
 
 
+def _wrong_labels(record: FitRecord) -> Iterator[str]:
+    if (classes := record.design.classes) is not None:
+        flagged = np.flatnonzero(record.flags)
+        for i in flagged[np.argsort(record.weights[flagged], kind="stable")]:
+            row, label = row_name(record.design.rows, i), classes[int(record.rows.y[i])]
+            yield f"{row} is {label}, but looks like {record.looks_like[i]}"
+
+
 def _carriers(record: FitRecord) -> Iterator[str]:
     sandwich = record.sandwich
-    if sandwich is None or sandwich.obstacle:
+    if sandwich is None or sandwich.obstacle or record.design.predictors > 1:
         return
     names, lead = record.design.names, int(record.design.intercept)
     columns = record.coefficients.own
@@ -73,7 +82,7 @@ def _carriers(record: FitRecord) -> Iterator[str]:
 
 def _clustered_flags(record: FitRecord) -> Iterator[str]:
     counted = record.rows.freq > 0
-    flags, eta = record.flags[counted], record.fit.eta[counted]
+    flags, eta = record.flags[counted], record.fit.eta[..., counted]
     if flags.sum() < 3 or flags.all() or record.fit.status is Status.EXACT:
         return
     factors = record.design.factors
@@ -106,7 +115,8 @@ def _stand_ins(record: FitRecord) -> Iterator[str]:
     columns, names, sandwich = record.columns, record.design.names, record.sandwich
     if sandwich is None or not 0 < len(record.slopes) < len(names):
         return
-    used, local, Z = record.coefficients.own, sandwich.groups, sandwich.equations.Z
+    local, Z = sandwich.groups.repeated(1), sandwich.equations.Z
+    used = local.order
     checked = np.flatnonzero((used != INTERCEPT) & (local.sizes == 1)[local.owner])[:_CHECKED]
     for j, (others, values) in zip(checked, columns.correlated(Z[checked], _STAND_IN), strict=True):
         for other, value in zip(others, values, strict=True):

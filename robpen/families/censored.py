@@ -1,0 +1,160 @@
+"""Linear models for a response that may be known only to lie beyond a limit, or for its log."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from robpen.arrays import Array, Mask, clip
+from robpen.densities.base import Kink
+from robpen.densities.tails import ExtremeValue, Tailed, TailedNormal
+from robpen.families.base import Family, Likelihood
+from robpen.families.bulk import broad_tail, least_spread
+from robpen.families.location import LocationScale, sigma_of, standardized
+from robpen.families.rows import Rows
+
+
+@dataclass(frozen=True)
+class Censored(LocationScale):
+    """Tobit's model; or, if the rows hold ``logged`` times, an accelerated failure time model.
+
+    A censored row contributes the expectation of its estimating function beyond its limit. That is
+    unbiased under any independent censoring, and fades as the limit becomes improbable.
+    """
+
+    density: Tailed = field(default_factory=TailedNormal)
+    logged: bool = False
+    linear: ClassVar[bool] = False
+    censorable: ClassVar[bool] = True
+    weak_precision: ClassVar[float] = Family.weak_precision
+
+    def __post_init__(self) -> None:
+        timed = "weibull" if isinstance(self.density, ExtremeValue) else "lognormal"
+        object.__setattr__(self, "name", timed if self.logged else "tobit")
+        if self.logged:
+            object.__setattr__(self, "ratio_name", "time ratio")
+            object.__setattr__(self, "link_name", "log")
+
+    @property
+    def heading(self) -> tuple[str, str]:
+        return "Family:", self.name
+
+    @property
+    def trust(self) -> float:
+        return Family.trust.fget(self)  # type: ignore[attr-defined]
+
+    def plain(self) -> Family:
+        return self
+
+    def _limits(self, rows: Rows, eta: Array, scale: Any) -> tuple[Mask, Array, Array, Any]:
+        """Which rows are censored; and of those the side, the standardized limit and sigma."""
+        side = np.zeros(len(rows.y)) if rows.censored is None else rows.censored
+        which, sigma = side != 0, sigma_of(rows, scale)
+        sigma = sigma[which] if np.ndim(sigma) else sigma
+        z = clip(standardized(rows.y[which], eta[which], sigma), *self.density.reach)
+        return which, side[which], z, sigma
+
+    def _beyond(self, z: Array, side: Array, power: float) -> tuple[Array, Array]:
+        """The log of the integral of the density's power beyond z, and the mean score there."""
+        log_mass = self.density.moments(power).log_mass + self.density.log_beyond(z, side, power)
+        return log_mass, side * np.exp(power * self.density.log_pdf(z) - log_mass) / power
+
+    def _bend(self, z: Array, score: Array) -> Array:
+        """A censored row's information about eta, over that of an observed one."""
+        return np.maximum(score * (score - self.density.score(z)), 0.0)
+
+    def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
+        at, (which, side, z, sigma) = (
+            super().likelihood(rows, eta, scale),
+            self._limits(rows, eta, scale),
+        )
+        at.log_f[which], score = self._beyond(z, side, 1.0)
+        at.e[which], at.t[which] = score / sigma, z * score
+        return at
+
+    def working(
+        self, rows: Rows, eta: Array, scale: Any, power: float, kink: Kink | None
+    ) -> Likelihood:
+        # For a censored row, the density is the one whose weight is the mean weight beyond the
+        # limit, and the scores are the means under those weights.
+        at = super().working(rows, eta, scale, power, kink)
+        which, side, z, sigma = self._limits(rows, eta, scale)
+        (log_tail, plain), (log_mass, score) = (self._beyond(z, side, b) for b in (1.0, power))
+        at.log_f[which] = (
+            log_tail if power == 1 else (log_mass - log_tail) / (power - 1) - np.log(sigma)
+        )
+        at.e[which], at.t[which] = score / sigma, z * score + 1 / power - 1
+        stiffness = at.stiffness + np.zeros(len(which))
+        stiffness[which] = self._bend(z, plain)
+        return at._replace(stiffness=stiffness)
+
+    def retained(self, rows: Rows, eta: Array, scale: Any) -> Any:
+        found, (which, side, z, _) = np.ones(len(rows.y)), self._limits(rows, eta, scale)
+        found[which] = self._bend(z, self._beyond(z, side, 1.0)[1])
+        return found
+
+    def fisher(self, rows: Rows, eta: Array, scale: float) -> tuple[Any, Any]:
+        (ee, tt), share = super().fisher(rows, eta, scale), self.retained(rows, eta, scale)
+        (which, _, z, _), tt = self._limits(rows, eta, scale), np.full(len(share), tt)
+        tt[which] = share[which] * (1 + np.minimum(z, 3.0) ** 2)
+        return ee * share, tt
+
+    def log_jacobian(self, rows: Rows) -> Any:
+        return -rows.y * self.located(rows) * self.logged
+
+    def located(self, rows: Rows) -> Any:
+        return True if rows.censored is None else rows.censored == 0
+
+    def tails(self, rows: Rows, eta: Array, scale: Any) -> tuple[Array, Array]:
+        (below, above), side = super().tails(rows, eta, scale), rows.censored
+        return (
+            (below, above)
+            if side is None
+            else (np.where(side > 0, 1, below), np.where(side < 0, 1, above))
+        )
+
+    def atom(self, rows: Rows, eta: Array, scale: Any) -> Any:
+        return np.minimum(*self.tails(rows, eta, scale)) * np.logical_not(self.located(rows))
+
+    def residuals(self, rows: Rows, eta: Array, scale: Any) -> Array:
+        """A censored row's is the median of those beyond its limit."""
+        found, (which, side, z, _) = (
+            super().residuals(rows, eta, scale),
+            self._limits(rows, eta, scale),
+        )
+        found[which] = side * np.maximum(
+            side * self.density.median_beyond(z, side), side * found[which]
+        )
+        return found
+
+    def response_mean(self, eta: Array, scale: Any) -> Array:
+        return self.as_response(eta + self.density.log_mean_exp(scale)) if self.logged else eta
+
+    def as_response(self, values: Array) -> Array:
+        return np.exp(np.minimum(values, 700.0)) if self.logged else values
+
+    def contaminant(self, rows: Rows) -> tuple[Array, Mask]:
+        log_g, tail = super().contaminant(rows)
+        if rows.censored is None:
+            return log_g, tail
+        center, scale = rows.location
+        z = rows.censored * standardized(rows.y, rows.offset + center, scale)
+        return np.where(rows.censored != 0, broad_tail(z), log_g), tail & (z >= 0)
+
+    def supported_scale(self, rows: Rows, eta: Array, fitted: int, scale: float) -> float:
+        residuals = (rows.y - eta) / sigma_of(rows, 1.0)
+        if rows.censored is not None:
+            # A limit that the fit respects says nothing about how close the fit is.
+            telling = rows.censored * residuals >= 0
+            rows = replace(rows, freq=rows.freq * telling)
+        return least_spread(residuals, rows, fitted, scale)
+
+    def scale_ceiling(self, rows: Rows, centered: bool) -> float:
+        # The limits may lie much closer together than the responses would.
+        return np.inf if rows.censored is not None else super().scale_ceiling(rows, centered)
+
+    def unexplained(self, rows: Rows, mean: Array, scale: Any) -> Array:
+        return super().unexplained(rows, mean, scale) * self.density.variance
+
+    def test_freedom(self, left: float) -> float:
+        return np.inf
