@@ -10,6 +10,7 @@ from scipy import integrate, optimize, special, stats
 
 import robpen
 from robpen import densities, families, losses, penalties
+from robpen.densities.tails import ExtremeValue
 from robpen.families import Rows
 
 
@@ -358,3 +359,34 @@ def test_a_density_must_be_standardized():
 
     with pytest.raises(ValueError, match=r"Wide must have .* variance 1; it has 1, .* and 4"):
         robpen.DPD(*draw(), errors=Wide())
+
+
+@pytest.mark.parametrize("kind", POWER)
+def test_multinomial_scores_are_derivatives_and_have_the_stated_moments(kind):
+    loss = kind(families.Multinomial(4), 0.4, normalize=False)
+    rows, eta = Rows.of(np.arange(4.0)), np.tile([[0.7], [-1.1], [0.2]], 4)
+    terms, chance = loss.terms(rows, eta, 1.0), loss.family.mean(eta)[:, 0]
+    assert_allclose(terms.score @ chance, 0, atol=1e-12)
+    variance = loss.expected(rows, eta, 1.0)[1][..., 0]
+    assert_allclose(terms.score * chance @ terms.score.T, variance, atol=1e-12)
+    step = 1e-6 * np.cos(np.arange(12.0)).reshape(3, 4)
+    slope = loss.value(rows, eta + step, 1.0) - loss.value(rows, eta - step, 1.0)
+    found = -np.sum(terms.score * step) / 4 / terms.divisor(rows)
+    assert found == pytest.approx(slope / 2, rel=1e-5)
+
+
+@pytest.mark.parametrize("kind", POWER)
+@pytest.mark.parametrize("side", [1.0, -1.0])
+@pytest.mark.parametrize("limit", [-0.3, 0.9, 1.4])
+@pytest.mark.parametrize(
+    ("family", "errors"),
+    [(families.Censored(), stats.norm), (families.Censored(ExtremeValue(), True), stats.gumbel_l)],
+)
+def test_estimating_functions_have_mean_zero_under_censoring(kind, side, limit, family, errors):
+    truth, (x, w) = errors(0.8, SCALE), np.polynomial.legendre.leggauss(400)
+    y = np.append(limit - side * 7 * (x + 1), limit)
+    chance = np.append(7 * w * truth.pdf(y[:-1]), (truth.sf if side > 0 else truth.cdf)(limit))
+    rows = replace(Rows.of(y), censored=side * (y == limit))
+    terms = kind(family, 0.4).terms(rows, np.full(len(y), 0.8), SCALE)
+    assert chance.sum() == pytest.approx(1)
+    assert_allclose([terms.score @ chance, terms.scale_score @ chance], 0, atol=1e-7)

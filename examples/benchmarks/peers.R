@@ -10,6 +10,12 @@ methods <- list(
   cv.glmnet = cv_glmnet("gaussian"),
   cv.glmnet.poisson = cv_glmnet("poisson"),
   cv.glmnet.binomial = cv_glmnet("binomial"),
+  cv.glmnet.multinomial = function(x, y) {
+    fit <- glmnet::cv.glmnet(x, factor(y), family = "multinomial")
+    sapply(coef(fit, s = "lambda.min"), as.numeric)
+  },
+  # A censored time comes as a negative one.
+  cv.glmnet.cox = function(x, y) cv_glmnet("cox")(x, survival::Surv(abs(y), y > 0)),
   rlars = function(x, y) coef(robustHD::rlars(x, y, sMax = 20), zeros = TRUE),
   sparseLTS = function(x, y) {
     coef(robustHD::sparseLTS(x, y, lambda = c(0.2, 0.1, 0.05), mode = "fraction", crit = "BIC"))

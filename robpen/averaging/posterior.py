@@ -221,8 +221,8 @@ def _outside(found: Search, problem: Problem, chain: Chain, residual: Array) -> 
     count = max(round(count) - len(groups.forced), 0)
     # The rows' residuals already hold what the background leaves unexplained.
     scores = rowwise.times(problem.sites.weights, residual)
-    variance = np.sum(scores * residual) / (problem.sites.count * groups.count)
-    variance = max(float(variance), float(variances.mean()))
+    variance = float(np.sum(scores * residual)) / (problem.sites.count * groups.count)
+    variance = max(variance, float(variances.mean()))
     information, slab = weights.sum() / variance, float(np.median(shared * variances))
     if_in[1] = 1 / (information + 1 / slab)
     if_in[0] = columns.products(scores) / variance * if_in[1]

@@ -7,6 +7,7 @@ stacked with the model in which no term stands out, by how well each predicts a 
 
 import numpy as np
 
+from robpen import rowwise
 from robpen.arrays import Array
 from robpen.averaging.problem import Problem
 from robpen.averaging.sites import log_student
@@ -25,14 +26,15 @@ _CELLS, _STATES = 20_000, 40
 def dense_share(found: Search, problem: Problem, chain: Chain, alone: Chain) -> float:
     """The share for the chain of the background ``alone``. It fades with the background itself."""
     groups = found.evidence.columns.groups
-    if found.plain or groups.count > 1 or problem.sites.count > _TALL * len(groups.order):
+    if found.plain or problem.sites.count > _TALL * len(groups.order):
         return 0.0
-    states, weights = min(_CELLS // len(problem.weights) + 1, _STATES), problem.weights
+    states, weights = min(_CELLS // len(problem.weights) + 1, _STATES), problem.sites.weights
     own = _left_out(problem, chain, states)
     errors, gaps = problem.sites.target - own, _left_out(problem, alone, 1 + states // 10) - own
-    size = weights @ gaps**2 + 1e-100
-    best = weights @ (errors * gaps) / size
-    variance = np.sum((weights * gaps * (errors - best * gaps) / size) ** 2)
+    pulls = np.atleast_2d(rowwise.times(weights, gaps))
+    size = np.sum(pulls * gaps) + 1e-100
+    best = np.sum(pulls * errors) / size
+    variance = np.sum(np.sum(pulls * (errors - best * gaps) / size, axis=0) ** 2)
     share = (best * _DOUBT**2 + _EVEN * variance) / (_DOUBT**2 + variance)
     return float(np.clip(share, 0, _EVEN) * min(2 * (1 - chain.scalars[:, 3].mean()), 1))
 
@@ -40,8 +42,11 @@ def dense_share(found: Search, problem: Problem, chain: Chain, alone: Chain) -> 
 def _left_out(problem: Problem, chain: Chain, states: int) -> Array:
     """Each row's prediction, with the states reweighted as if the row had not been seen."""
     cavity, sites = problem.cavity(chain, states), problem.sites
-    variance = cavity.variance + cavity.inflation[:, None] / sites.information
-    surprise = -log_student((sites.target - cavity.mean) ** 2 / variance, variance)
-    weights = np.exp(surprise - surprise.max(axis=0))
+    own, surprise = rowwise.inverse(sites.information), []
+    for mean, variance, inflation in zip(*cavity, strict=True):
+        variance, errors = variance + inflation * own, sites.target - mean
+        squares = np.atleast_2d(errors * rowwise.solve(variance, errors)).sum(axis=0)
+        surprise.append(-log_student(squares, rowwise.size(variance)))
+    weights = np.exp(surprise - np.max(surprise, axis=0))
     weights = np.minimum(weights, weights.mean(axis=0) * states**0.5)
-    return np.average(cavity.mean, axis=0, weights=weights)
+    return np.einsum("s...n,sn->...n", cavity.mean, weights / weights.sum(axis=0))

@@ -81,7 +81,14 @@ def _confounders(problem: Problem, base: Fit, group: int, costless: bool) -> Ind
     """
     columns, groups, rows = problem.columns, problem.columns.distinct, problem.objective.rows
     others = np.flatnonzero(groups.free)
-    if costless and len(groups.order) <= _FEW * rows.n:
+    family = problem.objective.loss.family
+    # A label tells little, and a robust fit with many columns soon separates the classes.
+    telling = (
+        rows.mass @ rowwise.size(family.fisher(rows, base.eta, 1.0)[0])
+        if family.labelled(rows)
+        else rows.n
+    )
+    if costless and len(columns.groups.order) <= _FEW * telling:
         return others
     weights = rowwise.size(Equations(problem.objective, columns.take(base.groups), base).weights)
     weights = weights * rows.relative / (rows.share @ weights)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from robpen import rowwise
 from robpen.arrays import Array
 from robpen.families import Family, Rows
 from robpen.families.base import around_shape
@@ -218,12 +219,14 @@ class Equations:
     def _divisor_shift(self, terms: Terms) -> Any:
         """How each row moves the divisor that sets the loss against the penalty."""
         divisor, bottom = self._divisor
-        return (terms.top - divisor * terms.bottom) / bottom
+        return (rowwise.size(terms.top) - divisor * rowwise.size(terms.bottom)) / bottom
 
     @cached_property
     def _divisor(self) -> tuple[float, float]:
         rows = self.objective.rows
-        return self.fit.terms.divisor(rows), max(mean(self.fit.terms.bottom, rows), 1e-300)
+        return self.fit.terms.divisor(rows), max(
+            mean(rowwise.size(self.fit.terms.bottom), rows), 1e-300
+        )
 
     def jacobian(self, model_based: bool = False, divisor_moves: bool = True) -> Array:
         """Minus the derivative of the summed estimating functions: Psi_n."""

@@ -26,8 +26,6 @@ from robpen.kernels.walk import (
 
 #: The sweeps in each round.
 SWEEPS = 4
-# A term of several columns is tried only if a rough estimate misses by less than this log odds.
-_HOPELESS = 6.0
 
 
 class Model(NamedTuple):
@@ -67,15 +65,6 @@ class Chain(NamedTuple):
 @compiled
 def _misfit(terrain: Terrain, squares: float, floor: float) -> float:
     return terrain.observations * math.log(max(squares, floor)) if terrain.observations else squares
-
-
-@compiled
-def _energy(terrain: Terrain, state: State) -> float:
-    """Minus twice the log posterior, given the two variances."""
-    energy = state.sums[CHARGE] + terrain.size_cost[state.sizes[TERMS]]
-    for a in range(state.sizes[ITEMS]):
-        energy -= state.scratch[2, state.active[a]]
-    return energy + _misfit(terrain, state.sums[SQUARES], state.sums[FLOOR])
 
 
 @compiled
@@ -156,6 +145,10 @@ def _reweigh(model: Model, terrain: Terrain, size: float) -> None:
         terrain.known[j] = False
         for i in range(len(roots)):
             terrain.columns[j, i] = model.block[j, i] * roots[i]
+    for g in range(len(terrain.term_cost)):
+        for j in range(terrain.bounds[g], terrain.bounds[g + 1]):
+            for other in range(terrain.bounds[g], j):
+                terrain.gram[j, other] = dot(terrain.columns[j], terrain.columns[other])
 
 
 @compiled
@@ -176,17 +169,47 @@ def _restart(terrain: Terrain, state: State, inside: Mask) -> None:
 
 
 @compiled
+def _jointly(terrain: Terrain, state: State, first: int, width: int) -> tuple[float, float]:
+    """What some columns explain together, given the others, and their log determinant."""
+    k, inside = state.sizes[ITEMS], state.place[first] >= 0
+    block, side = np.empty((width, width)), np.empty(width)
+    cross, through = np.empty((width, k)), np.empty(k)
+    for a in range(width):
+        j, at = first + a, state.place[first + a]
+        if inside:
+            side[a] = state.coef[at]
+            for b in range(a + 1):
+                block[a, b] = state.inverse[at, state.place[first + b]]
+            continue
+        side[a], block[a, a] = state.cross[j], max(state.left[j], 0.0) + terrain.ridge[j]
+        for i in range(k):
+            cross[a, i] = terrain.gram[state.active[i], j]
+        for i in range(k if a else 0):
+            through[i] = dot(state.inverse[i, :k], cross[a])
+        for b in range(a):
+            block[a, b] = terrain.gram[j, first + b] - dot(cross[b], through)
+    factorize(block, width, 0.0)
+    volume = 0.0
+    for a in range(width):
+        own = math.log(min(block[a, a], 1e150)) * (-2 if inside else 2)
+        volume += own - math.log(terrain.ridge[first + a])
+    return forward_solve(block, side, width), volume
+
+
+@compiled
 def _log_odds(terrain: Terrain, state: State, term: int) -> float:
-    """Of a term being in, given the others. Its own columns are taken to be orthogonal."""
-    first, last, sums = terrain.bounds[term], terrain.bounds[term + 1], state.sums
-    inside = state.place[first] >= 0
-    gain, size = 0.0, state.sizes[TERMS] - inside
-    energy = terrain.term_cost[term] + terrain.size_cost[size + 1] - terrain.size_cost[size]
-    for j in range(first, last):
-        at = state.place[j]
+    """Of a term being in, given the others."""
+    j, last, sums = terrain.bounds[term], terrain.bounds[term + 1], state.sums
+    at = state.place[j]
+    inside = at >= 0
+    if last > j + 1:
+        gain, energy = _jointly(terrain, state, j, last - j)
+    else:
         pivot = 1 / state.inverse[at, at] if inside else max(state.left[j], 0.0) + terrain.ridge[j]
-        gain += state.coef[at] ** 2 * pivot if inside else state.cross[j] ** 2 / pivot
-        energy += math.log(pivot / terrain.ridge[j])
+        gain = state.coef[at] ** 2 * pivot if inside else state.cross[j] ** 2 / pivot
+        energy = math.log(pivot / terrain.ridge[j])
+    size = state.sizes[TERMS] - inside
+    energy += terrain.term_cost[term] + terrain.size_cost[size + 1] - terrain.size_cost[size]
     if not terrain.observations:
         return (gain - energy) / 2
     without = max(sums[SQUARES], sums[FLOOR]) + gain * inside
@@ -225,14 +248,9 @@ def _sweep(model: Model, terrain: Terrain, state: State, chain: Chain, size: flo
         if math.isnan(terrain.term_cost[g]):
             _tally(model, terrain, state, chain, g, 1.0, size)
             continue
-        odds, luck, now = _log_odds(terrain, state, g), np.random.random(), inside
         room = inside or state.sizes[ITEMS] + width <= len(state.active)
-        if width > 1 and room and (inside or odds + _HOPELESS > math.log(luck)):
-            before = _energy(terrain, state)
-            move_term(terrain, state, g)
-            odds, now = (before - _energy(terrain, state)) / (-2 if inside else 2), not inside
-        chance = 1 / (1 + math.exp(min(-odds, 200.0)))
-        if now != (room and luck < chance):
+        chance = 1 / (1 + math.exp(min(-_log_odds(terrain, state, g), 200.0)))
+        if inside != (room and np.random.random() < chance):
             move_term(terrain, state, g)
         _tally(model, terrain, state, chain, g, chance, size)
 
@@ -247,20 +265,13 @@ def _swap(terrain: Terrain, state: State, weights: Array) -> None:
             skipped -= 1
     if leaving < 0:
         return
-    width, before = terrain.bounds[leaving + 1] - terrain.bounds[leaving], _energy(terrain, state)
+    width = terrain.bounds[leaving + 1] - terrain.bounds[leaving]
     move_term(terrain, state, leaving)
     for g in range(len(weights)):
         first = terrain.bounds[g]
         alike = state.place[first] < 0 and terrain.bounds[g + 1] - first == width
         weights[g] = _log_odds(terrain, state, g) if alike else -np.inf
-    rough = weights[leaving]
-    coming = _pick(weights)
-    rough -= _log_odds(terrain, state, coming)
-    move_term(terrain, state, coming)
-    # For several columns the odds were rough, which a Metropolis step makes up for.
-    if width > 1 and math.log(np.random.random()) > (before - _energy(terrain, state)) / 2 + rough:
-        move_term(terrain, state, coming)
-        move_term(terrain, state, leaving)
+    move_term(terrain, state, _pick(weights))
 
 
 @compiled

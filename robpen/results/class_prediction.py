@@ -39,7 +39,8 @@ class ClassPrediction:
         if not self._averaged:
             return _probabilities(self._logits)
         shifts = rowwise.normal_points(self._covariance)
-        return sum(_probabilities(self._logits + shift) for shift in shifts) / rowwise.POINTS
+        total = sum((_probabilities(self._logits + shift) for shift in shifts), np.zeros(1))
+        return total / rowwise.POINTS
 
     @cached_property
     def _error(self) -> Array:

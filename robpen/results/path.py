@@ -22,7 +22,7 @@ def label_path(design: Design, path: Path | None) -> PathResults | None:
     order = np.argsort(used, kind="stable")
     names = coefficient_names(design, used[order])
     table = {
-        "size": [step.size for step in steps],
+        "size": [step.size // design.predictors for step in steps],
         "scale": [step.scale for step in steps],
         "criterion": [step.score.value for step in steps],
         "std_err": [step.score.error for step in steps],

@@ -203,7 +203,7 @@ class Results(WaldTests, Predicts, Statistics, Plots):  # type: ignore[misc]
         record, design = self._record, self._record.design
         used, coef = record.used[:: design.predictors], columns_of(record.coef, design.predictors)
         if design.predictors > 1:
-            coef = np.linalg.solve(against_first(design.predictors), coef.T).T
+            coef = coef @ np.linalg.inv(against_first(design.predictors)).T
         at = np.flatnonzero(np.isin(used, record.terms.numbers))
         fit = record.objective, record.eta, record.fit.scale, record.flags
         rows, columns, *cells = wrong_cells(design.exog, design.gaps, used[at], coef[at], *fit)

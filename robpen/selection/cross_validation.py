@@ -29,6 +29,7 @@ _BEYOND = 6
 # A shrunken path goes at least this far below its top, and on until the scores have fallen to this
 # share of the start's: the fit then all but interpolates.
 _DEPTH, _INTERPOLATING = 0.01, 0.25
+# The share of outliers in the mixture that scores censored rows.
 _OUTLYING = 0.05
 
 

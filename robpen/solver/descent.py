@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from robpen import rowwise
 from robpen.arrays import Array, Index, clip
 from robpen.densities.base import Kink
 from robpen.families import Family
@@ -42,8 +43,9 @@ class Stride(NamedTuple):
     def of(cls, family: Family, scale: float, moved: Array, eta: Array, *rows: Array) -> "Stride":
         """``rows`` are each row's share, robustness weight and curvature."""
         if moved.ndim > 1:
+            bends = np.sum(moved * rowwise.times(rows[2], moved), axis=0)
             moved, eta = np.abs(moved).max(axis=0), np.abs(eta).max(axis=0)
-            rows = (*rows[:2], np.trace(rows[2]))
+            rows = (*rows[:2], bends / (moved**2 + 1e-300))
         return cls(*measure(moved, eta, *rows, family.unit(scale), family.fade))
 
     def reach(self, family: Family) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from robpen.arrays import Array
+from robpen.arrays import Array, class_basis
 from robpen.families import Rows
 from robpen.families.base import trials_of
 from robpen.inference.sensitivity import model_influence, typical_rows
@@ -29,6 +29,10 @@ class _Model:
     def __init__(self, record: FitRecord) -> None:
         self.loss, self.family, self.scale = record.loss, record.family, record.fit.scale
         self.row, self.eta = typical_rows(record.rows, record.fit, 1)
+        self.fitted = self.eta
+        if self.eta.ndim > 1:
+            # Among several classes, eta is the logit of the second over the rest, which are equal.
+            self.eta, self._axis = np.zeros(1), class_basis(len(self.eta) + 1)[1]
         self.binary = self.family.bounded and np.all(trials_of(self.row) == 1)
         self.row_scale = float(np.ravel(self.loss.row_scale(self.eta, self.scale))[0])
         #: The unit of eta.
@@ -37,9 +41,11 @@ class _Model:
 
     def responses(self, eta: Array, count: int) -> tuple[Array, Array]:
         """Responses that reach far into the tails at ``eta``, and where to draw them."""
-        if self.family.linear:
+        if self.family.location:
             z = np.linspace(-_REACH, _REACH, count)
             return eta + self.unit * z, z
+        if self.binary:
+            return np.arange(2.0), np.arange(2.0)
         mean, trials = self.family.mean(eta), trials_of(self.row)
         deviation = np.sqrt(self.family.row_variance(self.row, mean, self.scale))
         top = trials * (mean + _REACH * deviation)
@@ -58,6 +64,10 @@ class _Model:
         rows = self.row.take(np.zeros(y.size + 1, np.intp))
         rows = Rows.of(np.append(self.row.y, y), trials=rows.trials)
         scale = self.scale if type(loss) is type(self.loss) else self.row_scale
+        if self.fitted.ndim > 1:
+            etas = np.hstack([self.fitted, np.outer(self._axis, eta)])
+            found = self._axis[None] @ model_influence(loss, rows, etas, scale)[:, 1:]
+            return found.reshape(1, *y.shape) / (self._axis @ self._axis)
         found = model_influence(loss, rows, np.append(self.eta, eta), scale)[:, 1:]
         found[0] /= self.unit
         return found.reshape(-1, *y.shape)
@@ -88,7 +98,7 @@ def curves(record: FitRecord) -> list[Any]:
     else:
         eta, (y, x) = model.eta, model.responses(model.eta, 201)
         mean = (trials_of(model.row) * model.family.mean(eta)).item()
-        xlabel = "Residual / sigma" if model.family.linear else f"y, where the mean is {mean:.3g}"
+        xlabel = "Residual / sigma" if model.family.location else f"y, where the mean is {mean:.3g}"
     values = np.array([model.influence(loss, y, eta) for loss in losses.values()])
     colors = [canvas.GRAY, canvas.ORANGE, canvas.BLUE, canvas.GREEN, canvas.PURPLE, canvas.RED]
     for ax, name, lines in zip(axes, model.parameters, values.swapaxes(0, 1), strict=True):
@@ -109,7 +119,7 @@ def surfaces(record: FitRecord) -> list[Any]:
     model, (losses, own) = _Model(record), _losses(record)
     first = next(iter(losses))
     pair = first, f"alpha = {_CONTRAST:g}" if own == first else own
-    count, linear = len(model.parameters), model.family.linear
+    count, linear = len(model.parameters), model.family.location
     axes = canvas.panels(count, 2, (9, 3.9 * count), subplot_kw={"projection": "3d"})
     x = np.linspace(-_X_REACH, _X_REACH, 41)
     slope = model.unit if linear else 2.0 if model.binary else _LOG_SLOPE

@@ -84,7 +84,11 @@ def _model(record: FitRecord) -> Cells:
     if len(design.dropped):
         right.append(("Dropped (missing):", str(len(design.dropped))))
     if family.censorable:
-        for label, side in (("Events:", 0), ("Right-censored:", 1), ("Left-censored:", -1)):
+        for label, side in (
+            ("Events:" if family.logged else "Uncensored:", 0),
+            ("Right-censored:", 1),
+            ("Left-censored:", -1),
+        ):
             if count := record.rows.freq @ (record.sides == side):
                 right.append((label, f"{count:.10g}"))
         left.append(("Concordance:", f"{record.concordance:.3f}"))
