@@ -23,6 +23,9 @@ EXAMPLES = {
     "weak_signal": r"x12 +0\.\d+ +0\.\d+ +0\.00",
     "counts": r"(?s)call for overdispersion.*Rate ratios",
     "wrong_labels": r"True +0 +20",
+    "tumour_types": r"(?s)Selected: +3 of 500.*is nerve, but looks like bone",
+    "survival": r"(?s)Selected: +2 of 500.*hazard_upper",
+    "detection_limit": r"(?s)Left-censored: +83.*Selected: +5 of 500",
     "spectra": r"tuned to predict +error 0\.[56]",
 }
 

@@ -88,18 +88,19 @@ def fitted(y: np.ndarray, X: np.ndarray, given: dict) -> robpen.Results:
 
 
 def peer(options: Namespace) -> pd.DataFrame:
-    """Eight samples each. Tobit's peer takes the limits for values."""
+    """Eight samples each, but one for Cox's model, which takes a minute.
+
+    Tobit's peer takes the limits for values."""
     table = {}
     for name, method in [
         ("classes, 5% wrong", "cv.glmnet.multinomial"),
         ("Weibull, 8% in days", "cv.glmnet.cox"),
-        ("lognormal, 8% in days", "cv.glmnet.cox"),
         ("Tobit, 10% outliers", "cv.glmnet"),
     ] * has_r():
         samples = [SCENARIOS[name](rng) for rng in np.random.default_rng(options.seed).spawn(8)]
         own = np.median([seconds(partial(fitted, y, X, given), 3) for y, X, _, given in samples])
         problems = [(y * (2 * given.get("status", 1) - 1), X) for y, X, _, given in samples]
-        times, coefs = in_r(method, problems)
+        times, coefs = in_r(method, problems[: 1 if "cox" in method else None])
         table[name] = {"robpen, s": own, "cv.glmnet / robpen": np.median(times) / own}
         if "classes" in name:
             errors = [centered_error(c.reshape(4, -1).T[1:], samples[0][2]) for c in coefs]

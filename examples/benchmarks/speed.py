@@ -31,8 +31,12 @@ def whole(data: pd.DataFrame, **options: Any) -> str:
     return str(robpen.dpd("y ~ .", data, **options).fit().summary())
 
 
+def bare(y: Any, X: Any) -> robpen.Results:
+    return robpen.DPD(y, X).fit()
+
+
 def on_arrays(y: Any, X: Any) -> str:
-    return str(robpen.DPD(y, X).fit().summary())
+    return str(bare(y, X).summary())
 
 
 def python_peers() -> dict[str, Callable[[Any, Any], Any]]:
@@ -101,6 +105,58 @@ def tasks(options: Namespace) -> pd.DataFrame:
     return pd.DataFrame(table).T
 
 
+def best_subsets(options: Namespace) -> pd.DataFrame | None:
+    """Seconds for abess on the clean response, and for robpen's fit with the outliers."""
+    if not find_spec("abess"):
+        return None
+    from abess import LinearRegression
+
+    table = {}
+    for n, p in SHAPES:
+        peer, times = LinearRegression(path_type="gs", s_min=0, s_max=min(p, 30)), []
+        for seed in options.seed + np.arange(15 if n * p < 1e5 else 4):
+            clean, spoiled = (
+                simulate(name, n, p, random_state=seed) for name in ("B-clean", "B-y")
+            )
+            works = partial(peer.fit, clean.X, clean.y), partial(bare, spoiled.y, spoiled.X)
+            times.append([seconds(work, 3, 2.0) for work in works])
+        theirs, ours = np.median(times, axis=0)
+        table[f"{n:,} x {p:,}"] = {"abess": theirs, "robpen": ours, "abess / robpen": theirs / ours}
+    return pd.DataFrame(table)
+
+
+def scattered(rng: np.random.Generator, n: int, p: int, cells: int) -> Any:
+    places = tuple(rng.integers([[n], [p]], size=(2, cells)))
+    return sparse.csc_array((rng.standard_normal(cells), places), (n, p))
+
+
+def spoiled_response(rng: np.random.Generator, X: Any) -> np.ndarray:
+    y = X[:, :5] @ np.array([3, 2, 2, 3, 2.0]) + 0.5 * rng.standard_normal(X.shape[0])
+    return y + 20 * (np.arange(len(y)) % 10 == 0)
+
+
+def beyond(options: Namespace) -> pd.DataFrame:
+    """Seconds for a fit by arrays, and the time of what follows it as a multiple of that."""
+    rng, table = np.random.default_rng(options.seed), {}
+    samples = {f"{n:,} x {p:,}": simulate("B-y", n, p, random_state=rng) for n, p in SHAPES}
+    problems = {name: (sample.y, sample.X) for name, sample in samples.items()}
+    for n, p in [(5_000, 20_000), (20_000, 100_000)]:
+        X = scattered(rng, n, p, 20 * p)
+        problems[f"{n:,} x {p:,}, sparse"] = spoiled_response(rng, X), X
+    for name, (y, X) in problems.items():
+        fit = seconds(partial(bare, y, X))
+        row = table[name] = {"fit, s": fit}
+        row["path"] = seconds(lambda y=y, X=X: bare(y, X).path, 3) / fit - 1
+        if name in samples:
+            row["all of formula, fit and summary"] = (
+                seconds(partial(whole, samples[name].data)) / fit
+            )
+            row["average"] = (
+                seconds(lambda y=y, X=X: bare(y, X).average(progress=False), 3) / fit - 1
+            )
+    return pd.DataFrame(table).T
+
+
 def effort(options: Namespace) -> pd.DataFrame:
     """Milliseconds for a fit by arrays over 20 samples, and that of the textbook model as given."""
     strict = {
@@ -134,18 +190,11 @@ def large(options: Namespace) -> pd.DataFrame:
     rng, table = np.random.default_rng(options.seed), {}
     matrices = {
         "500 x 500,000, float32": lambda: rng.standard_normal((500, 500_000), dtype=np.float32),
-        "20,000 x 200,000, sparse": lambda: sparse.csc_array(
-            (
-                rng.standard_normal(4_000_000),
-                tuple(rng.integers([[20_000], [200_000]], size=(2, 4_000_000))),
-            ),
-            (20_000, 200_000),
-        ),
+        "20,000 x 200,000, sparse": lambda: scattered(rng, 20_000, 200_000, 4_000_000),
     }
     for name, make in matrices.items():
         X = make()
-        y = X[:, :5] @ np.array([3, 2, 2, 3, 2.0]) + 0.5 * rng.standard_normal(X.shape[0])
-        y[::10] += 20
+        y = spoiled_response(rng, X)
         size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
         product = seconds(partial(X.T.__matmul__, y.astype(X.dtype)))
         row = measured(partial(on_arrays, y, X))
@@ -284,5 +333,16 @@ def startup(options: Namespace) -> pd.DataFrame:
 if __name__ == "__main__":
     os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
     with threadpool_limits(1):
-        parts = (peers, tasks, effort, large, growth, variants, workers, startup)
+        parts = (
+            peers,
+            best_subsets,
+            tasks,
+            beyond,
+            effort,
+            large,
+            growth,
+            variants,
+            workers,
+            startup,
+        )
         run(__doc__, {part.__name__: part for part in parts})

@@ -2,8 +2,9 @@
 
 from robpen.report.choice import PathResults
 from robpen.results.average import Average
+from robpen.results.class_prediction import ClassPrediction
 from robpen.results.influence import Influence
 from robpen.results.prediction import Prediction
 from robpen.results.results import Results
 
-__all__ = ["Average", "Influence", "PathResults", "Prediction", "Results"]
+__all__ = ["Average", "ClassPrediction", "Influence", "PathResults", "Prediction", "Results"]
