@@ -1,6 +1,9 @@
 """Running independent fits through joblib, with a progress bar once they take a while."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +12,29 @@ from tqdm.auto import tqdm
 
 # Seconds before the bar appears.
 _PATIENCE = 1.5
+
+
+class _Watch:
+    """Counts the steps of work whose length is not known. A quick fit never pays for a bar."""
+
+    def __init__(self, label: str) -> None:
+        self._label, self._due = label, time.monotonic() + _PATIENCE
+        self.bar: tqdm | None = None
+
+    def tick(self) -> None:
+        if self.bar is not None:
+            self.bar.update()
+        elif time.monotonic() > self._due:
+            self.bar = tqdm(desc=self._label, unit=" steps", leave=False)
+
+
+_WATCH: ContextVar[_Watch | None] = ContextVar("watch", default=None)
+
+
+def tick() -> None:
+    """Count a step of the work that is being watched, if any is."""
+    if (watch := _WATCH.get()) is not None:
+        watch.tick()
 
 
 @dataclass(frozen=True)
@@ -24,9 +50,21 @@ class Workers:
             desc=label, total=total, leave=False, delay=_PATIENCE, disable=not self.progress
         )
 
+    @contextmanager
+    def watching(self, label: str | None) -> Iterator[None]:
+        """Show the steps of the work inside, once it takes a while; with no label, hide them."""
+        watch = _Watch(label) if label and self.progress else None
+        token = _WATCH.set(watch)
+        try:
+            yield
+        finally:
+            _WATCH.reset(token)
+            if watch is not None and watch.bar is not None:
+                watch.bar.close()
+
     def map(self, function: Callable[..., Any], tasks: Sequence[tuple], label: str) -> list[Any]:
         """``function(*task)`` for every task, in order."""
-        with self.bar(label, len(tasks)) as bar:
+        with self.bar(label, len(tasks)) as bar, self.watching(None):
             return _Reporting(self.n_jobs, bar)(delayed(function)(*task) for task in tasks)
 
     def in_threads(self, function: Callable[..., Any], tasks: Sequence[tuple]) -> list[Any]:

@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from robpen.arrays import HUGE, Array, Index, compiled
+from robpen.parallel import tick
 
 SIGNED, ABSOLUTE, SQUARED = 0, 1, 2
-# Columns handled together in a row-major matrix: their constants and sums stay in the cache.
+# Columns or rows that are handled together in a row-major matrix, and so stay in the cache.
 _TILE = 2048
 
 
@@ -19,11 +20,12 @@ def products(
 
     Cells with ``|z| > limit`` count as zero.
     """
+    tick()
     p = X.shape[1]
     out = np.zeros((len(vectors), p))
     constants = np.empty((3, p))
     constants[0], constants[1], constants[2] = center, 1 / scale, limit
-    vectors = np.array(vectors, order="C")
+    vectors = _read_only(np.ascontiguousarray(vectors))
     if sparse.issparse(X):
         starts, rows = (index.astype(np.intp, copy=False) for index in (X.indptr, X.indices))
         _sparse(_read_only(X.data), rows, starts, vectors, constants, power, out)
@@ -38,7 +40,13 @@ def dense(X: Any, columns: Index) -> Array:
     """A float64 copy of some columns, one in each row of the result."""
     if sparse.issparse(X):
         return X[:, columns].T.toarray().astype(float, copy=False)
-    return np.ascontiguousarray(X.T[columns], dtype=float)
+    if X.strides[0] < X.strides[1] or len(X) <= _TILE:
+        return np.ascontiguousarray(X.T[columns], dtype=float)
+    # Each column of a row-major matrix is a pass over all of it, so a tile serves them all.
+    out = np.empty((len(columns), len(X)))
+    for first in range(0, len(X), _TILE):
+        out[:, first : first + _TILE] = X[first : first + _TILE].T[columns]
+    return out
 
 
 def has_plain_lines(lines: np.ndarray) -> bool:

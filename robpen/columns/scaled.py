@@ -27,8 +27,10 @@ def standardize(block: Array, center: Array, scale: Array) -> Array:
     return block.clip(-HUGE, HUGE, out=block)
 
 
-def raw_block(X: Any, columns: Index, rows: Index | None = None) -> Array:
+def raw_block(X: Any, columns: Index, rows: Index | slice | None = None) -> Array:
     """The given columns, one in each row, with ones for the intercept; on all or some ``rows``."""
+    if isinstance(rows, slice):
+        X, rows = X[rows], None
     if not X.shape[1]:
         return np.ones((len(columns), X.shape[0] if rows is None else len(rows)))
     if rows is not None:
@@ -144,14 +146,18 @@ class Columns:
                     block[last - size : last] = self._rotations[group] @ block[last - size : last]
         return block
 
-    def take(self, chosen: Index, trimmed: bool = False, rows: Index | None = None) -> Array:
+    def take(
+        self, chosen: Index, trimmed: bool = False, rows: Index | slice | None = None
+    ) -> Array:
         """The standardized columns of the chosen groups, one in each row, on all or some ``rows``.
 
         If ``trimmed``, the far cells are set to the mean, so that no row has great leverage.
         """
         if self._copies is not None:
-            block = self._copies[trimmed][self.distinct.positions(chosen)]
-            return block if rows is None else block.take(rows, axis=1)
+            block, at = self._copies[trimmed], self.distinct.positions(chosen)
+            if rows is None or isinstance(rows, slice):
+                return block[at, rows or slice(None)]
+            return block[at].take(rows, axis=1)
         block = raw_block(self.X, self.distinct.columns(chosen), rows)
         return self.standardized(chosen, block, trimmed)
 
@@ -203,7 +209,8 @@ class Columns:
 
     def correlated(self, block: Array, least: float) -> list[tuple[Index, Array]]:
         """For each row of ``block``, the columns whose correlation with it exceeds ``least``."""
-        vectors = block / np.sqrt(block**2 @ self.weights)[:, None] * self.weights
+        vectors = block * self.weights
+        vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, block))[:, None]
         found = passes.products(self.X, vectors, self.center[:-1], self._deviation[:-1])
         hits = [np.flatnonzero(np.abs(row) > least) for row in found]
         return [(at, row[at]) for at, row in zip(hits, found, strict=True)]

@@ -76,9 +76,11 @@ class NegativeBinomial(Dispersed):
     def mode(self, rows: Rows, eta: Array, scale: float) -> Array:
         return np.floor(bounded_mean(eta) * max(1 - scale, 0.0))
 
-    def information(self, rows: Rows, eta: Array, scale: float) -> Any:
-        mean = bounded_mean(eta)
-        return mean / (1 + scale * mean)
+    def fisher(self, rows: Rows, eta: Array, scale: float) -> tuple[Any, Any]:
+        # The dispersion's only sets the length of steps. This form is exact at either end of eta.
+        mean, size = bounded_mean(eta), 1 / scale
+        extra, limit = mean / (size + mean), size**2 * special.zeta(2, size) - size
+        return size * extra, extra**2 / (extra / limit + 2 * (1 - extra) * (1 + scale))
 
     def scale_range(self, rows: Rows) -> tuple[float, float]:
         # Below 1e-4 the counts are Poisson for all purposes, and the scale's score is rounding.

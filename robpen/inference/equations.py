@@ -160,7 +160,7 @@ class Equations:
             scores.append(loss.shape_score(rows, eta, self.fit.scale, terms.kept))
         return np.vstack(scores)
 
-    @cached_property
+    @property
     def scores(self) -> Array:
         """The estimating functions of the rows that were fitted."""
         rows, fit = self.objective.rows, self.fit

@@ -77,20 +77,21 @@ class Sandwich:
         weights = equations.weights * equations.objective.rows.mass
         return equations.with_held(predictors.cross(weights, predictors))
 
-    @cached_property
+    @property
     def carried(self) -> tuple[Array, Array]:
         """How each row enters each weighted least squares coefficient, and their variances."""
         inverse = _inverse(self._information, pseudo=True)
         return inverse @ self._whitened, inverse.diagonal()
 
-    @cached_property
+    @property
     def _whitened(self) -> Array:
         return rowwise.stacked(rowwise.root(self.equations.weights), self.equations.within[0])
 
     @cached_property
     def own_leverage(self) -> Array:
         """The part of the leverage that is not due to absorbed levels, per predictor."""
-        hat = np.einsum("ij,ij->j", self.carried[0], self._whitened).reshape(self.groups.count, -1)
+        inverse, Z = _inverse(self._information, pseudo=True), self._whitened
+        hat = np.einsum("ij,ij->j", inverse @ Z, Z).reshape(self.groups.count, -1)
         return hat.mean(axis=0) * self.equations.objective.rows.relative
 
     @cached_property
@@ -243,17 +244,23 @@ class Sandwich:
             return np.full(scores.shape, np.nan)
         return self.equations.objective.rows.effective * self._inverse @ scores
 
-    @cached_property
+    @property
     def influence(self) -> Array:
         """The influence function at each row that was fitted."""
         return self.influence_of(self.equations.scores)
 
-    @cached_property
+    @property
     def deletions(self) -> Array:
         """How far deleting each row would move the coefficients, to first order."""
-        remaining = np.maximum(1 - self.leverage, 1 - _FULL_LEVERAGE)
-        rows, k = self.equations.objective.rows, len(self.equations.fit.coef)
-        return self.influence[:k] * (rows.relative / (rows.effective * remaining))
+        return self.influence[: len(self.equations.fit.coef)] * self._deleted
+
+    @property
+    def _deleted(self) -> Array:
+        rows, remaining = (
+            self.equations.objective.rows,
+            np.maximum(1 - self.leverage, 1 - _FULL_LEVERAGE),
+        )
+        return rows.relative / (rows.effective * remaining)
 
     @cached_property
     def cooks(self) -> Array:
@@ -261,7 +268,9 @@ class Sandwich:
         k, n = len(self.equations.fit.coef), self.equations.Z.shape[1]
         if self.obstacle or not k:
             return np.full(n, np.nan)
-        return np.einsum("ij,ij->j", self.precision @ self.deletions, self.deletions) / k
+        scores, moves = self.equations.scores, self.influence_of(np.eye(self.equations.size))[:k]
+        squares = np.einsum("ij,ij->j", moves.T @ self.precision @ moves @ scores, scores)
+        return np.maximum(squares, 0.0) * self._deleted**2 / k
 
     @property
     def degrees_of_freedom(self) -> float:

@@ -1,5 +1,6 @@
 """Dense and sparse arrays as predictors, left where they are in memory."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,11 @@ from robpen.inputs.rows import CHUNK_CELLS
 
 def numbered_names(count: int) -> pd.Index:
     """x1, x2, ..."""
+    return _numbered(count).copy()
+
+
+@lru_cache(maxsize=1)
+def _numbered(count: int) -> pd.Index:
     return pd.Index([f"x{j}" for j in range(1, count + 1)], dtype=str)
 
 

@@ -150,6 +150,13 @@ class Design:
             _source=replace(source, keep=kept, spare=spare),
         ), keep
 
+    def without_rows(self) -> "Design":
+        """A design that can still read new rows, but has none of its own."""
+        none, parts = np.zeros(0, np.intp), {name: getattr(self, name) for name in _BY_ROW}
+        source = replace(self._source, index=None, keep=none > 0, spare=None, subset=None)
+        parts = {name: part[none] for name, part in parts.items() if part is not None}
+        return replace(self, **parts, factors={}, dropped=self.dropped[none], _source=source)
+
     def new_rows(
         self,
         data: Any,

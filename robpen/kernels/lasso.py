@@ -107,12 +107,15 @@ def _newton(
 
 
 @compiled
-def weighted_lasso(gram: Array, gradient: Array, coef: Array, bounds: Index, slopes: Array) -> None:
+def weighted_lasso(
+    gram: Array, gradient: Array, coef: Array, bounds: Index, slopes: Array, tolerance: float
+) -> None:
     """Minimize ``d'Gd / 2 - gradient'd + sum(slopes * norm(coef + d))`` over the step d.
 
     Each group of ``bounds`` has one slope. ``coef`` and ``gradient`` are updated in place.
     Coordinate sweeps find the nonzero groups, and Newton's steps solve for them, which keeps
-    highly correlated columns from slowing it down.
+    highly correlated columns from slowing it down. It ends once a sweep's squared change is within
+    ``tolerance`` of the first one's.
     """
     scratch = np.empty(len(coef))
     rounding = 0.0
@@ -120,7 +123,7 @@ def weighted_lasso(gram: Array, gradient: Array, coef: Array, bounds: Index, slo
         rounding += 1e-30 * coef[j] * coef[j] * gram[j, j]
     # This many sweeps cost as much as one factorization.
     between = 1 + len(coef) // 40
-    goal = rounding + 1e-10 * _sweep(gram, gradient, coef, bounds, slopes, scratch)
+    goal = rounding + tolerance * _sweep(gram, gradient, coef, bounds, slopes, scratch)
     for _ in range(_MAX_SWEEPS // between + 10):
         for _ in range(between - 1):
             _sweep(gram, gradient, coef, bounds, slopes, scratch)

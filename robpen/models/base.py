@@ -300,7 +300,8 @@ class PenalizedModel(Model):
         lam : float or sequence of float, optional
             The penalty level, or the levels to choose from. By default, an automatic path.
         criterion : {"evidence", "ebic", "hbic", "cv", "cv_1se"}
-            How lambda is chosen. The default is ``"evidence"``; for ridge it is ``"cv"``.
+            How lambda is chosen. The default is ``"evidence"``; for ridge it is ``"cv"``,
+            which with normal errors and no folds given leaves out one row at a time.
         refit : bool
             Report the unpenalized fit on the selected columns. True by default, except for ridge.
         start : {"auto", "rlars"}, coefficients or Results
@@ -327,7 +328,7 @@ class PenalizedModel(Model):
         random_state : int or numpy.random.Generator, optional
             Seeds the folds and the search. The default is a fixed seed.
         progress : bool
-            Show a bar once the folds have run for a second or two.
+            Show the progress once the fit has run for a second or two.
 
         Returns
         -------
@@ -341,6 +342,7 @@ class PenalizedModel(Model):
             cov_type = "HC2" if design.sampling_weights is None else "HC1"
         clusters = read_clusters(checks.choice("cov_type", cov_type, COV_TYPES), cov_kwds, design)
         lams, seed = read_lams(lam), checks.seed(random_state)
+        unasked = criterion is None and cv is None and cv_groups is None and cv_repeats == 1
         criterion, refit = self._tuning(lams, criterion, refit)
         if self._auto_penalty and not (spec.penalty is None or spec.penalty.shrinks):
             spec = spec if refit and loss.normalize else replace(spec, penalty=SCAD())
@@ -366,14 +368,16 @@ class PenalizedModel(Model):
             splits,
             seed,
             Workers(n_jobs, checks.flag("progress", progress)),
+            leave_one_out=unasked and clusters is None,
         )
         # The papers' objective is taken literally.
         freedom = self.left_open if loss.normalize else Freedom()
-        spec, found, problem = adapt(spec, freedom, self._spread, options.start, seed)
-        table = choose_alpha(spec, found) if self._auto_alpha else None
-        if table is not None:
-            spec = tuned(replace(spec, loss=at_alpha(spec.loss, table.alpha)), found)
-        outcome = estimate(spec, options, found, None if table else problem)
+        with options.workers.watching("fitting"):
+            spec, found, problem = adapt(spec, freedom, self._spread, options.start, seed)
+            table = choose_alpha(spec, found) if self._auto_alpha else None
+            if table is not None:
+                spec = tuned(replace(spec, loss=at_alpha(spec.loss, table.alpha)), found)
+            outcome = estimate(spec, options, found, None if table else problem)
         results = Results(self, spec, options, outcome, cov_type, table)
         results.warn()
         return results

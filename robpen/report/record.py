@@ -68,6 +68,14 @@ class FitRecord:
     #: Gives the gradient and the Hessian of the fit's penalty, if it has one.
     penalty_derivatives: Callable[[], tuple[Array, Array] | None]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out the standardized columns, which are quickly taken again."""
+        return {k: v for k, v in vars(self).items() if k not in ("sandwich", "_uncertainty")}
+
+    @property
+    def scale(self) -> float:
+        return self.fit.scale
+
     @property
     def loss(self) -> Loss:
         return self.objective.loss

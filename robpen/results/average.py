@@ -237,6 +237,8 @@ class _Averaged(Prediction):
     def _scale(self) -> Any:
         return self._posterior.scale
 
+    _obs_scale = _scale
+
     @property
     def _freedom(self) -> tuple[float, float]:
         return np.inf, max(float(self._posterior.sound.sum()) - 1, 1.0)

@@ -84,7 +84,7 @@ def _choice(
         selected=np.append(spec.groups.columns(estimate.reported.groups), selected),
         scale_held=dense and not refitted and problem.robust.status is Status.CONVERGED,
         max_steps=spec.max_steps,
-        find_path=partial(label_path, design, path),
+        find_path=partial(label_path, design, path, options.workers),
         find_held_out_variance=partial(eta_variance, spec, options, estimate),
         find_inclusion=partial(_inclusion, design, spec, estimate, averaging),
         find_dense=averaging.is_dense if _selects(estimate) else bool,

@@ -4,16 +4,18 @@ import numpy as np
 import pandas as pd
 
 from robpen.inputs import Design
+from robpen.parallel import Workers
 from robpen.report.choice import PathResults
 from robpen.report.labels import coefficient_names
 from robpen.selection.path import Path
 
 
-def label_path(design: Design, path: Path | None) -> PathResults | None:
+def label_path(design: Design, path: Path | None, workers: Workers) -> PathResults | None:
     """The whole path of a fit, if it has a penalty."""
     if path is None:
         return None
-    steps, criterion = path.complete(), path.criterion
+    with workers.watching("the path"):
+        steps, criterion = path.complete(), path.criterion
     columns = criterion.tracer.problem.columns
     lams = pd.Index([step.lam for step in steps], name="lam")
     ever = np.unique(np.concatenate([step.groups for step in steps]))

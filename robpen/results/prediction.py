@@ -87,6 +87,8 @@ class Prediction:
         design, (exog, offset, exposure, unseen) = self._design, self._given
         if exog is not None:
             return design.new_rows(exog, columns, offset, exposure, unseen)
+        if not len(design.rows):
+            raise ValueError("The fitted rows went with remove_data(), so pass exog.")
         if offset is not None or exposure is not None:
             raise ValueError("offset and exposure go with new rows, so pass exog too.")
         exog = design.exog if len(columns) == len(design.names) else design.exog[:, columns]
@@ -155,8 +157,12 @@ class Prediction:
 
     @property
     def _scale(self) -> Any:
-        record = self._record
-        scale = record.loss.row_scale(self._eta, record.fit.scale)
+        return self._record.loss.row_scale(self._eta, self._record.scale)
+
+    @property
+    def _obs_scale(self) -> Any:
+        """The scale for a new observation."""
+        record, scale = self._record, self._scale
         # The held-out errors make up for the degrees of freedom too.
         corrected = record.family.location and not record.choice.held_out_variance
         return scale * np.sqrt(record.likelihood.inflation) if corrected else scale
@@ -248,7 +254,7 @@ class Prediction:
     def _quantile(self, probability: float) -> Array:
         """A quantile of a new observation, allowing for the error in its mean."""
         record, eta = self._record, self._eta
-        family, scale, error = record.family, self._scale, self._obs_error
+        family, scale, error = record.family, self._obs_scale, self._obs_error
         if family.location:
             normal = interval(0.0, 1.0, np.inf, 2 * min(probability, 1 - probability))[1]
             student = interval(0.0, 1.0, self._freedom[1], 2 * min(probability, 1 - probability))[1]

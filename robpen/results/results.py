@@ -1,5 +1,6 @@
 """The results of a fit."""
 
+import copy
 import warnings
 from dataclasses import replace
 from functools import cached_property
@@ -22,6 +23,7 @@ from robpen.inference.wrong_cells import wrong_cells
 from robpen.inputs.arguments import checks
 from robpen.inputs.arguments.fitting import random_splits
 from robpen.parallel import Workers
+from robpen.report.bare import BareRecord
 from robpen.report.choice import PathResults
 from robpen.report.labels import by_class
 from robpen.report.plots import Plots
@@ -40,15 +42,15 @@ from robpen.selection.procedure import Estimate, Options
 from robpen.solver.objective import Status
 from robpen.solver.specification import Specification
 
+_WITHOUT_DATA = ("params", "cov_type", "nobs", "converged", "penalty", "lam", "alpha", "c")
+_NEED_DATA = ("_spec", "_options", "_estimate", "_averaging", "_influence")
+
 
 class Results(WaldTests, Predicts, Statistics, Plots):  # type: ignore[misc]
     """A fitted model. A pickle of it opens only in the version of robpen that wrote it.
 
     Attributes
     ----------
-    params : Series
-        The coefficient of every column, exactly 0 where it was not selected. For classes it is a
-        frame, with a column for each but the first; so are ``bse``, ``tvalues`` and ``pvalues``.
     lam : float
         The penalty level that was chosen.
     penalty : Penalty or None
@@ -60,6 +62,8 @@ class Results(WaldTests, Predicts, Statistics, Plots):  # type: ignore[misc]
     nobs : float
         The number of observations.
     """
+
+    _summary: Summary
 
     def __init__(
         self,
@@ -102,14 +106,17 @@ class Results(WaldTests, Predicts, Statistics, Plots):  # type: ignore[misc]
             a summary of under 60 lines. A table that is longer starts with the unpenalized terms,
             and gives its widest terms one line each, with their joint tests.
         """
+        if self.model is None and (alpha, max_rows) == (0.05, ...):
+            return self._summary
         if max_rows is not ... and max_rows is not None:
             checks.count("max_rows", max_rows)
         return summarize(self._record, checks.level(alpha), max_rows)
 
     def __repr__(self) -> str:
-        record = self._record
+        record, flagged = self._record, "no data"
         chosen = f"{self.df_model} of {len(record.design.names)} columns selected"
-        flagged = f"{record.flags.sum()} of {len(record.flags)} rows flagged"
+        if self.model is not None:
+            flagged = f"{record.flags.sum()} of {len(record.flags)} rows flagged"
         return f"<{record.loss.name} results: {chosen}, {flagged}>"
 
     def _repr_html_(self) -> str:
@@ -275,14 +282,23 @@ class Results(WaldTests, Predicts, Statistics, Plots):  # type: ignore[misc]
         """
         return self._record.comparison()
 
+    def remove_data(self) -> None:
+        """Drop the data, and all that has a value for each row, so that a pickle is small.
+
+        What stays is ``predict`` for new rows, ``params``, ``support``, the table of coefficients
+        with its intervals, and the summary as it prints by default.
+        """
+        if self.model is not None:
+            kept = {"_summary": self.summary(), "_record": BareRecord(self._record), "model": None}
+            kept |= {name: getattr(self, name) for name in _WITHOUT_DATA}
+            self.__dict__ = kept | dict.fromkeys(_NEED_DATA, kept["_record"])
+
     def save(self, fname: Any, remove_data: bool = False) -> None:
-        """Pickle the results, with their data, to a path or an open binary file."""
-        if remove_data:
-            raise ValueError(
-                "remove_data=True is not supported: standard errors and the path are computed "
-                "from the data on first use. To keep only the numbers, save summary_frame()."
-            )
-        save_pickle(self, fname)
+        """Pickle the results to a path or an open binary file, with or without their data."""
+        results = copy.copy(self)
+        if checks.flag("remove_data", remove_data):
+            results.remove_data()
+        save_pickle(results, fname)
 
     @classmethod
     def load(cls, fname: Any) -> Self:

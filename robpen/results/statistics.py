@@ -20,8 +20,7 @@ class Statistics(statsmodels.Results):
     """The part of :class:`robpen.Results` that holds numbers."""
 
     def __init__(self, model: Any, record: FitRecord) -> None:
-        super().__init__(model, record.params_of(record.fit))
-        self._record = record
+        self.model, self.k_constant, self._record = model, model.k_constant, record
         self.cov_type, self.nobs, self.converged = record.cov_type, record.rows.n, record.converged
         self.penalty, self.lam = record.choice.penalty, record.choice.lam
         self.alpha, self.c = record.alpha, record.c
@@ -31,6 +30,15 @@ class Statistics(statsmodels.Results):
 
     def _by_name(self, values: Array) -> Any:
         return by_name(self._record.design, values, self._record.used_names)
+
+    @cached_property
+    def params(self) -> Any:
+        """The coefficient of every column, exactly 0 where it was not selected.
+
+        For classes it is a frame with a column for each but the first, as are ``bse``, ``tvalues``
+        and ``pvalues``.
+        """
+        return self._record.params_of(self._record.fit)
 
     @cached_property
     def support(self) -> pd.Index:

@@ -1,7 +1,7 @@
 """Choosing lambda by how well each fit predicts rows that it has not seen."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import ClassVar
@@ -96,18 +96,32 @@ class CrossValidation(Criterion):
         )
         return solution.status in (Status.SEPARATED, Status.EXACT) or (step.lam < low and spent)
 
-    def rescore(self, steps: list[Step]) -> list[Step]:
-        tracer, spec, lams = self.tracer, self.spec, np.array([step.lam for step in steps])
-        shared = spec, tracer.penalty, tracer.refit, lams, self.start, self.seed
+    def held_out(self, steps: list[Step]) -> Iterable[tuple[Index, Array]]:
+        """Sets of test rows, each with their linear predictors under every step's lambda."""
+        tracer, lams = self.tracer, np.array([step.lam for step in steps])
+        shared = self.spec, tracer.penalty, tracer.refit, lams, self.start, self.seed
         tasks = [(split, *shared) for split in self.splits]
         etas = self.workers.map(_held_out, tasks, "cross-validation")
+        return zip((test for _, test in self.splits), etas, strict=True)
 
+    def rescore(self, steps: list[Step]) -> list[Step]:
+        return [
+            replace(step, score=step.score._replace(value=value, error=error))
+            for step, value, error in zip(
+                steps, *self.divergences(self.held_out(steps)), strict=True
+            )
+        ]
+
+    def divergences(self, predictions: Iterable[tuple[Index, Array]]) -> tuple[Array, Array]:
+        """The mean held-out divergence for each lambda, and its standard error."""
+        tracer, spec = self.tracer, self.spec
         # One scale for every fold and lambda: a fit must not score better by claiming a wider one.
         rows, robust = tracer.problem.objective.rows, tracer.problem.robust
         judge = DensityPower(spec.loss.family, spec.loss.robustness)
-        totals, counts = np.zeros((len(lams), len(rows.y))), np.zeros(len(rows.y))
-        for (_, test), eta in zip(self.splits, etas, strict=True):
-            again, eta = np.tile(test, len(lams)), np.concatenate(eta, axis=-1)
+        totals, counts = np.zeros((0, 0)), np.zeros(len(rows.y))
+        for test, etas in predictions:
+            totals = totals if len(totals) else np.zeros((len(rows.y), len(etas)))
+            again, eta = np.tile(test, len(etas)), np.concatenate(etas, axis=-1)
             if rows.censored is None:
                 losses = judge.each(rows.take(again), eta, robust.scale)
             else:
@@ -115,19 +129,13 @@ class CrossValidation(Criterion):
                 log_f = judge.family.likelihood(rows.take(again), eta, robust.scale).log_f
                 log_g = judge.family.contaminant(rows)[0][again] + math.log(_OUTLYING)
                 losses = -np.logaddexp(log_f, log_g) if judge.alpha else -log_f
-            totals[:, test] += losses.reshape(len(lams), -1)
+            totals[test] += losses.reshape(len(etas), -1).T
             counts[test] += 1
-        scores, weights = totals / np.maximum(counts, 1), rows.mass * (counts > 0)
+        scores, weights = totals.T / np.maximum(counts, 1), rows.mass * (counts > 0)
         # Gross rows add the same amount at every lambda, so they are no part of the uncertainty.
         regular = weights * np.minimum(10 * robust.terms.kept, 1.0) + 1e-300
         deviations = scores - (scores @ regular / regular.sum())[:, None]
-        errors = np.sqrt(deviations**2 @ regular) / weights.sum()
-        return [
-            replace(step, score=step.score._replace(value=value, error=error))
-            for step, value, error in zip(
-                steps, scores @ weights / weights.sum(), errors, strict=True
-            )
-        ]
+        return scores @ weights / weights.sum(), np.sqrt(deviations**2 @ regular) / weights.sum()
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ from robpen.solver.objective import Fit, Status
 from robpen.solver.penalized import fill_in, solve, thin_out
 from robpen.solver.problem import Problem
 
+_RIDGE_STRIDE = 5
+
 
 @dataclass(frozen=True)
 class Tracer:
@@ -71,7 +73,18 @@ class Tracer:
         if not self.problem.objective.loss.normalize:
             yield from ((lam, self.solve(lam, self.problem.origin)) for lam in lams.tolist())
             return
+        if (
+            self.penalty.ridge == 1
+            and 2 * len(self.problem.columns.groups.order) < self.problem.objective.rows.n
+        ):
+            # A ridge on few columns is as near to the start as to any solution on the way.
+            fit = self.problem.origin
+            for lam in lams.tolist():
+                yield lam, (fit := self.solve(lam, fit))
+            return
         grid = np.concatenate([self.grid.below, self.grid.above])
+        # No column enters or leaves a ridge, so it can take longer strides.
+        grid = np.sort(grid)[:: _RIDGE_STRIDE if self.penalty.ridge == 1 else 1]
         last, fit = self.grid.anchor, self._anchored
         for lam in lams.tolist():
             if last == self.grid.anchor or not last / 2 < lam < 2 * last:
@@ -162,6 +175,10 @@ class Criterion(ABC):
         """Whether no fit at all can be expected to score below ``least``."""
         return False
 
+    def path(self, lams: Array | None) -> "Path":
+        """The path over these values, or over the grid's, with its winner."""
+        return Path.of(self, lams)
+
     def rescore(self, steps: list[Step]) -> list[Step]:
         """The steps with any scores that need the whole path."""
         return steps
@@ -182,6 +199,8 @@ class Path:
     chosen: Step
     #: Whether the values of lambda that cannot win have been solved too.
     whole: bool
+    #: All the values, if the criterion was able to rank them without their solutions.
+    lams: Array | None = None
 
     @classmethod
     def of(cls, criterion: Criterion, lams: Array | None, whole: bool = False) -> "Path":
@@ -214,7 +233,7 @@ class Path:
 
     def complete(self) -> tuple[Step, ...]:
         """All the steps, from the empty model on."""
-        return self.steps if self.whole else Path.of(self.criterion, None, whole=True).steps
+        return self.steps if self.whole else Path.of(self.criterion, self.lams, whole=True).steps
 
     def solution(self, step: Step, tolerance: float = TIGHT) -> Fit:
         """A step's solution in full."""

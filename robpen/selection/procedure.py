@@ -13,7 +13,7 @@ from robpen.exceptions import CollapseError
 from robpen.families import Rows
 from robpen.parallel import Workers
 from robpen.penalties import Penalty
-from robpen.selection import criteria, cross_validation
+from robpen.selection import criteria, cross_validation, shortcuts
 from robpen.selection.cells import Cells
 from robpen.selection.cross_validation import Split, rough_tolerance
 from robpen.selection.judge import for_fit, search
@@ -40,6 +40,8 @@ class Options:
     splits: Sequence[Split] = ()
     seed: int = 0
     workers: Workers = field(default_factory=Workers)
+    #: Whether single rows may be left out in place of the splits, which nobody asked for.
+    leave_one_out: bool = False
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ def estimate(
         solution = reported = problem.refit(problem.columns.groups.forced)
         path, chosen = None, found.best.groups
     else:
-        path = Path.of(_criterion(spec, spec.penalty, options, found, problem), options.lams)
+        path = _criterion(spec, spec.penalty, options, found, problem).path(options.lams)
         solution = path.solution(path.chosen)
         tracer, chosen = path.criterion.tracer, solution.groups
         if spec.gaps is not None:
@@ -107,7 +109,8 @@ def estimate(
             "sigma collapsed: with normalize_loss=False the objective falls without bound as the "
             "fit closes in on a few rows. Raise lam, or use normalize_loss=True."
         )
-    return Estimate(found, problem, solution, reported, path, spec.groups.columns(chosen))
+    # A fresh search has not cached its arrays over the rows.
+    return Estimate(replace(found), problem, solution, reported, path, spec.groups.columns(chosen))
 
 
 def _on_complete_rows(
@@ -148,6 +151,11 @@ def _criterion(
         return criteria.Given(tracer, found)
     if options.criterion in criteria.BY_NAME:
         return criteria.BY_NAME[options.criterion](tracer, found)
-    tracer = replace(tracer, tolerance=rough_tolerance(spec))
-    folding = options.splits, options.start, options.seed, options.workers
-    return cross_validation.BY_NAME[options.criterion](tracer, spec, *folding)
+    folding = spec, options.splits, options.start, options.seed, options.workers
+    kinds: dict = cross_validation.BY_NAME
+    if shortcuts.applies(spec, refit):
+        if penalty.ridge == 1 and options.leave_one_out:
+            return shortcuts.LeaveOneOut(tracer, *folding)
+        if penalty.ridge < 1 and shortcuts.SharedWeights.fits(spec):
+            kinds = shortcuts.BY_NAME
+    return kinds[options.criterion](replace(tracer, tolerance=rough_tolerance(spec)), *folding)

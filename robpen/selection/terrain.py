@@ -1,8 +1,11 @@
 """The least squares problem at a fit, on a pool of the terms, as the walk needs it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from robpen import rowwise
 from robpen.arrays import HUGE, Array, Index, clip
@@ -17,6 +20,8 @@ from robpen.selection.variances import variance_cost
 _CELLS, _NARROWEST, _WIDEST = 300_000, 60, 600
 # With up to this many rows, single ones sway the choice of columns, and so move in the walk too.
 _FEW_ROWS = 400
+# Many rows are condensed in blocks of this many.
+_BLOCK = 4096
 #: Larger cells, or a weaker ridge for each unit of weight, would cost the updates their accuracy.
 LARGEST, WEAKEST = 1e4, 1e-10
 
@@ -61,25 +66,38 @@ class Terrain:
         pool = pool_of(evidence, mode.groups, rowwise.times(weights, at.residual), width)
         local = columns.groups.take(pool)
         inside = local.positions(np.searchsorted(pool, mode.groups))
-        Z = columns.take(pool, trimmed)
-        if trimmed or at.Z is not None:
-            Z[inside[:: local.count] // local.count] = (
-                columns.take(mode.groups) if at.Z is None else at.Z
-            )
-        Z = Z if isinstance(live, slice) else Z.take(live, axis=1)
+
+        def taken(part: slice | None) -> Array:
+            Z = columns.take(pool, trimmed, part)
+            if trimmed or at.Z is not None:
+                own = (
+                    columns.take(mode.groups, rows=part)
+                    if at.Z is None
+                    else at.Z[:, part or slice(None)]
+                )
+                Z[inside[:: local.count] // local.count] = own
+            return Z
+
         root, count = rowwise.root(weights[..., live]), float(sound @ rows.mass)
         # The intercept is taken out, so that a large one costs no digits.
         level, weight = rows.offset + local.level(mode.coef), rowwise.size(weights).sum()
         target = (at.eta - level + at.residual)[..., live]
         residual = rowwise.times(root, at.residual[..., live]).ravel()
-        if local.count > 1:
-            Z = rowwise.stacked(root, clip(Z, -LARGEST, LARGEST))
-            target = clip(rowwise.times(root, target).ravel(), -HUGE, HUGE)
-        elif rows.levels is None:
+        plain = local.count == 1 and rows.levels is None
+        if plain and len(root) > 4 * _BLOCK and not sparse.issparse(columns.X):
+            Z, target, residual = _condensed(
+                taken, root, clip(target * root, -HUGE, HUGE), residual
+            )
+        elif plain:
+            Z = taken(None)
+            Z = Z if len(root) == len(sound) else Z.take(movable, axis=1)
             kernel.weigh(Z, root, LARGEST)
             target = clip(target * root, -HUGE, HUGE)
+        elif rows.levels is None:
+            Z = rowwise.stacked(root, clip(taken(None), -LARGEST, LARGEST))
+            target = clip(rowwise.times(root, target).ravel(), -HUGE, HUGE)
         else:
-            block = np.vstack([clip(Z, -LARGEST, LARGEST), clip(target, -HUGE, HUGE)])
+            block = np.vstack([clip(taken(None), -LARGEST, LARGEST), clip(target, -HUGE, HUGE)])
             block = whitened(Absorbed(rows.levels, weights, mode.effects_precision), block)
             Z, target = block[:-1], block[-1]
             count = max(count - rows.absorbed, count / 4)
@@ -108,6 +126,23 @@ class Terrain:
         aside = np.flatnonzero(at.sound[movable] < 0.5)
         aside = aside if len(aside) < len(movable) else aside[:0]
         return cls(mode, pool, local, arrays, aside, count, weight)
+
+
+def _condensed(
+    taken: Callable[[slice], Array], root: Array, target: Array, residual: Array
+) -> tuple[Array, Array, Array]:
+    """A few rows with the same inner products as the weighted columns, the target and the
+    residuals. The columns are taken a block of rows at a time."""
+    gram: Any = 0.0
+    for part in (slice(first, first + _BLOCK) for first in range(0, len(root), _BLOCK)):
+        Z = np.ascontiguousarray(taken(part))
+        kernel.weigh(Z, root[part], LARGEST)
+        Z = np.vstack([Z, target[part], residual[part]])
+        gram = gram + Z @ Z.T
+    sizes = np.sqrt(gram.diagonal()) + 1e-150
+    values, vectors = np.linalg.eigh(gram / sizes / sizes[:, None])
+    Z = np.ascontiguousarray(sizes[:, None] * vectors * np.sqrt(np.maximum(values, 0.0)))
+    return Z[:-2], Z[-2], Z[-1]
 
 
 def whitened(absorbed: Absorbed, block: Array) -> Array:

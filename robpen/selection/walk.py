@@ -6,6 +6,7 @@ import numpy as np
 
 from robpen.arrays import Array, Index
 from robpen.kernels import walk as kernel
+from robpen.parallel import tick
 from robpen.selection.terrain import Terrain
 
 # A sweep adds at least this many terms, so that it recovers from early wrong picks.
@@ -146,6 +147,7 @@ def _walk(
         members=np.zeros((most, len(local)), dtype=bool),
         coefs=np.zeros((most, len(arrays.columns))),
     )
+    tick()
     budget = _BUDGET if heat else np.inf
     kernel.walk(arrays, state, trail, first, terrain.aside, plan, heat, noise, budget)
     steps = state.sizes[kernel.STEPS]

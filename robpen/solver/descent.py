@@ -14,6 +14,7 @@ from robpen.kernels.lasso import weighted_lasso
 from robpen.kernels.pace import advance, first_pace, measure
 from robpen.levels import Absorbed
 from robpen.losses.base import Terms, mean
+from robpen.parallel import tick
 from robpen.solver.objective import Fit, Objective, Status
 from robpen.solver.predictors import Predictors
 from robpen.solver.shrinkage import Shrinkage
@@ -86,6 +87,7 @@ def descend(
     defined = coef * (np.arange(len(coef)) < family.predictors)
     status, reach_of_level = Status.UNFINISHED, family.trust * unit
     for count in range(steps + 1):
+        tick()
         coef, eta, terms = _evaluate(objective, predictors, coef, defined, scale, kink)
         if count == steps:
             break
@@ -197,7 +199,7 @@ def _shrink(gram: Array, gradient: Array, coef: Array, shrinkage: Shrinkage) -> 
     """Minimize the quadratic approximation plus the penalty, as a series of weighted lassos."""
     coef, slopes, first = coef.copy(), shrinkage.slopes(coef), 0.0
     for _ in range(_LINEARIZATIONS):
-        weighted_lasso(gram, gradient, coef, shrinkage.groups.bounds, slopes)
+        weighted_lasso(gram, gradient, coef, shrinkage.groups.bounds, slopes, TIGHT)
         before, slopes = slopes, shrinkage.slopes(coef)
         change = np.abs(slopes - before).sum()
         first = first or change

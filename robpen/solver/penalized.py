@@ -24,14 +24,17 @@ def solve(
 ) -> Fit:
     """The shrunken solution, on a working set that grows from ``fit`` until no group enters."""
     groups, shrinkage = problem.columns.groups, problem.shrinkage(penalty, lam)
-    if penalty.ridge == 1 and groups.count == 1 and len(groups.order) > len(fit.eta):
+    if penalty.ridge == 1 and groups.count == 1 and problem.row_space.wide:
         floor = _floor(problem, fit, problem.row_space.freedom(lam))
         return problem.row_space.solve(problem.objective, lam, fit, floor, tolerance)
     floor, thresholds = (
         _floor(problem, fit, _freedom(problem, fit, shrinkage)),
         shrinkage.thresholds,
     )
-    working, allowed = shrinkage.level == 0, (thresholds < np.inf) & (groups.sizes > 0)
+    working, allowed = (
+        (thresholds == 0) & (penalty.ridge == 1) | (shrinkage.level == 0),
+        (thresholds < np.inf) & (groups.sizes > 0),
+    )
     working[fit.groups] = True
     entering = _entering(problem, fit, thresholds * _LIKELY, allowed & ~working)
     while True:

@@ -1,11 +1,13 @@
-"""Ridge regression on more columns than rows, solved in the space that the rows span."""
+"""Ridge regression in the space that the rows span, which is small if the rows are few."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from robpen.arrays import Array, Index
 from robpen.columns.scaled import Columns
 from robpen.kernels.cholesky import ALIASED
+from robpen.parallel import tick
 from robpen.solver.descent import descend
 from robpen.solver.objective import Fit, Objective
 
@@ -16,24 +18,41 @@ class RowSpace:
     """The penalized columns, rotated into no more of them than there are rows."""
 
     def __init__(self, columns: Columns, spread: float) -> None:
-        groups, n = columns.groups, columns.X.shape[0]
-        self._columns, free = columns, np.flatnonzero(groups.free)
-        self._chosen = groups.open
+        groups, self._columns = columns.groups, columns
+        self._chosen, self._forced = groups.open, int(groups.sizes[groups.forced].sum())
         # With each column divided by the root of its share of the penalty, all shrink alike.
         share = np.where(groups.free, groups.factor, np.inf) * columns.unit**2 / spread
         self._share = share[groups.owner]
-        kernel = np.zeros((n, n))
-        for part in np.array_split(free, 1 + len(groups.order) * n // _BLOCK_CELLS):
-            block = columns.take(part) / np.sqrt(self._share[groups.positions(part)])[:, None]
+        #: Whether there are more columns than rows.
+        self.wide = len(groups.order) > columns.X.shape[0]
+        if self.wide:
+            self._rotate()
+
+    def _evenly(self, chosen: Index) -> Array:
+        shares = self._share[self._columns.groups.positions(chosen)]
+        return self._columns.take(chosen) / np.sqrt(shares)[:, None]
+
+    def _rotate(self) -> None:
+        columns, groups, n = self._columns, self._columns.groups, self._columns.X.shape[0]
+        kernel, parts = np.zeros((n, n)), 1 + len(groups.order) * n // _BLOCK_CELLS
+        for block in map(self._evenly, np.array_split(np.flatnonzero(groups.free), parts)):
             kernel += block.T @ block
+            tick()
         # Rows that the start discards may be gross, so they do not shape the basis.
-        self._root = np.sqrt(columns.weights)
-        values, vectors = np.linalg.eigh(kernel * self._root * self._root[:, None])
+        root = np.sqrt(columns.weights)
+        values, vectors = np.linalg.eigh(kernel * root * root[:, None])
         real = values > ALIASED * values[-1]
-        self._dual = self._root[:, None] * vectors[:, real] / np.sqrt(values[real])
-        forced = columns.take(groups.forced)
-        self._forced, self._Z = len(forced), np.vstack([forced, self._dual.T @ kernel])
-        self._norms = np.r_[np.zeros(len(forced)), values[real]]
+        self._dual = root[:, None] * vectors[:, real] / np.sqrt(values[real])
+        self._Z = np.vstack([columns.take(groups.forced), self._dual.T @ kernel])
+        self._norms = np.r_[np.zeros(self._forced), values[real]]
+
+    @property
+    def blocks(self) -> tuple[Array, Array]:
+        """The unpenalized columns, and some on which the penalty is lambda times the squares."""
+        if self.wide:
+            return self._Z[: self._forced], self._Z[self._forced :]
+        groups = self._columns.groups
+        return self._columns.take(groups.forced), self._evenly(np.flatnonzero(groups.free))
 
     def freedom(self, lam: float) -> float:
         """The degrees of freedom of the fit at ``lam``."""

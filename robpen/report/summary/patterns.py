@@ -61,15 +61,15 @@ def _carriers(record: FitRecord) -> Iterator[str]:
         return
     names, lead = record.design.names, int(record.design.intercept)
     columns = record.coefficients.own
-    (entries, variances), leverage, Z = (
-        sandwich.carried,
-        sandwich.own_leverage,
-        sandwich.equations.Z,
-    )
+    leverage, Z = sandwich.own_leverage, sandwich.equations.Z
     single = (sandwich.groups.sizes == 1)[sandwich.groups.owner]
     single[lead:] &= ~record.terms.coded[columns[lead:]]
     fitted = ~record.flags & (record.rows.freq > 0)
-    for i in np.flatnonzero((leverage > 1 - _CARRIES**-2) & fitted):
+    suspects = np.flatnonzero((leverage > 1 - _CARRIES**-2) & fitted)
+    if not len(suspects):
+        return
+    entries, variances = sandwich.carried
+    for i in suspects:
         growth = 1 + entries[:, i] ** 2 / (variances * max(1 - leverage[i], 1e-12))
         growth[:lead] = 0.0
         j = int(growth.argmax())

@@ -1,0 +1,176 @@
+"""Held-out predictions without refitting from the start, for convex penalties and normal errors.
+
+Given the rows' robustness weights, such a fit is penalized least squares with a unique solution. So
+a fold needs no search: it takes its weights and its scaling from the fit to all the rows.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from robpen.arrays import HUGE, Array, Index, clip
+from robpen.densities import Normal
+from robpen.kernels.cholesky import least_squares
+from robpen.kernels.lasso import weighted_lasso
+from robpen.losses.power import PowerLoss
+from robpen.parallel import tick
+from robpen.penalties import ElasticNet, Lasso
+from robpen.selection.cross_validation import CrossValidation, WithinOneError
+from robpen.selection.path import Path, Step
+from robpen.solver.objective import Fit
+from robpen.solver.problem import Problem
+from robpen.solver.specification import Specification
+
+# The lasso's folds hold a copy of the columns, of at most this many cells.
+_CELLS = 20_000_000
+# Columns that pull this close to their threshold join a fold's working set in advance.
+_LIKELY = 0.9
+# A ridge may use this share of the rows' degrees of freedom.
+_FULLEST = 0.9
+# A fold's lasso ends once a sweep gains this share of the first one's gain.
+_ROUGH = 1e-4
+# Rows are left out in blocks of this many, which stay in the processor's cache.
+_ROWS = 1000
+
+
+def applies(spec: Specification, refit: bool) -> bool:
+    """Whether the reported fit is one of weighted least squares under a convex penalty."""
+    loss = spec.loss
+    squares = isinstance(loss, PowerLoss) and getattr(loss.family, "density", None) == Normal()
+    whole = spec.gaps is None and not spec.factors and loss.normalize
+    return squares and whole and not refit and isinstance(spec.penalty, Lasso | ElasticNet)
+
+
+def _least_squares(problem: Problem, fit: Fit) -> tuple[Array, Array]:
+    """The weights and the target whose least squares have the gradient of the loss at a fit."""
+    rows, loss = problem.objective.rows, problem.objective.loss
+    weights = fit.terms.kept * loss.family.fisher(rows, fit.eta, fit.scale)[0]
+    residual = clip(rows.y - fit.eta, -HUGE, HUGE) * (weights > 0)
+    unit = (fit.terms.score @ residual + 1e-300) / (weights @ residual**2 + 1e-300)
+    weights = weights * rows.share * (unit / fit.terms.divisor(rows))
+    return weights, np.where(weights > 0, rows.y - rows.offset, 0.0)
+
+
+@dataclass(frozen=True)
+class SharedWeights(CrossValidation):
+    """Cross-validation in which each fold solves one weighted lasso for each lambda."""
+
+    @staticmethod
+    def fits(spec: Specification) -> bool:
+        return spec.X.shape[0] * len(spec.groups.order) <= _CELLS
+
+    def held_out(self, steps: list[Step]) -> Iterator[tuple[Index, Array]]:
+        problem, penalty = self.tracer.problem, self.tracer.penalty
+        rows, chosen = problem.objective.rows, problem.columns.groups.open
+        groups, Z = problem.columns.groups.take(chosen), problem.columns.take(chosen)
+        shares = np.array([np.bincount(train, minlength=len(rows.y)) for train, _ in self.splits])
+        shares = shares / (shares @ rows.share)[:, None]
+        coefs, etas = np.zeros((len(shares), len(Z))), []
+        eta = np.zeros(shares.shape)
+        for step in steps:
+            fit = problem.solver.at(step.groups, step.coef, step.scale)
+            weights, target = _least_squares(problem, fit)
+            weights, shrinkage = shares * weights, problem.shrinkage(penalty, step.lam).take(chosen)
+            slopes, ridge = shrinkage.thresholds, shrinkage.ridge[groups.owner]
+            roots, waiting, margin = np.sqrt(weights), np.arange(len(shares)), _LIKELY
+            working = np.isin(chosen, step.groups) | (slopes == 0)
+            working = working | (np.add.reduceat(coefs**2, groups.bounds[:-1], axis=1) > 0)
+            while len(waiting):
+                tick()
+                pulls = (weights * (target - eta)) @ Z.T
+                entering = np.add.reduceat(pulls**2, groups.bounds[:-1], axis=1)
+                entering = (entering > (margin * slopes) ** 2) & ~working
+                if margin == 1:
+                    waiting = np.flatnonzero(entering.any(axis=1))
+                working, margin = working | entering, 1
+                for fold in waiting:
+                    terms = np.flatnonzero(working[fold])
+                    at, bounds = groups.positions(terms), np.append(0, groups.sizes[terms].cumsum())
+                    block, coef = Z[at], coefs[fold, at]
+                    rooted = block * roots[fold]
+                    gram = rooted @ rooted.T
+                    gram.flat[:: len(at) + 1] += ridge[at]
+                    gradient = pulls[fold, at] - ridge[at] * coef
+                    weighted_lasso(gram, gradient, coef, bounds, slopes[terms], _ROUGH)
+                    coefs[fold, at], eta[fold] = coef, coef @ block
+            etas.append([own[test] for own, (_, test) in zip(eta, self.splits, strict=True)])
+        for (_, test), *own in zip(self.splits, *etas, strict=True):
+            yield test, np.array(own) + rows.offset[test]
+
+
+@dataclass(frozen=True)
+class SharedWithinOneError(WithinOneError, SharedWeights):
+    """The same with the rule of one standard error."""
+
+
+@dataclass(frozen=True)
+class LeaveOneOut(CrossValidation):
+    """A ridge's leave-one-out divergence, for every lambda from one eigendecomposition."""
+
+    #: The fit that gives the rows their weights.
+    base: Fit | None = None
+    name: ClassVar[str] = "loo"
+
+    def path(self, lams: Array | None) -> Path:
+        """The solution at the best value. The weights are the start's, and then a ridge's own."""
+        problem = self.tracer.problem
+        found = self._at_best(lams)
+        # With many rows for each column, the weights hardly depend on the penalty.
+        if 10 * len(problem.columns.groups.order) < problem.objective.rows.n:
+            return found
+        step = found.chosen
+        base = problem.solver.at(step.groups, step.coef, step.scale)
+        return replace(self, base=base)._at_best(lams, found)
+
+    def _at_best(self, lams: Array | None, known: Path | None = None) -> Path:
+        grid, (values, _, _, leverage) = self.tracer.grid, self._decomposed
+        if lams is None:
+            above = grid.above[: np.searchsorted(grid.above, grid.top) + 1]
+            lams = np.append(above[::-1], grid.below)
+            freedom = leverage.sum() + np.sum(values / (values + lams[:, None]), axis=1)
+            lams = lams[freedom <= max(_FULLEST * self._kept, freedom[0])]
+        best = lams[[np.argmin(self.divergences(self._left_out(lams))[0])]]
+        path = known if known and known.chosen.lam == best[0] else Path.of(self, best)
+        return replace(path, criterion=self, whole=False, lams=lams)
+
+    @cached_property
+    def _squares(self) -> tuple[Array, Array]:
+        problem = self.tracer.problem
+        return _least_squares(problem, self.base or problem.robust)
+
+    @property
+    def _kept(self) -> int:
+        weights = self._squares[0]
+        return int(np.count_nonzero(weights > 0.01 * weights.max()))
+
+    @cached_property
+    def _decomposed(self) -> tuple[Array, Array, Array, Array]:
+        """The eigenvalues and principal components of what the unpenalized columns leave of the
+        others; and the fit and the leverages of those columns alone."""
+        (weights, target), (forced, free) = self._squares, self.tracer.problem.row_space.blocks
+        through = np.linalg.pinv(forced * weights @ forced.T, hermitian=True) @ forced
+        free = free - (free * weights @ forced.T) @ through
+        values, vectors = np.linalg.eigh(free * weights @ free.T)
+        fitted = least_squares(forced, weights, target) @ forced
+        leverage = weights * np.sum(through * forced, axis=0)
+        return np.maximum(values, 0.0), vectors.T @ free, fitted, leverage
+
+    def _left_out(self, lams: Array) -> Iterator[tuple[Index, Array]]:
+        (weights, target), (values, components, fitted, leverage) = self._squares, self._decomposed
+        rows, inverse = self.tracer.problem.objective.rows, 1 / (values + lams[:, None])
+        scores = inverse * (components @ (weights * target))
+        for at in np.array_split(np.arange(len(target)), 1 + len(target) // _ROWS):
+            part = components[:, at[0] : at[-1] + 1]
+            eta = fitted[at] + scores @ part
+            # One of the observations that a row stands for is left out.
+            hat = (leverage[at] + inverse @ part**2 * weights[at]) / np.maximum(rows.freq[at], 1)
+            yield at, eta + rows.offset[at] - (target[at] - eta) * hat / np.maximum(1 - hat, 1e-9)
+
+    def held_out(self, steps: list[Step]) -> Iterator[tuple[Index, Array]]:
+        return self._left_out(np.array([step.lam for step in steps]))
+
+
+BY_NAME = {kind.name: kind for kind in (SharedWeights, SharedWithinOneError)}
