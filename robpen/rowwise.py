@@ -65,7 +65,7 @@ def stacked(roots: Array, Z: Array) -> Array:
     """
     if roots.ndim < 3:
         return Z * roots
-    return (Z[:, None, None] * roots.swapaxes(0, 1)).reshape(len(Z) * len(roots), -1)
+    return (Z[:, None, None] * roots.swapaxes(0, 1)).reshape(len(Z) * len(roots), roots[0].size)
 
 
 def normal_points(variances: Array) -> Iterator[Array]:

@@ -241,9 +241,7 @@ def test_saved_results_load_alike(family, tmp_path):
         assert_allclose(loaded.predict(X[:3]), results.fittedvalues[:3])
 
 
-def test_saving_without_data_and_loading_something_else_are_refused(tmp_path):
-    with pytest.raises(ValueError, match="remove_data=True is not supported"):
-        plain(*draw()).fit().save(tmp_path / "fit", remove_data=True)
+def test_loading_something_else_is_refused(tmp_path):
     (tmp_path / "list").write_bytes(pickle.dumps([]))
     with pytest.raises(TypeError, match="holds a list"):
         robpen.Results.load(tmp_path / "list")

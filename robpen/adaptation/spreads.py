@@ -77,7 +77,9 @@ def _unrelated(values: Array, sizes: Array, counted: Array) -> bool:
     reach = 2.5 * spread(values, counted)
     counted = counted * (np.abs(values) <= reach)
     values = values.clip(-reach, reach) / (reach or 1.0)
-    (own, shared), (_, other) = np.cov(values, sizes, aweights=counted, ddof=0)
+    both = np.array([values, sizes])
+    both -= (both @ counted / counted.sum())[:, None]
+    (own, shared), (_, other) = both * counted @ both.T
     return bool(counted.sum() * shared**2 <= 9 * own * other)
 
 

@@ -28,6 +28,8 @@ _SLAB = 0.1
 # The other rows say nothing about a row that is alone in its level. Its prediction still errs by
 # no more than this many times the spread of the response.
 _VAGUEST = 10.0
+# The background may use this many degrees of freedom for each of its columns.
+_TOLD = 0.5
 # A state has at most this share of the observations as columns.
 _FULLEST = 0.5
 
@@ -100,6 +102,10 @@ class Problem:
         priors = np.sqrt(_SIZES) / (1 + _SIZES)
         priors[0] = priors.sum() / 2
         priors = np.log(priors) - np.log1p(np.outer(_SIZES, self.eigenvalues)).sum(axis=1) / 2
+        # The background is of effects that are too small to be told singly. If the rows determined
+        # most of them, it would stand in for terms that plainly belong.
+        width = self.sites.evidence.columns.groups.sizes @ self.sites.evidence.columns.groups.free
+        priors[self.shrinkage(_SIZES).sum(axis=1) > _TOLD * width] -= 1e6
         # The columns are measured against all that they leave: the errors and the background.
         ratios = _SLAB * (1 + _SIZES[:, None] * bool(self.observations)) / _VARIANCES
         others = (np.log(ratios) - ratios) / 2

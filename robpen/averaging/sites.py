@@ -25,6 +25,8 @@ _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
 _LEAST = 1e-9
 # Where a row's likelihood is nearly straight, its site bends enough to lie within this many units.
 _FARTHEST = 10.0
+# Nor does it bend more than this many times as much as the likelihood.
+_SHARPEST = 10.0
 # A step takes this share of the way, since all the rows move at once.
 _DAMPING = 0.7
 # Real errors have longer tails than normal ones. In a linear model a row is sound by Student's t on
@@ -88,7 +90,11 @@ class Sites:
     def weights(self) -> Array:
         """The precision of each row's observations together."""
         share = self.pull * self.sound * (self.sound > HOPELESS) * self.evidence.rows.mass
-        found, least = self.information * share, _LEAST * np.median(rowwise.size(self.information))
+        # Most rows may be censored, or so well classified that they say nothing.
+        typical = max(
+            np.median(rowwise.size(self.information)), self.evidence.family.unit(self.scale) ** -2
+        )
+        found, least = self.information * share, _LEAST * typical
         return np.maximum(found, least) if found.ndim == 1 else rowwise.plus(found, least)
 
     @property
@@ -166,7 +172,15 @@ def _tilted(family: Family, rows: Rows, mean: Array, variance: Array, scale: flo
     slight = at.ee * variance < 1e-4
     precision = np.where(slight, at.ee, np.maximum(1 / second - 1 / variance, 0.1 * at.ee))
     pull = np.where(slight, at.e, (first - mean) / variance)
-    precision = np.maximum(precision, np.abs(pull) / (_FARTHEST * family.unit(scale)) + 1e-200)
+    # Quadrature that has missed the peak sees no width at all, and a pull that is out of bounds.
+    unit = family.unit(scale)
+    most = _SHARPEST * np.maximum(family.fisher(rows, at.closest, scale)[0], unit**-2)
+    precision, pull = (
+        np.minimum(precision, most),
+        np.clip(pull, -most * _FARTHEST * unit, most * _FARTHEST * unit),
+    )
+    first = mean + variance * pull
+    precision = np.maximum(precision, np.abs(pull) / (_FARTHEST * unit) + 1e-200)
     return _Tilted(log_f, first, precision, pull, at)
 
 

@@ -221,7 +221,7 @@ class Columns:
         Those of several classes come out against the first.
         """
         columns, count, shape = self.distinct.columns(chosen), self.groups.count, coef.shape
-        if count > 1:
+        if count > 1 and coef.size:
             coef = against_first(count) @ coef.reshape(len(columns), count, -1)
             coef = coef.reshape(len(columns), -1)
         if self._rotation is not None:

@@ -5,13 +5,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from robpen.arrays import Array, Mask, clip
+from robpen.arrays import Array, Mask, clip, median
 from robpen.densities.base import Kink
 from robpen.densities.tails import ExtremeValue, Tailed, TailedNormal
 from robpen.families.base import Family, Likelihood
 from robpen.families.bulk import broad_tail, least_spread
 from robpen.families.location import LocationScale, sigma_of, standardized
 from robpen.families.rows import Rows
+
+# A few columns can pass through every event and respect every limit, where the likelihood has no
+# bound. So sigma stays above this share of the response's spread.
+_LEAST = 1e-4
 
 
 @dataclass(frozen=True)
@@ -147,7 +151,13 @@ class Censored(LocationScale):
             # A limit that the fit respects says nothing about how close the fit is.
             telling = rows.censored * residuals >= 0
             rows = replace(rows, freq=rows.freq * telling)
+            # Under heavy censoring the other rows all lie in one tail, so only their spread counts.
+            residuals = residuals - median(residuals, rows.mass)
         return least_spread(residuals, rows, fitted, scale)
+
+    def scale_range(self, rows: Rows) -> tuple[float, float]:
+        low, high = super().scale_range(rows)
+        return low if rows.censored is None else max(low, _LEAST * rows.location[1]), high
 
     def scale_ceiling(self, rows: Rows, centered: bool) -> float:
         # The limits may lie much closer together than the responses would.

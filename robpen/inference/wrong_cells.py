@@ -39,7 +39,7 @@ def wrong_cells(
     rows, family, index = objective.rows, objective.loss.family.smoothed(), np.flatnonzero(flags)
     p = X.shape[1]
     if not len(index) or not len(used):
-        return index[:0], used[:0], slopes[:0], slopes[:0]
+        return index[:0], used[:0], np.zeros(0), np.zeros(0)
     groups = Groups.of(np.arange(p), np.ones(p), True)
     columns = Columns(X, groups, rows.freq, bulk=Bulk.of(X, rows.freq, True))
     varies = np.flatnonzero(columns.groups.sizes[used + 1])

@@ -242,7 +242,7 @@ def _finish(
         # Proportions have taken theirs for the numbers of trials.
         var_weights=None if response.proportions else extras.get("var_weights"),
         gaps=gaps if gaps is not None and gaps.nnz else None,
-        empty=[*empty, *expanded.layout.names[blank]],
+        empty=[*empty, *(expanded.layout.names[blank] if np.size(blank) else ())],
         lost=lost,
         classes=response.classes,
         censored=censoring(extras, rows),

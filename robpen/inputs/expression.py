@@ -42,6 +42,8 @@ class Expression:
     def __getstate__(self) -> dict[str, Any]:
         # patsy's state cannot be pickled, so it is learnt again from the training columns.
         state = {key: value for key, value in vars(self).items() if key != "_learnt"}
+        if "_learnt" in vars(self) and not self._learnt[1]["transforms"]:
+            state["_training"] = {key: value[:0] for key, value in self._training.items()}
         return state | {"objects": wrap_non_picklable_objects(self.objects, keep_wrapper=False)}
 
     @cached_property

@@ -8,6 +8,8 @@ from robpen.arrays import Array, Index, compiled
 from robpen.kernels.cholesky import factorize, full_solve
 
 _MAX_SWEEPS = 2000
+# Among collinear columns rounding sets the limit, which shows as this many rounds without a gain.
+_STALLED = 5
 
 
 @compiled
@@ -124,11 +126,14 @@ def weighted_lasso(
     # This many sweeps cost as much as one factorization.
     between = 1 + len(coef) // 40
     goal = rounding + tolerance * _sweep(gram, gradient, coef, bounds, slopes, scratch)
+    least, stalled = np.inf, 0
     for _ in range(_MAX_SWEEPS // between + 10):
         for _ in range(between - 1):
             _sweep(gram, gradient, coef, bounds, slopes, scratch)
         for _ in range(len(slopes)):
             if _newton(gram, gradient, coef, bounds, slopes, scratch):
                 break
-        if not _sweep(gram, gradient, coef, bounds, slopes, scratch) > goal:
+        change = _sweep(gram, gradient, coef, bounds, slopes, scratch)
+        least, stalled = (change, 0) if change < least else (least, stalled + 1)
+        if not change > goal or stalled > _STALLED:
             return

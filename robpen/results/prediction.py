@@ -237,7 +237,8 @@ class Prediction:
         """The standard error of the mean."""
         family = self._record.family
         slope = self._mean if family.logged else family.mean_slope(self._eta)
-        return self._series(self._error * slope)
+        with np.errstate(over="ignore"):
+            return self._series(self._error * slope)
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for the mean or, with ``obs``, for a new observation that is no outlier."""

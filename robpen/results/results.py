@@ -286,7 +286,8 @@ class Results(WaldTests, Predicts, Statistics, Plots):  # type: ignore[misc]
         """Drop the data, and all that has a value for each row, so that a pickle is small.
 
         What stays is ``predict`` for new rows, ``params``, ``support``, the table of coefficients
-        with its intervals, and the summary as it prints by default.
+        with its intervals, and the summary as it prints by default. A column under ``center``,
+        ``bs`` or another transform that learns from the rows stays too.
         """
         if self.model is not None:
             kept = {"_summary": self.summary(), "_record": BareRecord(self._record), "model": None}

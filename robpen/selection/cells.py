@@ -52,7 +52,7 @@ def blurred(family: Family, rows: Rows, eta: Array, scale: float, variance: Arra
         return at
     for _ in range(_STEPS):
         step = (variance * at.e - error) / (1 + at.ee * variance)
-        if np.max(step**2 * at.ee) < 1e-4:
+        if np.max(np.abs(step) * np.sqrt(at.ee)) < 0.01:
             break
         error += clip(step, -family.trust, family.trust)
         at = see(family, rows, eta + error, scale)

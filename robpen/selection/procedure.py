@@ -156,6 +156,6 @@ def _criterion(
     if shortcuts.applies(spec, refit):
         if penalty.ridge == 1 and options.leave_one_out:
             return shortcuts.LeaveOneOut(tracer, *folding)
-        if penalty.ridge < 1 and shortcuts.SharedWeights.fits(spec):
+        if penalty.ridge < 1 and shortcuts.OneStep.fits(spec):
             kinds = shortcuts.BY_NAME
     return kinds[options.criterion](replace(tracer, tolerance=rough_tolerance(spec)), *folding)

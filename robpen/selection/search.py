@@ -83,7 +83,7 @@ def explore(
     size = max(_SAMPLE, _SAMPLE_PER_COLUMN * (widest + len(rows.levels or ())))
     if known is not None:
         climber.climb(climber.score(*known))
-        if not family.linear:
+        if not family.linear and family.predictors == 1:
             climber.climb(starts.linearized(climber))
     elif np.count_nonzero(rows.mass) > _TALL * size and size * len(groups.order) < _SAMPLED_CELLS:
         climber.climb(_from_sample(climber, size, seed))

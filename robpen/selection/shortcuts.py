@@ -1,7 +1,7 @@
 """Held-out predictions without refitting from the start, for convex penalties and normal errors.
 
 Given the rows' robustness weights, such a fit is penalized least squares with a unique solution. So
-a fold needs no search: it takes its weights and its scaling from the fit to all the rows.
+a fold needs no search: the fit to all the rows tells it the scales, and which rows are outliers.
 """
 
 from collections.abc import Iterator
@@ -15,12 +15,12 @@ from robpen.arrays import HUGE, Array, Index, clip
 from robpen.densities import Normal
 from robpen.kernels.cholesky import least_squares
 from robpen.kernels.lasso import weighted_lasso
+from robpen.losses.base import DISCARDED
 from robpen.losses.power import PowerLoss
 from robpen.parallel import tick
 from robpen.penalties import ElasticNet, Lasso
 from robpen.selection.cross_validation import CrossValidation, WithinOneError
 from robpen.selection.path import Path, Step
-from robpen.solver.objective import Fit
 from robpen.solver.problem import Problem
 from robpen.solver.specification import Specification
 
@@ -44,19 +44,21 @@ def applies(spec: Specification, refit: bool) -> bool:
     return squares and whole and not refit and isinstance(spec.penalty, Lasso | ElasticNet)
 
 
-def _least_squares(problem: Problem, fit: Fit) -> tuple[Array, Array]:
-    """The weights and the target whose least squares have the gradient of the loss at a fit."""
+def _weights(problem: Problem, eta: Array, scale: float) -> Array:
+    """For each line of ``eta``, the weights under which least squares has the loss's gradient."""
     rows, loss = problem.objective.rows, problem.objective.loss
-    weights = fit.terms.kept * loss.family.fisher(rows, fit.eta, fit.scale)[0]
-    residual = clip(rows.y - fit.eta, -HUGE, HUGE) * (weights > 0)
-    unit = (fit.terms.score @ residual + 1e-300) / (weights @ residual**2 + 1e-300)
-    weights = weights * rows.share * (unit / fit.terms.divisor(rows))
-    return weights, np.where(weights > 0, rows.y - rows.offset, 0.0)
+    again, flat = rows.take(np.tile(np.arange(len(rows.y)), len(eta))), eta.ravel()
+    terms = loss.terms(again, flat, scale)
+    weights = terms.kept * loss.family.fisher(again, flat, scale)[0]
+    residual = clip(again.y - flat, -HUGE, HUGE) * (weights > 0)
+    unit = (terms.score @ residual + 1e-300) / (weights @ residual**2 + 1e-300)
+    return weights.reshape(eta.shape) * rows.share * (unit / terms.divisor(again))
 
 
 @dataclass(frozen=True)
-class SharedWeights(CrossValidation):
-    """Cross-validation in which each fold solves one weighted lasso for each lambda."""
+class OneStep(CrossValidation):
+    """Cross-validation in which each fold solves one weighted lasso for each lambda, under the
+    weights of its last solution. Those of the full fit would let the test rows in."""
 
     @staticmethod
     def fits(spec: Specification) -> bool:
@@ -68,12 +70,17 @@ class SharedWeights(CrossValidation):
         groups, Z = problem.columns.groups.take(chosen), problem.columns.take(chosen)
         shares = np.array([np.bincount(train, minlength=len(rows.y)) for train, _ in self.splits])
         shares = shares / (shares @ rows.share)[:, None]
-        coefs, etas = np.zeros((len(shares), len(Z))), []
+        coefs, etas = np.zeros((len(shares), len(Z))), list[list[Array]]()
         eta = np.zeros(shares.shape)
-        for step in steps:
+        for last, step in zip(steps[:1] + steps, steps, strict=False):
             fit = problem.solver.at(step.groups, step.coef, step.scale)
-            weights, target = _least_squares(problem, fit)
-            weights, shrinkage = shares * weights, problem.shrinkage(penalty, step.lam).take(chosen)
+            weights = _weights(problem, eta + rows.offset if etas else fit.eta[None], last.scale)
+            kept = fit.terms.kept > DISCARDED
+            target = np.where(kept, rows.y - rows.offset, 0.0)
+            weights, shrinkage = (
+                shares * weights * kept,
+                problem.shrinkage(penalty, step.lam).take(chosen),
+            )
             slopes, ridge = shrinkage.thresholds, shrinkage.ridge[groups.owner]
             roots, waiting, margin = np.sqrt(weights), np.arange(len(shares)), _LIKELY
             working = np.isin(chosen, step.groups) | (slopes == 0)
@@ -102,7 +109,7 @@ class SharedWeights(CrossValidation):
 
 
 @dataclass(frozen=True)
-class SharedWithinOneError(WithinOneError, SharedWeights):
+class OneStepWithinOneError(WithinOneError, OneStep):
     """The same with the rule of one standard error."""
 
 
@@ -110,22 +117,10 @@ class SharedWithinOneError(WithinOneError, SharedWeights):
 class LeaveOneOut(CrossValidation):
     """A ridge's leave-one-out divergence, for every lambda from one eigendecomposition."""
 
-    #: The fit that gives the rows their weights.
-    base: Fit | None = None
     name: ClassVar[str] = "loo"
 
     def path(self, lams: Array | None) -> Path:
-        """The solution at the best value. The weights are the start's, and then a ridge's own."""
-        problem = self.tracer.problem
-        found = self._at_best(lams)
-        # With many rows for each column, the weights hardly depend on the penalty.
-        if 10 * len(problem.columns.groups.order) < problem.objective.rows.n:
-            return found
-        step = found.chosen
-        base = problem.solver.at(step.groups, step.coef, step.scale)
-        return replace(self, base=base)._at_best(lams, found)
-
-    def _at_best(self, lams: Array | None, known: Path | None = None) -> Path:
+        """The solution at the best value alone."""
         grid, (values, _, _, leverage) = self.tracer.grid, self._decomposed
         if lams is None:
             above = grid.above[: np.searchsorted(grid.above, grid.top) + 1]
@@ -133,13 +128,14 @@ class LeaveOneOut(CrossValidation):
             freedom = leverage.sum() + np.sum(values / (values + lams[:, None]), axis=1)
             lams = lams[freedom <= max(_FULLEST * self._kept, freedom[0])]
         best = lams[[np.argmin(self.divergences(self._left_out(lams))[0])]]
-        path = known if known and known.chosen.lam == best[0] else Path.of(self, best)
-        return replace(path, criterion=self, whole=False, lams=lams)
+        return replace(Path.of(self, best), whole=False, lams=lams)
 
     @cached_property
     def _squares(self) -> tuple[Array, Array]:
-        problem = self.tracer.problem
-        return _least_squares(problem, self.base or problem.robust)
+        """The start's weights, and the target."""
+        problem, rows = self.tracer.problem, self.tracer.problem.objective.rows
+        weights = _weights(problem, problem.robust.eta[None], problem.robust.scale)[0]
+        return weights, np.where(weights > 0, rows.y - rows.offset, 0.0)
 
     @property
     def _kept(self) -> int:
@@ -173,4 +169,4 @@ class LeaveOneOut(CrossValidation):
         return self._left_out(np.array([step.lam for step in steps]))
 
 
-BY_NAME = {kind.name: kind for kind in (SharedWeights, SharedWithinOneError)}
+BY_NAME = {kind.name: kind for kind in (OneStep, OneStepWithinOneError)}

@@ -79,6 +79,8 @@ class Terrain:
             return Z
 
         root, count = rowwise.root(weights[..., live]), float(sound @ rows.mass)
+        if rows.censored is not None:
+            count = float(sound * family.retained(rows, at.eta, mode.scale) @ rows.mass) + 1
         # The intercept is taken out, so that a large one costs no digits.
         level, weight = rows.offset + local.level(mode.coef), rowwise.size(weights).sum()
         target = (at.eta - level + at.residual)[..., live]

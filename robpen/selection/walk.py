@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robpen.arrays import Array, Index
+from robpen.arrays import HUGE, Array, Index
 from robpen.kernels import walk as kernel
 from robpen.parallel import tick
 from robpen.selection.terrain import Terrain
@@ -118,7 +118,8 @@ def ramble(terrain: Terrain, rng: np.random.Generator) -> Index:
     plan = np.concatenate([np.full(abs(top - size), top), swaps])
     shrunken = arrays._replace(ridge=ridge, term_cost=cost)
     walk = _walk(terrain, shrunken, start, plan, _HEAT, _noise(terrain, rng))
-    return walk.support(np.flatnonzero(np.isfinite(walk.scores[: max(top, size) + 1]))[-1])
+    reached = np.flatnonzero(np.isfinite(walk.scores[: max(top, size) + 1]))
+    return walk.support(reached[-1]) if len(reached) else start
 
 
 def _noise(terrain: Terrain, rng: np.random.Generator) -> Array:
@@ -150,6 +151,8 @@ def _walk(
     tick()
     budget = _BUDGET if heat else np.inf
     kernel.walk(arrays, state, trail, first, terrain.aside, plan, heat, noise, budget)
+    # Under weights of wildly different sizes, rounding can ruin a state.
+    trail.least[~(np.abs(trail.coefs).max(axis=1, initial=0.0) < HUGE**3)] = np.inf
     steps = state.sizes[kernel.STEPS]
     visits = Visits(start, terrain.pool[trail.moves[1:steps]], trail.energies[:steps])
     return Walk(terrain, trail, visits)

@@ -68,7 +68,11 @@ def estimand(record: FitRecord) -> Iterator[str]:
     if many and stand_apart(family.tails(rows, fit.eta, fit.scale), record.flags, rows.mass):
         return
     table = record.comparison()
-    differ = table[table["pvalue"] * len(table) < _LEVEL].sort_values("pvalue", kind="stable")
+    # A sure difference may still be too small to change a conclusion.
+    large = table["difference"].abs() > record.errors_at(record.explicit)
+    differ = table[large & (table["pvalue"] * len(table) < _LEVEL)].sort_values(
+        "pvalue", kind="stable"
+    )
     asked = record.design.names[record.choice.unpenalized] if record.choice.penalty else []
     order = np.argsort((differ.index == "Intercept") * 1 - differ.index.isin(asked), kind="stable")
     if len(differ):

@@ -104,6 +104,8 @@ def _fit(record: FitRecord, terms: list[Index], room: int) -> tuple[list[Index],
 
 
 def _test(statistic: float, p: float) -> list[str]:
+    if np.isnan(statistic):
+        return ["", ""]
     return [f"{statistic:.3f}" if abs(statistic) < 1e5 else f"{statistic:.2e}", f"{p:.3f}"]
 
 
