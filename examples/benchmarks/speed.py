@@ -214,9 +214,12 @@ def growth(options: Namespace) -> pd.DataFrame:
         (200, 20_000),
         (200, 200_000),
     ]:
-        data = simulate("B-y", n, p, random_state=options.seed).data
-        design = seconds(partial(robpen.dpd, "y ~ .", data))
-        table[f"{n:,} x {p:,}"] = measured(partial(whole, data)) | {"of which design, s": design}
+        sample, row = simulate("B-y", n, p, random_state=options.seed), {}
+        works = {"fit": partial(bare, sample.y, sample.X), "whole": partial(whole, sample.data)}
+        for name, work in works.items():
+            took, peak = measured(work).values()
+            row |= {f"{name}, s": took, f"{name}, extra memory / X": 1e6 * peak / sample.X.nbytes}
+        table[f"{n:,} x {p:,}"] = row
     return pd.DataFrame(table).T
 
 
