@@ -14,11 +14,11 @@ _TILE = 2048
 
 
 def products(
-    X: Any, vectors: Array, center: Array, scale: Array, power: int = SIGNED, limit: Any = np.inf
+    X: Any, vectors: Array, center: Array, scale: Array, power: Any = SIGNED, limit: Any = np.inf
 ) -> Array:
     """``vectors @ z``, ``@ |z|`` or ``@ z^2`` for ``z = (X - center) / scale``.
 
-    Cells with ``|z| > limit`` count as zero.
+    Cells with ``|z| > limit`` count as zero. Each vector may have its own ``power``.
     """
     tick()
     p = X.shape[1]
@@ -26,6 +26,7 @@ def products(
     constants = np.empty((3, p))
     constants[0], constants[1], constants[2] = center, 1 / scale, limit
     vectors = _read_only(np.ascontiguousarray(vectors))
+    power = np.full(len(vectors), power)
     if sparse.issparse(X):
         starts, rows = (index.astype(np.intp, copy=False) for index in (X.indptr, X.indices))
         _sparse(_read_only(X.data), rows, starts, vectors, constants, power, out)
@@ -83,14 +84,14 @@ def _cell(value: float, center: float, factor: float, limit: float, power: int) 
 
 @compiled
 def _by_column(
-    data: Array, pitch: int, vectors: Array, constants: Array, power: int, out: Array
+    data: Array, pitch: int, vectors: Array, constants: Array, powers: Index, out: Array
 ) -> None:
     n = vectors.shape[1]
     for j in range(out.shape[1]):
         column = data[j * pitch : j * pitch + n]
         center, factor, limit = constants[0, j], constants[1, j], constants[2, j]
         for b in range(len(vectors)):
-            total = 0.0
+            total, power = 0.0, powers[b]
             for i in range(n):
                 total += _cell(column[i], center, factor, limit, power) * vectors[b, i]
             out[b, j] = total
@@ -98,7 +99,7 @@ def _by_column(
 
 @compiled
 def _by_row(
-    data: Array, pitch: int, vectors: Array, constants: Array, power: int, out: Array
+    data: Array, pitch: int, vectors: Array, constants: Array, powers: Index, out: Array
 ) -> None:
     p = out.shape[1]
     for first in range(0, p, _TILE):
@@ -108,7 +109,7 @@ def _by_row(
         for i in range(vectors.shape[1]):
             row = data[i * pitch + first : i * pitch + last]
             for b in range(len(vectors)):
-                total, weight = out[b, first:last], vectors[b, i]
+                total, weight, power = out[b, first:last], vectors[b, i], powers[b]
                 for j in range(last - first):
                     total[j] += _cell(row[j], center[j], factor[j], limit[j], power) * weight
 
@@ -120,12 +121,12 @@ def _sparse(
     starts: Index,
     vectors: Array,
     constants: Array,
-    power: int,
+    powers: Index,
     out: Array,
 ) -> None:
     n = vectors.shape[1]
     for b in range(len(vectors)):
-        everything = 0.0
+        everything, power = 0.0, powers[b]
         for i in range(n):
             everything += vectors[b, i]
         for j in range(out.shape[1]):

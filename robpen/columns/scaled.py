@@ -15,6 +15,8 @@ from robpen.levels import Absorbed, Levels
 
 # A column whose spread is this small a part of its mean is constant but for rounding.
 _CONSTANT = 1e-13
+# A rough variance that is off by this factor would cost digits.
+_ASTRAY = 100.0
 # A search may hold copies of this many cells, twice 40 MB. Of more columns it uses too few.
 _COPIED_CELLS, _COPIED_COLUMNS = 5_000_000, 1500
 
@@ -30,7 +32,7 @@ def standardize(block: Array, center: Array, scale: Array) -> Array:
 def raw_block(X: Any, columns: Index, rows: Index | slice | None = None) -> Array:
     """The given columns, one in each row, with ones for the intercept; on all or some ``rows``."""
     if isinstance(rows, slice):
-        X, rows = X[rows], None
+        X, rows = X if rows == slice(None) else X[rows], None
     if not X.shape[1]:
         return np.ones((len(columns), X.shape[0] if rows is None else len(rows)))
     if rows is not None:
@@ -58,13 +60,14 @@ class Columns:
         standardized: bool = True,
         *,
         bulk: Bulk | None = None,
+        near: "Columns | None" = None,
         together: Index | None = None,
         levels: Levels | None = None,
     ) -> None:
         self.X, self._levels = X, levels
         self._arguments = groups, standardized, bulk
         self.weights = weights = weights / weights.sum()
-        self.center, self.scale, self._reach = _moments(X, weights, groups.intercept, bulk)
+        self.center, self.scale, self._reach = _moments(X, weights, groups.intercept, bulk, near)
         #: Which columns have too many far cells for chance.
         self.doubted = np.append(
             np.zeros(X.shape[1], bool) if bulk is None else bulk.reach == DOUBTFUL, False
@@ -157,7 +160,7 @@ class Columns:
             block, at = self._copies[trimmed], self.distinct.positions(chosen)
             if rows is None or isinstance(rows, slice):
                 return block[at, rows or slice(None)]
-            return block[at].take(rows, axis=1)
+            return (block if len(at) == len(block) else block[at]).take(rows, axis=1)
         block = raw_block(self.X, self.distinct.columns(chosen), rows)
         return self.standardized(chosen, block, trimmed)
 
@@ -233,25 +236,31 @@ class Columns:
         return coef.reshape(shape)
 
 
-def _moments(X: Any, weights: Array, centered: bool, bulk: Bulk | None) -> tuple[Array, ...]:
+def _moments(
+    X: Any, weights: Array, centered: bool, bulk: Bulk | None, near: Columns | None
+) -> tuple[Array, ...]:
     """The columns' means, standard deviations, and the standardized size from which a cell is far.
 
-    The intercept's come last. A constant has the standard deviation 0.
+    The intercept's come last. A constant has the standard deviation 0. The sums are taken around a
+    rough center and scale: the bulk's, those of columns that are ``near``, or else a first pass's.
     """
-    p, weights = X.shape[1], weights[None]
-    if bulk is None:
-        wide, center, limit = np.full(p, 1e260), np.zeros(p), np.full(p, np.inf)
-        # Each pass divides by a number so large that no cell is cut off and no square overflows.
-        if centered:
-            center = passes.products(X, weights * 1e260, center, wide)[0]
-        rough = passes.products(X, weights * 1e260, center, wide, passes.ABSOLUTE)[0]
-    else:
+    p, limit = X.shape[1], np.full(X.shape[1], np.inf)
+    if bulk is not None:
         center, limit = bulk.center, bulk.reach
         rough = np.where(bulk.spread > 0, bulk.spread, 1.0)
-    rough, shift = clip(rough, 1e-300, 1e300), np.zeros(p)
-    if centered and bulk is not None:
-        shift = passes.products(X, weights, center, rough, passes.SIGNED, limit)[0]
-    squares = passes.products(X, weights, center, rough, passes.SQUARED, limit)[0]
+    elif near is not None:
+        center, rough = near.center[:-1], near._deviation[:-1]
+    else:
+        # Each pass divides by a number so large that no cell is cut off and no square overflows.
+        wide, center, heavy = np.full(p, 1e260), np.zeros(p), weights[None] * 1e260
+        if centered:
+            center = passes.products(X, heavy, center, wide)[0]
+        rough = passes.products(X, heavy, center, wide, passes.ABSOLUTE)[0]
+    rough, powers = clip(rough, 1e-300, 1e300), (passes.SIGNED, passes.SQUARED)
+    shift, squares = passes.products(X, np.array([weights, weights]), center, rough, powers, limit)
+    shift *= centered
+    if near is not None and np.any((squares > _ASTRAY) | (squares - shift**2 < 1 / _ASTRAY)):
+        return _moments(X, weights, centered, None, None)
     deviation, center = np.sqrt(np.maximum(squares - shift**2, 0.0)), center + shift * rough
     varies = rough * deviation > np.maximum(_CONSTANT * np.abs(center), 1e-300)
     return (

@@ -129,8 +129,8 @@ class CrossValidation(Criterion):
                 log_f = judge.family.likelihood(rows.take(again), eta, robust.scale).log_f
                 log_g = judge.family.contaminant(rows)[0][again] + math.log(_OUTLYING)
                 losses = -np.logaddexp(log_f, log_g) if judge.alpha else -log_f
-            totals[test] += losses.reshape(len(etas), -1).T
-            counts[test] += 1
+            np.add.at(totals, test, losses.reshape(len(etas), -1).T)
+            np.add.at(counts, test, 1)
         scores, weights = totals.T / np.maximum(counts, 1), rows.mass * (counts > 0)
         # Gross rows add the same amount at every lambda, so they are no part of the uncertainty.
         regular = weights * np.minimum(10 * robust.terms.kept, 1.0) + 1e-300

@@ -207,7 +207,7 @@ class Path:
         """Solve and score the given values; or the grid's, all or as far as a fit could win."""
         tracer, steps, least = criterion.tracer, list[Step](), np.inf
         (below, above), skipped = tracer.sides(lams), False
-        for step, solution in _steps(criterion, below):
+        for step, solution in scored_steps(criterion, below):
             steps.append(step)
             least = min(least, step.score.value) if criterion.eligible(step) else least
             if lams is None and criterion.ends(step, solution, least):
@@ -216,7 +216,7 @@ class Path:
             passed = step.size > steps[0].size or not tracer.penalty.shrinks
             if lams is None and not whole and passed and criterion.final(least):
                 return cls(criterion, tuple(steps), criterion.choose(steps), False)
-        for step, _ in _steps(criterion, above) if lams is not None or steps[0].size else ():
+        for step, _ in scored_steps(criterion, above) if lams is not None or steps[0].size else ():
             steps.insert(0, step)
             least = min(least, step.score.value) if criterion.eligible(step) else least
             # A ridge never empties the model.
@@ -244,7 +244,8 @@ class Path:
         return tracer.solve(step.lam, near, tolerance)
 
 
-def _steps(criterion: Criterion, lams: Array) -> Iterator[tuple[Step, Fit]]:
+def scored_steps(criterion: Criterion, lams: Array) -> Iterator[tuple[Step, Fit]]:
+    """The solutions on one side of the anchor, each with its step."""
     tracer, scores = criterion.tracer, dict[tuple[bytes, Status], Score]()
     for lam, fit in tracer.follow(lams):
         # Solutions on one support share their refit, and so their score.

@@ -48,7 +48,13 @@ def prepare(
     weights = weights * (at.sound > 0.5)
     weights = weights if weights.any() else rows.mass
     columns = Columns(
-        spec.X, spec.groups, weights, spec.standardize, together=best.groups, levels=rows.levels
+        spec.X,
+        spec.groups,
+        weights,
+        spec.standardize,
+        near=found.evidence.columns,
+        together=best.groups,
+        levels=rows.levels,
     )
     rows = rows if rows.levels is None else replace(rows, anchor=at.eta)
 

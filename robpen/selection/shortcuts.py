@@ -20,7 +20,8 @@ from robpen.losses.power import PowerLoss
 from robpen.parallel import tick
 from robpen.penalties import ElasticNet, Lasso
 from robpen.selection.cross_validation import CrossValidation, WithinOneError
-from robpen.selection.path import Path, Step
+from robpen.selection.path import Path, Step, scored_steps
+from robpen.solver.objective import Fit
 from robpen.solver.problem import Problem
 from robpen.solver.specification import Specification
 
@@ -28,6 +29,8 @@ from robpen.solver.specification import Specification
 _CELLS = 20_000_000
 # Columns that pull this close to their threshold join a fold's working set in advance.
 _LIKELY = 0.9
+# The path goes on for this many steps past its best: a factor of about three in lambda.
+_PASSED = 4
 # A ridge may use this share of the rows' degrees of freedom.
 _FULLEST = 0.9
 # A fold's lasso ends once a sweep gains this share of the first one's gain.
@@ -64,17 +67,33 @@ class OneStep(CrossValidation):
     def fits(spec: Specification) -> bool:
         return spec.X.shape[0] * len(spec.groups.order) <= _CELLS
 
-    def held_out(self, steps: list[Step]) -> Iterator[tuple[Index, Array]]:
+    def path(self, lams: Array | None) -> Path:
+        """The folds follow the path, which ends some steps after its best."""
+        (below, above), steps = self.tracer.sides(lams), list[Step]()
+        for step, solution in self._followed(below):
+            steps.append(step)
+            passed = len(steps) - 1 - np.argmin([each.score.value for each in steps]) >= _PASSED
+            if lams is None and (passed or self.ends(step, solution, np.inf)):
+                break
+        for step, _ in self._followed(above) if lams is not None or steps[0].size else ():
+            steps.insert(0, step)
+            if lams is None and not step.size:
+                break
+        return Path(self, tuple(steps), self.choose(steps), True)
+
+    def _followed(self, lams: Array) -> Iterator[tuple[Step, Fit]]:
+        """The solutions on one side of the anchor, with their held-out scores."""
         problem, penalty = self.tracer.problem, self.tracer.penalty
         rows, chosen = problem.objective.rows, problem.columns.groups.open
         groups, Z = problem.columns.groups.take(chosen), problem.columns.take(chosen)
         shares = np.array([np.bincount(train, minlength=len(rows.y)) for train, _ in self.splits])
         shares = shares / (shares @ rows.share)[:, None]
-        coefs, etas = np.zeros((len(shares), len(Z))), list[list[Array]]()
-        eta = np.zeros(shares.shape)
-        for last, step in zip(steps[:1] + steps, steps, strict=False):
-            fit = problem.solver.at(step.groups, step.coef, step.scale)
-            weights = _weights(problem, eta + rows.offset if etas else fit.eta[None], last.scale)
+        tests = np.concatenate([test for _, test in self.splits])
+        folds = np.repeat(np.arange(len(shares)), [len(test) for _, test in self.splits])
+        coefs, eta, last = np.zeros((len(shares), len(Z))), np.zeros(shares.shape), None
+        for step, fit in scored_steps(self, lams):
+            own = (fit.eta[None], fit.scale) if last is None else (eta + rows.offset, last.scale)
+            weights, last = _weights(problem, *own), step
             kept = fit.terms.kept > DISCARDED
             target = np.where(kept, rows.y - rows.offset, 0.0)
             weights, shrinkage = (
@@ -103,9 +122,10 @@ class OneStep(CrossValidation):
                     gradient = pulls[fold, at] - ridge[at] * coef
                     weighted_lasso(gram, gradient, coef, bounds, slopes[terms], _ROUGH)
                     coefs[fold, at], eta[fold] = coef, coef @ block
-            etas.append([own[test] for own, (_, test) in zip(eta, self.splits, strict=True)])
-        for (_, test), *own in zip(self.splits, *etas, strict=True):
-            yield test, np.array(own) + rows.offset[test]
+            (value,), (error,) = self.divergences(
+                [(tests, eta[folds, tests][None] + rows.offset[tests])]
+            )
+            yield replace(step, score=step.score._replace(value=value, error=error)), fit
 
 
 @dataclass(frozen=True)

@@ -67,14 +67,10 @@ class Terrain:
         local = columns.groups.take(pool)
         inside = local.positions(np.searchsorted(pool, mode.groups))
 
-        def taken(part: slice | None) -> Array:
+        def taken(part: Index | slice) -> Array:
             Z = columns.take(pool, trimmed, part)
             if trimmed or at.Z is not None:
-                own = (
-                    columns.take(mode.groups, rows=part)
-                    if at.Z is None
-                    else at.Z[:, part or slice(None)]
-                )
+                own = columns.take(mode.groups, rows=part) if at.Z is None else at.Z[:, part]
                 Z[inside[:: local.count] // local.count] = own
             return Z
 
@@ -91,15 +87,14 @@ class Terrain:
                 taken, root, clip(target * root, -HUGE, HUGE), residual
             )
         elif plain:
-            Z = taken(None)
-            Z = Z if len(root) == len(sound) else Z.take(movable, axis=1)
+            Z = taken(live if len(root) < len(sound) else slice(None))
             kernel.weigh(Z, root, LARGEST)
             target = clip(target * root, -HUGE, HUGE)
         elif rows.levels is None:
-            Z = rowwise.stacked(root, clip(taken(None), -LARGEST, LARGEST))
+            Z = rowwise.stacked(root, clip(taken(live), -LARGEST, LARGEST))
             target = clip(rowwise.times(root, target).ravel(), -HUGE, HUGE)
         else:
-            block = np.vstack([clip(taken(None), -LARGEST, LARGEST), clip(target, -HUGE, HUGE)])
+            block = np.vstack([clip(taken(live), -LARGEST, LARGEST), clip(target, -HUGE, HUGE)])
             block = whitened(Absorbed(rows.levels, weights, mode.effects_precision), block)
             Z, target = block[:-1], block[-1]
             count = max(count - rows.absorbed, count / 4)
