@@ -51,10 +51,10 @@ def test_folds_of_one_step_score_as_folds_that_are_refitted(penalty, monkeypatch
     quick = model.fit(criterion="cv", refit=False).path.table
     monkeypatch.setattr(shortcuts, "_CELLS", 0)
     slow = model.fit(criterion="cv", refit=False).path.table
-    # Where the fit is nearly unpenalized, a fold's own sigma would shrink further.
-    gaps = np.abs(quick["criterion"] - slow["criterion"])[slow["size"] <= 40]
+    gaps = np.abs(quick["criterion"] - slow["criterion"]).dropna()
+    assert len(gaps) > 10
     assert 0 < gaps.max() < slow["std_err"].min()
-    assert slow["criterion"][quick["chosen"]].item() < slow["criterion"].min() + 0.01
+    assert slow["criterion"][quick["criterion"].idxmin()] < slow["criterion"].min() + 0.01
 
 
 def test_condensed_rows_lead_to_the_same_fit(monkeypatch):
