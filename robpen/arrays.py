@@ -1,7 +1,7 @@
 """Array types and the few numerical helpers that every layer shares."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -17,6 +17,8 @@ Mask = NDArray[np.bool_]
 # Standardized values are cut off here: far beyond any real datum, yet fourth powers stay finite.
 HUGE = 1e50
 # Makes the median absolute deviation estimate the standard deviation of normal data.
+#: This many rows of a few columns stay in the processor's cache.
+BLOCK = 4096
 MAD_TO_SD = 1.482602218505602
 
 
@@ -69,3 +71,8 @@ def spread(deviations: Array, freq: Array) -> float:
     """A robust scale that survives ties: the scaled median of the nonzero deviations."""
     moved = (deviations != 0) & (freq > 0)
     return MAD_TO_SD * median(np.abs(deviations[moved]), freq[moved]) if moved.any() else 0.0
+
+
+def blocks(count: int) -> Iterator[slice]:
+    """So many rows, a block at a time."""
+    return (slice(first, first + BLOCK) for first in range(0, count, BLOCK))

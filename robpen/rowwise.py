@@ -10,6 +10,7 @@ import numpy as np
 
 from robpen.arrays import Array
 
+#: The points over which a probability is averaged.
 POINTS = 96
 
 

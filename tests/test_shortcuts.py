@@ -58,9 +58,9 @@ def test_folds_of_one_step_score_as_folds_that_are_refitted(penalty, monkeypatch
 
 
 def test_condensed_rows_lead_to_the_same_fit(monkeypatch):
-    sample = simulate("B-y", 3000, 15, random_state=3)
+    sample = simulate("B-y", 5000, 15, random_state=3)
     whole = robpen.DPD(sample.y, sample.X).fit()
-    monkeypatch.setattr(terrain, "_BLOCK", 500)
+    monkeypatch.setattr(terrain, "_MANY_ROWS", 500)
     condensed = robpen.DPD(sample.y, sample.X).fit()
     assert_allclose(condensed.params, whole.params, atol=1e-8)
     scores = (each._estimate.search.nearby.scores for each in (condensed, whole))

@@ -21,6 +21,8 @@ _TALL = 10
 # A summary averages if X has at most this many cells. It looks for a background among more than the
 # second number of columns, if that takes at most the third number of multiplications.
 _CELLS, _FEW, _WORK = 120_000, 20, 1e10
+# Outside the linear model the rows take longer to settle, so there must also be this few columns.
+_NARROW = 60
 # From this probability, the signal is called dense.
 _DENSE = 0.9
 
@@ -61,7 +63,8 @@ class Averaging:
     def inclusion_at_a_glance(self) -> Array | None:
         """Each term's probability, if that costs about as little as the fit did."""
         evidence = self.search.evidence
-        small = len(evidence.rows.y) * len(evidence.columns.groups.order) <= _CELLS
+        n, p = len(evidence.rows.y), len(evidence.columns.groups.order)
+        small = n * p <= _CELLS and (evidence.family.linear or p <= _NARROW)
         if self._nearby is not None or not small:
             return self._nearby
         return self.posterior(None, Workers(progress=False)).inclusion

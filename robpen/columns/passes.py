@@ -9,7 +9,7 @@ from robpen.arrays import HUGE, Array, Index, compiled
 from robpen.parallel import tick
 
 SIGNED, ABSOLUTE, SQUARED = 0, 1, 2
-# Columns or rows that are handled together in a row-major matrix, and so stay in the cache.
+# Columns handled together in a row-major matrix: their constants and sums stay in the cache.
 _TILE = 2048
 
 
@@ -41,13 +41,7 @@ def dense(X: Any, columns: Index) -> Array:
     """A float64 copy of some columns, one in each row of the result."""
     if sparse.issparse(X):
         return X[:, columns].T.toarray().astype(float, copy=False)
-    if X.strides[0] < X.strides[1] or len(X) <= _TILE:
-        return np.ascontiguousarray(X.T[columns], dtype=float)
-    # Each column of a row-major matrix is a pass over all of it, so a tile serves them all.
-    out = np.empty((len(columns), len(X)))
-    for first in range(0, len(X), _TILE):
-        out[:, first : first + _TILE] = X[first : first + _TILE].T[columns]
-    return out
+    return np.ascontiguousarray(X.T[columns], dtype=float)
 
 
 def has_plain_lines(lines: np.ndarray) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from robpen.arrays import HUGE, Array, Index, Mask, against_first, clip
+from robpen.arrays import BLOCK, HUGE, Array, Index, Mask, against_first, blocks, clip
 from robpen.columns import passes
 from robpen.columns.bulk import DOUBTFUL, Bulk
 from robpen.columns.groups import INTERCEPT, Groups
@@ -161,7 +161,13 @@ class Columns:
             if rows is None or isinstance(rows, slice):
                 return block[at, rows or slice(None)]
             return (block if len(at) == len(block) else block[at]).take(rows, axis=1)
-        block = raw_block(self.X, self.distinct.columns(chosen), rows)
+        columns, n = self.distinct.columns(chosen), self.X.shape[0]
+        if rows is None and n > 2 * BLOCK and not sparse.issparse(self.X):
+            block = np.empty((len(columns), n))
+            for part in blocks(n):
+                block[:, part] = self.take(chosen, trimmed, part)
+            return block
+        block = raw_block(self.X, columns, rows)
         return self.standardized(chosen, block, trimmed)
 
     def at_hand(self) -> "Columns":

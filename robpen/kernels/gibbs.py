@@ -197,17 +197,16 @@ def _jointly(terrain: Terrain, state: State, first: int, width: int) -> tuple[fl
 
 
 @compiled
-def _log_odds(terrain: Terrain, state: State, term: int) -> float:
-    """Of a term being in, given the others."""
-    j, last, sums = terrain.bounds[term], terrain.bounds[term + 1], state.sums
-    at = state.place[j]
-    inside = at >= 0
-    if last > j + 1:
-        gain, energy = _jointly(terrain, state, j, last - j)
-    else:
+def _log_odds(terrain: Terrain, state: State, term: int, gain: float, energy: float) -> float:
+    """Of a term being in, given the others. One of several columns comes with its ``_jointly``,
+    since a call in here would keep numba from dropping its reference counts."""
+    first, last, sums = terrain.bounds[term], terrain.bounds[term + 1], state.sums
+    inside = state.place[first] >= 0
+    for j in range(first, last if last == first + 1 else first):
+        at = state.place[j]
         pivot = 1 / state.inverse[at, at] if inside else max(state.left[j], 0.0) + terrain.ridge[j]
-        gain = state.coef[at] ** 2 * pivot if inside else state.cross[j] ** 2 / pivot
-        energy = math.log(pivot / terrain.ridge[j])
+        gain += state.coef[at] ** 2 * pivot if inside else state.cross[j] ** 2 / pivot
+        energy += math.log(pivot / terrain.ridge[j])
     size = state.sizes[TERMS] - inside
     energy += terrain.term_cost[term] + terrain.size_cost[size + 1] - terrain.size_cost[size]
     if not terrain.observations:
@@ -249,7 +248,8 @@ def _sweep(model: Model, terrain: Terrain, state: State, chain: Chain, size: flo
             _tally(model, terrain, state, chain, g, 1.0, size)
             continue
         room = inside or state.sizes[ITEMS] + width <= len(state.active)
-        chance = 1 / (1 + math.exp(min(-_log_odds(terrain, state, g), 200.0)))
+        gain, energy = _jointly(terrain, state, first, width) if width > 1 else (0.0, 0.0)
+        chance = 1 / (1 + math.exp(min(-_log_odds(terrain, state, g, gain, energy), 200.0)))
         if inside != (room and np.random.random() < chance):
             move_term(terrain, state, g)
         _tally(model, terrain, state, chain, g, chance, size)
@@ -269,8 +269,10 @@ def _swap(terrain: Terrain, state: State, weights: Array) -> None:
     move_term(terrain, state, leaving)
     for g in range(len(weights)):
         first = terrain.bounds[g]
-        alike = state.place[first] < 0 and terrain.bounds[g + 1] - first == width
-        weights[g] = _log_odds(terrain, state, g) if alike else -np.inf
+        weights[g] = -np.inf
+        if state.place[first] < 0 and terrain.bounds[g + 1] - first == width:
+            gain, energy = _jointly(terrain, state, first, width) if width > 1 else (0.0, 0.0)
+            weights[g] = _log_odds(terrain, state, g, gain, energy)
     move_term(terrain, state, _pick(weights))
 
 

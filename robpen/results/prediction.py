@@ -22,6 +22,7 @@ from robpen.rowwise import columns_of
 
 # A generalized linear model's prediction interval averages over this many values of eta.
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
+# Enough to find a quantile to the last digit.
 _BISECTIONS = 60
 # The step of a central difference.
 _STEP = 1e-5

@@ -1,33 +1,25 @@
 """The results of a fit."""
 
-import copy
 import warnings
-from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from statsmodels.iolib.smpickle import load_pickle, save_pickle
 
 from robpen.arrays import against_first
 from robpen.averaging.on_demand import Averaging
 from robpen.exceptions import ConvergenceWarning
 from robpen.inference import optimality
 from robpen.inference.alpha import AlphaTable
-from robpen.inference.debias import debias
 from robpen.inference.equations import Equations
-from robpen.inference.multi_split import multi_split
-from robpen.inference.wald import interval, pvalue
 from robpen.inference.wrong_cells import wrong_cells
 from robpen.inputs.arguments import checks
-from robpen.inputs.arguments.fitting import random_splits
 from robpen.parallel import Workers
-from robpen.report.bare import BareRecord
 from robpen.report.choice import PathResults
-from robpen.report.labels import by_class
 from robpen.report.plots import Plots
 from robpen.report.summary import UNSETTLED, Summary, summarize, troubles
+from robpen.results.after_selection import AfterSelection
 from robpen.results.average import Average
 from robpen.results.build import build_record
 from robpen.results.class_prediction import ClassPrediction
@@ -35,18 +27,15 @@ from robpen.results.influence import Influence
 from robpen.results.prediction import Prediction, Predicts
 from robpen.results.selected import Selected
 from robpen.results.statistics import Statistics
+from robpen.results.storage import Storage
 from robpen.results.terms import term_table
 from robpen.results.wald_tests import WaldTests
 from robpen.rowwise import columns_of
 from robpen.selection.procedure import Estimate, Options
-from robpen.solver.objective import Status
 from robpen.solver.specification import Specification
 
-_WITHOUT_DATA = ("params", "cov_type", "nobs", "converged", "penalty", "lam", "alpha", "c")
-_NEED_DATA = ("_spec", "_options", "_estimate", "_averaging", "_influence")
 
-
-class Results(WaldTests, Predicts, Statistics, Plots):  # type: ignore[misc]
+class Results(WaldTests, Predicts, AfterSelection, Storage, Statistics, Plots):  # type: ignore[misc]
     """A fitted model. A pickle of it opens only in the version of robpen that wrote it.
 
     Attributes
@@ -282,33 +271,6 @@ class Results(WaldTests, Predicts, Statistics, Plots):  # type: ignore[misc]
         """
         return self._record.comparison()
 
-    def remove_data(self) -> None:
-        """Drop the data, and all that has a value for each row, so that a pickle is small.
-
-        What stays is ``predict`` for new rows, ``params``, ``support``, the table of coefficients
-        with its intervals, and the summary as it prints by default. A column under ``center``,
-        ``bs`` or another transform that learns from the rows stays too.
-        """
-        if self.model is not None:
-            kept = {"_summary": self.summary(), "_record": BareRecord(self._record), "model": None}
-            kept |= {name: getattr(self, name) for name in _WITHOUT_DATA}
-            self.__dict__ = kept | dict.fromkeys(_NEED_DATA, kept["_record"])
-
-    def save(self, fname: Any, remove_data: bool = False) -> None:
-        """Pickle the results to a path or an open binary file, with or without their data."""
-        results = copy.copy(self)
-        if checks.flag("remove_data", remove_data):
-            results.remove_data()
-        save_pickle(results, fname)
-
-    @classmethod
-    def load(cls, fname: Any) -> Self:
-        """Read what ``save`` wrote. A pickle can run any code: load only one that you trust."""
-        found = load_pickle(fname)
-        if not isinstance(found, cls):
-            raise TypeError(f"{fname!r} holds a {type(found).__name__}, not robpen's results.")
-        return found
-
     def check_optimality(self) -> optimality.Optimality:
         """The four conditions for ``params_penalized`` to be a strict local minimum.
 
@@ -323,107 +285,3 @@ class Results(WaldTests, Predicts, Statistics, Plots):  # type: ignore[misc]
         Z = problem.columns.take(fit.groups)
         equations = Equations(problem.objective, Z, fit, estimate.penalty_derivatives(fit))
         return optimality.check(problem, equations, estimate.shrinkage)
-
-    def debias(
-        self, terms: Any, alpha: float = 0.05, *, n_jobs: int | None = None, progress: bool = True
-    ) -> pd.DataFrame:
-        """Estimates and intervals for any columns, selected or not.
-
-        Each comes from the robust score, decorrelated from the other columns, so it
-        stays valid when the selection misses a weak coefficient.
-
-        Parameters
-        ----------
-        terms : str or list of str
-            Names of columns or terms.
-        alpha : float
-            The intervals have the level ``1 - alpha``.
-        n_jobs, progress
-            As in ``fit``.
-
-        Returns
-        -------
-        DataFrame
-            ``coef``, ``std_err``, ``pvalue``, ``lower`` and ``upper`` for each column.
-        """
-        record, alpha = self._record, checks.level(alpha)
-        wanted, problem = record.design.locate(terms, "terms"), self._estimate.problem
-        groups = problem.columns.groups
-        owner = np.full(len(record.design.names) + 1, -1)
-        owner[groups.order] = groups.owner
-        for factor in self._spec.factors:
-            for name in record.design.names[np.intersect1d(wanted, factor.columns)]:
-                raise ValueError(
-                    f"terms: {name!r} is a level of a large factor, which debias does not take. "
-                    "Keep the factor with unpenalized=, and read conf_int()."
-                )
-        for name in record.design.names[wanted[owner[wanted] < 0]]:
-            raise ValueError(
-                f"terms: {name!r} is constant or repeats other columns: it has no own effect."
-            )
-        # A dense or shrunken fit leaves residuals that are too small; the start's refit does not.
-        sound = record.choice.refitted and record.fit.status is Status.CONVERGED
-        base = self._estimate.reported
-        base = base if sound and 4 * len(base.coef) <= self.nobs else problem.robust
-        if base is not problem.robust and not np.isin(problem.robust.groups, base.groups).all():
-            base = problem.refit(np.union1d(base.groups, problem.robust.groups))
-        chosen = pd.unique(owner[wanted])
-        shared = self.cov_type, self._spec.clusters, self._estimate.search.judge.evidence.cells
-        tasks = [(problem, base, group, *shared) for group in chosen]
-        table = np.empty((5, len(owner), groups.count))
-        for group, (coef, error, freedom) in zip(
-            chosen, Workers(n_jobs, progress).map(debias, tasks, "debiasing"), strict=True
-        ):
-            bounds = interval(coef, error, freedom, alpha)
-            found = np.array([coef, error, pvalue(coef / error, freedom), *bounds])
-            own = groups.columns(np.array([group]))[:: groups.count]
-            table[:, own] = found.reshape(5, len(own), -1)
-        labels, names = ["coef", "std_err", "pvalue", "lower", "upper"], record.design.names[wanted]
-        return by_class(record.design, table[:, wanted].reshape(5, -1).T, names, labels)
-
-    def multi_split(
-        self,
-        n_splits: int = 50,
-        *,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        progress: bool = True,
-    ) -> pd.DataFrame:
-        """P-values that survive selection: select on half of the rows, test on the rest, repeat.
-
-        Each half is selected by the evidence. Clusters, if the fit has them, stay whole.
-
-        Parameters
-        ----------
-        n_splits : int
-            The number of random splits.
-        n_jobs, random_state, progress
-            As in ``fit``.
-
-        Returns
-        -------
-        DataFrame
-            For every column, ``pvalue``, adjusted for the familywise error over all of them, and
-            ``frequency``, the share of the splits that selected it.
-        """
-        if self.penalty is None or self.penalty.ridge == 1:
-            raise ValueError("multi_split needs a penalty that selects columns.")
-        seed, spec = (
-            checks.seed(random_state),
-            replace(self._spec, loss=replace(self._spec.loss, normalize=True)),
-        )
-        record, count = self._record, checks.count("n_splits", n_splits)
-        if record.clusters is not None and record.clusters.shape[1] > 1:
-            raise ValueError(
-                "multi_split keeps clusters whole, which it cannot do for two ways at once. "
-                "Fit with one way of clustering."
-            )
-        # Rows and clusters without weight take no place in either half.
-        live = np.flatnonzero(spec.rows.freq)
-        whole = None if spec.clusters is None else pd.factorize(spec.clusters[live, 0])[0]
-        splits = random_splits(
-            2, count, spec.rows.take(live), record.family, whole, seed, "multi_split"
-        )
-        halves = [(live[first], live[second]) for first, second in splits]
-        found = multi_split(spec, halves[::2], seed, Workers(n_jobs, progress))
-        return pd.DataFrame(np.transpose(found), record.design.names, ["pvalue", "frequency"])

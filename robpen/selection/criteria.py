@@ -56,7 +56,9 @@ class MostEvidence(InSample):
         return Score(mode.score + lost, solution.status, bound)
 
     def final(self, least: float) -> bool:
-        return self.search.plain and least <= self.search.judge.best.score
+        # The path of best subsets holds only neighbours of the best, which the search has scored.
+        known = self.search.plain or (self.search.settled and not self.tracer.penalty.shrinks)
+        return known and least <= self.search.judge.best.score
 
 
 @dataclass(frozen=True)

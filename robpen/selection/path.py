@@ -16,6 +16,7 @@ from robpen.solver.objective import Fit, Status
 from robpen.solver.penalized import fill_in, solve, thin_out
 from robpen.solver.problem import Problem
 
+# No column enters or leaves a ridge, so it crosses a gap in strides of this many values.
 _RIDGE_STRIDE = 5
 
 
@@ -83,7 +84,6 @@ class Tracer:
                 yield lam, (fit := self.solve(lam, fit))
             return
         grid = np.concatenate([self.grid.below, self.grid.above])
-        # No column enters or leaves a ridge, so it can take longer strides.
         grid = np.sort(grid)[:: _RIDGE_STRIDE if self.penalty.ridge == 1 else 1]
         last, fit = self.grid.anchor, self._anchored
         for lam in lams.tolist():

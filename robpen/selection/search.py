@@ -39,8 +39,8 @@ class Search:
 
     evidence: Evidence
     best: Mode
-    #: Whether it explains most of the response, and no other support comes near it.
-    plain: bool
+    #: Whether no other support comes near it, and in a linear model none can be hiding.
+    settled: bool
     #: The model with no terms, from which the search set out.
     outset: Mode
     #: Every support that was scored exactly, by its bytes; and a stroll around the best.
@@ -50,6 +50,11 @@ class Search:
     factors: tuple[Factor, ...] = ()
     #: The search that compared the supports, if this one only holds the best as it is fitted.
     judged: "Search | None" = None
+
+    @property
+    def plain(self) -> bool:
+        """Whether it is settled beyond doubt. Outside the linear model a walk only approximates."""
+        return self.settled and self.evidence.family.linear
 
     @property
     def judge(self) -> "Search":
@@ -95,12 +100,12 @@ def explore(
             climber.climb(starts.linearized(climber))
     if not climber.explains:
         climber.score(evidence.outset.groups, evidence.outset.coef, evidence.outset.scale)
-    plain, nearby, best = False, None, None
+    settled, nearby, best = False, None, None
     while climber.best is not best:
         _doubt(climber, doubts)
         best = climber.best
-        plain, nearby = _wander(climber, far=known is None)
-    return Search(light, best, plain, evidence.outset, climber.modes, nearby)
+        settled, nearby = _wander(climber, far=known is None)
+    return Search(light, best, settled, evidence.outset, climber.modes, nearby)
 
 
 def _from_sample(climber: Climber, size: int, seed: int) -> Mode:
@@ -131,7 +136,7 @@ def _doubt(climber: Climber, strategies: Sequence[starts.Start]) -> None:
 def _wander(climber: Climber, far: bool) -> tuple[bool, Visits | None]:
     """Walk at random until that finds a better mode.
 
-    Returns whether the best one is plain, and what a first stroll saw around it.
+    Returns whether the best one is settled, and what a first stroll saw around it.
     """
     evidence, best = climber.evidence, climber.best
     if not evidence.columns.groups.free.any():
@@ -143,7 +148,7 @@ def _wander(climber: Climber, far: bool) -> tuple[bool, Visits | None]:
         if climber.best is not best:
             climber.climb(climber.best)
             return False, None
-    return settled and evidence.family.linear, glance.visits
+    return settled, glance.visits
 
 
 def _long_walks(climber: Climber) -> Iterator[Walk]:

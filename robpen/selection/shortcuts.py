@@ -4,9 +4,10 @@ Given the rows' robustness weights, such a fit is penalized least squares with a
 a fold needs no search: the fit to all the rows tells it the scales, and which rows are outliers.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, repeat
 from typing import ClassVar
 
 import numpy as np
@@ -19,16 +20,17 @@ from robpen.losses.base import DISCARDED
 from robpen.losses.power import PowerLoss
 from robpen.parallel import tick
 from robpen.penalties import ElasticNet, Lasso
-from robpen.selection.cross_validation import CrossValidation, WithinOneError
+from robpen.selection.cross_validation import CrossValidation, Split, WithinOneError
 from robpen.selection.path import Path, Step, scored_steps
 from robpen.solver.objective import Fit
+from robpen.solver.penalized import LIKELY
+from robpen.solver.predictors import Predictors
 from robpen.solver.problem import Problem
+from robpen.solver.shrinkage import Shrinkage
 from robpen.solver.specification import Specification
 
 # The lasso's folds hold a copy of the columns, of at most this many cells.
 _CELLS = 20_000_000
-# Columns that pull this close to their threshold join a fold's working set in advance.
-_LIKELY = 0.9
 # The path goes on for this many steps past its best: a factor of about three in lambda.
 _PASSED = 4
 # A ridge may use this share of the rows' degrees of freedom.
@@ -58,6 +60,61 @@ def _weights(problem: Problem, eta: Array, scale: float) -> Array:
     return weights.reshape(eta.shape) * rows.share * (unit / terms.divisor(again))
 
 
+class _Folds:
+    """The folds' solutions, one in each row of an array."""
+
+    def __init__(self, problem: Problem, splits: Sequence[Split]) -> None:
+        self._problem, self._splits, rows = problem, splits, problem.objective.rows
+        self._chosen = chosen = problem.columns.groups.open
+        self._groups, self._Z = problem.columns.groups.take(chosen), problem.columns.take(chosen)
+        counts = np.array([np.bincount(train, minlength=len(rows.y)) for train, _ in splits])
+        self._shares = counts / (counts @ rows.share)[:, None]
+        self._coefs, self._eta = np.zeros((len(splits), len(self._Z))), np.zeros(counts.shape)
+        self._scale: float | None = None
+
+    def _squares(self, values: Array) -> Array:
+        return np.add.reduceat(values**2, self._groups.bounds[:-1], axis=1)
+
+    def move(self, fit: Fit, shrinkage: Shrinkage) -> None:
+        """Solve under the penalty at which all the rows give ``fit``."""
+        rows, kept = self._problem.objective.rows, fit.terms.kept > DISCARDED
+        last = fit.eta[None] if self._scale is None else self._eta + rows.offset
+        weights = self._shares * kept * _weights(self._problem, last, self._scale or fit.scale)
+        target, self._scale = np.where(kept, rows.y - rows.offset, 0.0), fit.scale
+        shrinkage = shrinkage.take(self._chosen)
+        slopes, ridge = shrinkage.thresholds, shrinkage.ridge[self._groups.owner]
+        working = (
+            np.isin(self._chosen, fit.groups) | (slopes == 0) | (self._squares(self._coefs) > 0)
+        )
+        for margin in chain([LIKELY], repeat(1.0)):
+            tick()
+            pulls = (weights * (target - self._eta)) @ self._Z.T
+            entering = (self._squares(pulls) > (margin * slopes) ** 2) & ~working
+            waiting = np.flatnonzero(entering.any(axis=1) | (margin < 1))
+            if not len(waiting):
+                return
+            working |= entering
+            for fold in waiting.tolist():
+                terms = np.flatnonzero(working[fold])
+                self._solve(fold, terms, weights[fold], pulls[fold], slopes, ridge)
+
+    def _solve(
+        self, fold: int, terms: Index, weights: Array, pull: Array, slopes: Array, ridge: Array
+    ) -> None:
+        at, bounds = self._groups.positions(terms), np.append(0, self._groups.sizes[terms].cumsum())
+        block, coef = self._Z[at], self._coefs[fold, at]
+        gram = Predictors(block).gram(weights)
+        gram.flat[:: len(at) + 1] += ridge[at]
+        weighted_lasso(gram, pull[at] - ridge[at] * coef, coef, bounds, slopes[terms], _ROUGH)
+        self._coefs[fold, at], self._eta[fold] = coef, coef @ block
+
+    def held_out(self) -> tuple[Index, Array]:
+        """The test rows of all the folds, and their linear predictors."""
+        tests = [test for _, test in self._splits]
+        eta = self._eta + self._problem.objective.rows.offset
+        return np.concatenate(tests), np.concatenate(list(map(np.take, eta, tests)))[None]
+
+
 @dataclass(frozen=True)
 class OneStep(CrossValidation):
     """Cross-validation in which each fold solves one weighted lasso for each lambda, under the
@@ -83,48 +140,10 @@ class OneStep(CrossValidation):
 
     def _followed(self, lams: Array) -> Iterator[tuple[Step, Fit]]:
         """The solutions on one side of the anchor, with their held-out scores."""
-        problem, penalty = self.tracer.problem, self.tracer.penalty
-        rows, chosen = problem.objective.rows, problem.columns.groups.open
-        groups, Z = problem.columns.groups.take(chosen), problem.columns.take(chosen)
-        shares = np.array([np.bincount(train, minlength=len(rows.y)) for train, _ in self.splits])
-        shares = shares / (shares @ rows.share)[:, None]
-        tests = np.concatenate([test for _, test in self.splits])
-        folds = np.repeat(np.arange(len(shares)), [len(test) for _, test in self.splits])
-        coefs, eta, last = np.zeros((len(shares), len(Z))), np.zeros(shares.shape), None
+        problem, folds = self.tracer.problem, _Folds(self.tracer.problem, self.splits)
         for step, fit in scored_steps(self, lams):
-            own = (fit.eta[None], fit.scale) if last is None else (eta + rows.offset, last.scale)
-            weights, last = _weights(problem, *own), step
-            kept = fit.terms.kept > DISCARDED
-            target = np.where(kept, rows.y - rows.offset, 0.0)
-            weights, shrinkage = (
-                shares * weights * kept,
-                problem.shrinkage(penalty, step.lam).take(chosen),
-            )
-            slopes, ridge = shrinkage.thresholds, shrinkage.ridge[groups.owner]
-            roots, waiting, margin = np.sqrt(weights), np.arange(len(shares)), _LIKELY
-            working = np.isin(chosen, step.groups) | (slopes == 0)
-            working = working | (np.add.reduceat(coefs**2, groups.bounds[:-1], axis=1) > 0)
-            while len(waiting):
-                tick()
-                pulls = (weights * (target - eta)) @ Z.T
-                entering = np.add.reduceat(pulls**2, groups.bounds[:-1], axis=1)
-                entering = (entering > (margin * slopes) ** 2) & ~working
-                if margin == 1:
-                    waiting = np.flatnonzero(entering.any(axis=1))
-                working, margin = working | entering, 1
-                for fold in waiting:
-                    terms = np.flatnonzero(working[fold])
-                    at, bounds = groups.positions(terms), np.append(0, groups.sizes[terms].cumsum())
-                    block, coef = Z[at], coefs[fold, at]
-                    rooted = block * roots[fold]
-                    gram = rooted @ rooted.T
-                    gram.flat[:: len(at) + 1] += ridge[at]
-                    gradient = pulls[fold, at] - ridge[at] * coef
-                    weighted_lasso(gram, gradient, coef, bounds, slopes[terms], _ROUGH)
-                    coefs[fold, at], eta[fold] = coef, coef @ block
-            (value,), (error,) = self.divergences(
-                [(tests, eta[folds, tests][None] + rows.offset[tests])]
-            )
+            folds.move(fit, problem.shrinkage(self.tracer.penalty, step.lam))
+            (value,), (error,) = self.divergences([folds.held_out()])
             yield replace(step, score=step.score._replace(value=value, error=error)), fit
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from robpen import rowwise
-from robpen.arrays import HUGE, Array, Index, clip
+from robpen.arrays import HUGE, Array, Index, blocks, clip
 from robpen.columns.groups import Groups
 from robpen.kernels import walk as kernel
 from robpen.levels import Absorbed
@@ -20,8 +20,8 @@ from robpen.selection.variances import variance_cost
 _CELLS, _NARROWEST, _WIDEST = 300_000, 60, 600
 # With up to this many rows, single ones sway the choice of columns, and so move in the walk too.
 _FEW_ROWS = 400
-# Many rows are condensed in blocks of this many.
-_BLOCK = 4096
+# From this many rows on, they are condensed.
+_MANY_ROWS = 16_000
 #: Larger cells, or a weaker ridge for each unit of weight, would cost the updates their accuracy.
 LARGEST, WEAKEST = 1e4, 1e-10
 
@@ -76,13 +76,14 @@ class Terrain:
 
         root, count = rowwise.root(weights[..., live]), float(sound @ rows.mass)
         if rows.censored is not None:
+            # A limit that the fit respects says nothing, and makes no room for a column.
             count = float(sound * family.retained(rows, at.eta, mode.scale) @ rows.mass) + 1
         # The intercept is taken out, so that a large one costs no digits.
         level, weight = rows.offset + local.level(mode.coef), rowwise.size(weights).sum()
         target = (at.eta - level + at.residual)[..., live]
         residual = rowwise.times(root, at.residual[..., live]).ravel()
         plain = local.count == 1 and rows.levels is None
-        if plain and len(root) > 4 * _BLOCK and not sparse.issparse(columns.X):
+        if plain and len(root) > _MANY_ROWS and not sparse.issparse(columns.X):
             Z, target, residual = _condensed(
                 taken, root, clip(target * root, -HUGE, HUGE), residual
             )
@@ -131,7 +132,7 @@ def _condensed(
     """A few rows with the same inner products as the weighted columns, the target and the
     residuals. The columns are taken a block of rows at a time."""
     gram: Any = 0.0
-    for part in (slice(first, first + _BLOCK) for first in range(0, len(root), _BLOCK)):
+    for part in blocks(len(root)):
         Z = np.ascontiguousarray(taken(part))
         kernel.weigh(Z, root[part], LARGEST)
         Z = np.vstack([Z, target[part], residual[part]])

@@ -11,8 +11,8 @@ from robpen.solver.objective import Fit, Status
 from robpen.solver.problem import Problem
 from robpen.solver.shrinkage import Shrinkage
 
-# Groups whose gradient is this close to their threshold join the working set in advance.
-_LIKELY = 0.9
+#: Groups whose gradient is this close to their threshold join the working set in advance.
+LIKELY = 0.9
 # A round adds at least this many groups to the working set, or as many as it holds.
 _GROWTH = 20
 # The working set's Gram matrix may have this many columns, or as many as there are rows.
@@ -36,7 +36,7 @@ def solve(
         (thresholds < np.inf) & (groups.sizes > 0),
     )
     working[fit.groups] = True
-    entering = _entering(problem, fit, thresholds * _LIKELY, allowed & ~working)
+    entering = _entering(problem, fit, thresholds * LIKELY, allowed & ~working)
     while True:
         working[entering[: max(_GROWTH, len(fit.groups))]] = True
         fit = _solve_on(problem, working & allowed, shrinkage, fit, floor, tolerance)

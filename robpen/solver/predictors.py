@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robpen.arrays import Array
+from robpen.arrays import BLOCK, Array, blocks
 from robpen.kernels.cholesky import invert
 from robpen.levels import Absorbed, Levels
 
@@ -51,6 +51,9 @@ class Predictors:
         """The same among these predictors, for curvatures that are positive."""
         if self.count > 1:
             return self.cross(curvature, self)
+        if len(curvature) > 2 * BLOCK:
+            parts = (Predictors(self.Z[:, at]).gram(curvature[at]) for at in blocks(len(curvature)))
+            return sum(parts, np.zeros(()))
         # BLAS forms only half of a matrix times its own transpose.
         rooted = self.Z * np.sqrt(curvature)
         return rooted @ rooted.T

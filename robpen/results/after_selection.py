@@ -1,0 +1,134 @@
+"""Inference that does not take the selected set as given."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robpen.inference.debias import debias
+from robpen.inference.multi_split import multi_split
+from robpen.inference.wald import interval, pvalue
+from robpen.inputs.arguments import checks
+from robpen.inputs.arguments.fitting import random_splits
+from robpen.parallel import Workers
+from robpen.report.labels import by_class
+from robpen.report.record import FitRecord
+from robpen.selection.procedure import Estimate
+from robpen.solver.objective import Status
+from robpen.solver.specification import Specification
+
+
+class AfterSelection:
+    """The part of :class:`robpen.Results` that fits again."""
+
+    cov_type: str
+    nobs: float
+    penalty: Any
+    _record: FitRecord
+    _estimate: Estimate
+    _spec: Specification
+
+    def debias(
+        self, terms: Any, alpha: float = 0.05, *, n_jobs: int | None = None, progress: bool = True
+    ) -> pd.DataFrame:
+        """Estimates and intervals for any columns, selected or not.
+
+        Each comes from the robust score, decorrelated from the other columns, so it
+        stays valid when the selection misses a weak coefficient.
+
+        Parameters
+        ----------
+        terms : str or list of str
+            Names of columns or terms.
+        alpha : float
+            The intervals have the level ``1 - alpha``.
+        n_jobs, progress
+            As in ``fit``.
+
+        Returns
+        -------
+        DataFrame
+            ``coef``, ``std_err``, ``pvalue``, ``lower`` and ``upper`` for each column.
+        """
+        record, alpha = self._record, checks.level(alpha)
+        wanted, problem = record.design.locate(terms, "terms"), self._estimate.problem
+        groups = problem.columns.groups
+        owner = np.full(len(record.design.names) + 1, -1)
+        owner[groups.order] = groups.owner
+        for factor in self._spec.factors:
+            for name in record.design.names[np.intersect1d(wanted, factor.columns)]:
+                raise ValueError(
+                    f"terms: {name!r} is a level of a large factor, which debias does not take. "
+                    "Keep the factor with unpenalized=, and read conf_int()."
+                )
+        for name in record.design.names[wanted[owner[wanted] < 0]]:
+            raise ValueError(
+                f"terms: {name!r} is constant or repeats other columns: it has no own effect."
+            )
+        # A dense or shrunken fit leaves residuals that are too small; the start's refit does not.
+        sound = record.choice.refitted and record.fit.status is Status.CONVERGED
+        base = self._estimate.reported
+        base = base if sound and 4 * len(base.coef) <= self.nobs else problem.robust
+        if base is not problem.robust and not np.isin(problem.robust.groups, base.groups).all():
+            base = problem.refit(np.union1d(base.groups, problem.robust.groups))
+        chosen = pd.unique(owner[wanted])
+        shared = self.cov_type, self._spec.clusters, self._estimate.search.judge.evidence.cells
+        tasks = [(problem, base, group, *shared) for group in chosen]
+        table = np.empty((5, len(owner), groups.count))
+        for group, (coef, error, freedom) in zip(
+            chosen, Workers(n_jobs, progress).map(debias, tasks, "debiasing"), strict=True
+        ):
+            bounds = interval(coef, error, freedom, alpha)
+            found = np.array([coef, error, pvalue(coef / error, freedom), *bounds])
+            own = groups.columns(np.array([group]))[:: groups.count]
+            table[:, own] = found.reshape(5, len(own), -1)
+        labels, names = ["coef", "std_err", "pvalue", "lower", "upper"], record.design.names[wanted]
+        return by_class(record.design, table[:, wanted].reshape(5, -1).T, names, labels)
+
+    def multi_split(
+        self,
+        n_splits: int = 50,
+        *,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        progress: bool = True,
+    ) -> pd.DataFrame:
+        """P-values that survive selection: select on half of the rows, test on the rest, repeat.
+
+        Each half is selected by the evidence. Clusters, if the fit has them, stay whole.
+
+        Parameters
+        ----------
+        n_splits : int
+            The number of random splits.
+        n_jobs, random_state, progress
+            As in ``fit``.
+
+        Returns
+        -------
+        DataFrame
+            For every column, ``pvalue``, adjusted for the familywise error over all of them, and
+            ``frequency``, the share of the splits that selected it.
+        """
+        if self.penalty is None or self.penalty.ridge == 1:
+            raise ValueError("multi_split needs a penalty that selects columns.")
+        seed, spec = (
+            checks.seed(random_state),
+            replace(self._spec, loss=replace(self._spec.loss, normalize=True)),
+        )
+        record, count = self._record, checks.count("n_splits", n_splits)
+        if record.clusters is not None and record.clusters.shape[1] > 1:
+            raise ValueError(
+                "multi_split keeps clusters whole, which it cannot do for two ways at once. "
+                "Fit with one way of clustering."
+            )
+        # Rows and clusters without weight take no place in either half.
+        live = np.flatnonzero(spec.rows.freq)
+        whole = None if spec.clusters is None else pd.factorize(spec.clusters[live, 0])[0]
+        splits = random_splits(
+            2, count, spec.rows.take(live), record.family, whole, seed, "multi_split"
+        )
+        halves = [(live[first], live[second]) for first, second in splits]
+        found = multi_split(spec, halves[::2], seed, Workers(n_jobs, progress))
+        return pd.DataFrame(np.transpose(found), record.design.names, ["pvalue", "frequency"])
