@@ -102,7 +102,7 @@ def test_a_long_fit_shows_its_progress(progress, monkeypatch, capsys):
 def test_an_interrupt_ends_a_fit_and_leaves_the_model_usable(monkeypatch):
     model = robpen.DPD(*draw())
     with monkeypatch.context() as patch:
-        patch.setattr(parallel._Watch, "tick", lambda _: signal.raise_signal(signal.SIGINT))
+        patch.setattr(parallel._Watch, "tick", lambda _: signal.default_int_handler(2, None))
         with pytest.raises(KeyboardInterrupt):
             model.fit()
     assert model.fit().support.tolist() == ["x1", "x2"]

@@ -165,7 +165,9 @@ class Cells:
         doubted = columns.doubted[columns.distinct.columns(chosen)]
         if not self.doubted or not doubted.any():
             return None
-        far = columns.far(chosen, Z) & doubted[:, None]
+        # A row that is in doubt for one cell is read without its far cells in other columns too.
+        far = columns.far(chosen, Z)
+        far &= far[doubted].any(axis=0)
         return far if far.any() else None
 
     def _expect(self, columns: Columns, group: int) -> Expected:
