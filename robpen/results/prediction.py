@@ -126,11 +126,6 @@ class Prediction:
         ones = np.ones((exog.shape[0], 1))
         return sparse.hstack([ones, exog], "csr") if sparse.issparse(exog) else np.c_[ones, exog]
 
-    def _lift(self, scale: float) -> float:
-        """How far the log of the mean time lies above eta."""
-        family = self._record.family
-        return float(np.log(family.response_mean(np.zeros(1), scale)[0])) if family.logged else 0.0
-
     def _on_the_response(self, eta: Array) -> Array:
         return self._record.family.response_mean(eta, self._scale)
 
@@ -147,7 +142,8 @@ class Prediction:
             beyond[-1] = -1 / (1 - record.family.share)
         elif record.family.logged and equations.with_scale:
             scales = record.fit.scale * np.exp([-_STEP, _STEP])
-            beyond = np.diff([self._lift(scale) for scale in scales]) / (2 * _STEP)
+            means = [record.family.response_mean(np.zeros(1), scale)[0] for scale in scales]
+            beyond = np.diff(np.log(means)) / (2 * _STEP)
         with np.errstate(over="ignore", invalid="ignore"):
             return errors.of(self._points, beyond)
 
