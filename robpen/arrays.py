@@ -16,9 +16,11 @@ Mask = NDArray[np.bool_]
 
 # Standardized values are cut off here: far beyond any real datum, yet fourth powers stay finite.
 HUGE = 1e50
-# Makes the median absolute deviation estimate the standard deviation of normal data.
 #: This many rows of a few columns stay in the processor's cache.
 BLOCK = 4096
+#: Work on all the columns copies about this many cells at a time: 16 MB.
+BLOCK_CELLS = 2_000_000
+#: Makes the median absolute deviation estimate the standard deviation of normal data.
 MAD_TO_SD = 1.482602218505602
 
 
@@ -36,8 +38,15 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def clip(values: Any, low: Any, high: Any) -> Array:
-    """``np.clip`` without its overhead, which dominates on short arrays."""
+    """``np.clip``, without its overhead where that would dominate."""
+    if getattr(values, "size", 0) > BLOCK:
+        return values.clip(low, high)
     return np.minimum(np.maximum(values, low), high)
+
+
+def beyond(Z: Array, limit: float) -> Mask:
+    """The rows that have a cell larger than ``limit`` among the columns in the rows of ``Z``."""
+    return np.maximum(Z.max(axis=0, initial=0.0), -Z.min(axis=0, initial=0.0)) > limit
 
 
 @cache

@@ -90,7 +90,7 @@ class ThreeClasses(Family):
 def fitted(objective, Z, scale=1.0):
     size = len(Z) * objective.loss.family.predictors
     fit = descend(objective, Z, np.arange(len(Z)), np.zeros(size), scale)
-    return fit, Equations(objective, Z, fit)
+    return fit, Equations(objective, lambda: Z, fit)
 
 
 def plain_sandwich(equations):

@@ -23,6 +23,7 @@ from robpen.columns.bulk import FAR, spaced_rows
 from robpen.columns.spread import FITTED
 from robpen.families.location import sigma_of
 from robpen.kernels.cholesky import invert
+from robpen.kernels.gram import quadratic_forms, weighted_gram
 from robpen.selection.criteria import CLEAR
 from robpen.selection.prepare import fitted_rows
 from robpen.selection.search import Search
@@ -115,8 +116,8 @@ def _passed_through(now: Candidate) -> int:
     """The number of rows that the coefficients all but interpolate. A spread can gain without
     bound by giving such rows a tiny sigma."""
     weighted = now.sample.Z.clip(-1e3, 1e3) / sigma_of(now.rows, 1.0)
-    inverse = invert((weighted * now.rows.mass) @ weighted.T, np.zeros(len(weighted)))[0]
-    leverage = np.sum(inverse @ weighted * weighted, axis=0) * now.rows.mass
+    inverse = invert(weighted_gram(weighted, now.rows.mass), np.zeros(len(weighted)))[0]
+    leverage = quadratic_forms(inverse, weighted) * now.rows.mass
     return int(np.count_nonzero(leverage > 0.95))
 
 

@@ -4,26 +4,30 @@ The effects are independent, and on standardized columns their variances add up 
 columns than rows, the features span the rows, or a sample of them if those are many too.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from robpen.arrays import Array, Index, Mask
+from robpen.arrays import BLOCK_CELLS, Array, Index, Mask
 from robpen.columns.bulk import spaced_rows
-from robpen.columns.passes import dense
-from robpen.columns.scaled import Columns, standardize
+from robpen.columns.passes import standardized
+from robpen.columns.scaled import Columns
 
 # There are at most this many features, and they have at most this many cells.
 _MOST, _CELLS = 1500, 20_000_000
-_BLOCK_CELLS = 2_000_000
 # A cell counts up to this many standard deviations, which keeps the digits of the others.
 _FARTHEST = 1e3
 
 
 class Background:
     """The features of the free columns, under the scaling of the rows that count."""
+
+    #: From the products with the landmarks, if there are any, to the features.
+    _basis: Array
 
     def __init__(self, scaled: Columns) -> None:
         groups, self._X = scaled.distinct, scaled.X
@@ -41,23 +45,27 @@ class Background:
             self._landmarks = np.flatnonzero(scaled.weights)
             if len(self._landmarks) > most:
                 self._landmarks = np.unique(spaced_rows(n * scaled.weights, most))
+
+    @classmethod
+    def of(cls, scaled: Columns) -> tuple[Background, Array]:
+        """The background, and apart from it the fitted rows' features, one in each row."""
+        self = cls(scaled)
         found = self._products(self._X)[0]
-        if self._landmarks is not None:
-            values, vectors = np.linalg.eigh(found[:, self._landmarks])
-            real = values > 1e-12 * values[-1]
-            self._basis = vectors[:, real] / np.sqrt(values[real])
-            found = self._basis.T @ found
-        #: One feature in each row.
-        self.features = found
+        if self._landmarks is None:
+            return self, found
+        values, vectors = np.linalg.eigh(found[:, self._landmarks])
+        real = values > 1e-12 * values[-1]
+        self._basis = vectors[:, real] / np.sqrt(values[real])
+        return self, self._basis.T @ found
 
     def _blocks(self, X: Any) -> Iterator[Any]:
         """The standardized columns, one in each row, a block at a time."""
         if sparse.issparse(self._X) and self._landmarks is not None:
             yield sparse.csr_array(sparse.csc_array(X)[:, self.columns].multiply(1 / self.scale).T)
             return
-        step = 1 + _BLOCK_CELLS // self._X.shape[0]
+        step = 1 + BLOCK_CELLS // self._X.shape[0]
         for part in (slice(first, first + step) for first in range(0, len(self.columns), step)):
-            block = standardize(dense(X, self.columns[part]), self.center[part], self.scale[part])
+            block = standardized(X, self.columns[part], self.center[part], self.scale[part])
             limit = _FARTHEST / np.sqrt(len(self.columns))
             yield block.clip(-limit, limit, out=block)
 
@@ -77,8 +85,6 @@ class Background:
 
     def on_rows(self, X: Any) -> tuple[Array, Array]:
         """The features of any rows, and the variance of the part that the features lack."""
-        if X is self._X:
-            return self.features, np.zeros(X.shape[0])
         found, norms = self._products(X)
         found = found if self._landmarks is None else self._basis.T @ found
         return found, np.maximum(norms - np.sum(found**2, axis=0), 0.0)

@@ -14,7 +14,7 @@ from robpen.averaging.background import Background
 from robpen.averaging.problem import Problem
 from robpen.averaging.stacking import dense_share
 from robpen.columns.groups import INTERCEPT
-from robpen.columns.scaled import Columns, raw_block
+from robpen.columns.scaled import Columns
 from robpen.families import Family
 from robpen.kernels.gibbs import Chain
 from robpen.levels import Levels
@@ -113,7 +113,7 @@ class Posterior:
         levels = Levels(found.factors) if found.factors else None
         effects, between = np.zeros((len(coefs), 0)), 0.0
         if (absorbed := problem.absorbed) is not None:
-            left = sites.target - problem.level - coefs @ Z - features @ background.features
+            left = sites.target - problem.level - coefs @ Z - features @ problem.features
             effects = absorbed.solve(absorbed.levels.total(left * absorbed.weights))
             noise = rng.standard_normal(effects[1:].shape) * np.sqrt(absorbed.inverse)
             effects[1:] += noise * np.sqrt(variances[kept, None])
@@ -190,9 +190,7 @@ class Posterior:
 
     def eta_covariance(self, X: Any, dummies: Any = None) -> Array:
         """The covariance of the user's eta in some rows, which have ``dummies`` for the levels."""
-        Z = self.columns.standardized(
-            self.terms, raw_block(X, self.columns.distinct.columns(self.terms))
-        )
+        Z = self.columns.of_new(X, self.terms)
         (features, unseen), draws, count = (
             self.background.on_rows(X),
             self.draws,

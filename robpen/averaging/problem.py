@@ -66,6 +66,7 @@ class Problem:
     ) -> None:
         """``level`` is taken off the target. ``ridge`` is the prior precision of any levels."""
         self.sites, self.pool, self.level, matrices = sites, pool, level, sites.weights
+        self.features = features
         self.weights, self._roots = rowwise.size(matrices), rowwise.root(matrices)
         rows, self.unit = sites.evidence.rows, sites.count / self.weights.sum()
         self.absorbed = None if rows.levels is None else Absorbed(rows.levels, self.weights, ridge)

@@ -35,7 +35,7 @@ def average(search: Search, seed: int, workers: Workers) -> Posterior:
     """The posterior over the supports and the background, around a search's best mode."""
     found, rng = search.judge, np.random.default_rng(seed)
     evidence, best = found.evidence, found.best
-    (sites, background, level), columns = _setting(found), evidence.columns
+    (sites, background, features, level), columns = _setting(found), evidence.columns
     position, residual = (
         Position(best.groups, np.array(_FIRST_PLACES)),
         found.rows.residual * sites.usable,
@@ -45,7 +45,7 @@ def average(search: Search, seed: int, workers: Workers) -> Posterior:
     with workers.bar("averaging", steps + _EXTENSIONS) as bar:
         pool = _pool(found, sites, background, _screened(found, sites, best.groups, residual))
         for step in range(steps + 1):
-            problem = Problem(sites, pool, background.features, level, best.effects_precision)
+            problem = Problem(sites, pool, features, level, best.effects_precision)
             chain, position = problem.run(position, _SHORT, int(rng.integers(2**31)))
             if step == steps:
                 break
@@ -73,15 +73,15 @@ def average(search: Search, seed: int, workers: Workers) -> Posterior:
 def dense_beside(search: Search, seed: int) -> float:
     """The probability of a background, if no term outside the best support may stand out."""
     found = search.judge
-    (sites, background, level), best = _setting(found), found.best
+    (sites, background, features, level), best = _setting(found), found.best
     pool = _pool(found, sites, background, best.groups)
-    problem = Problem(sites, pool, background.features, level, best.effects_precision)
+    problem = Problem(sites, pool, features, level, best.effects_precision)
     chain = problem.run(Position(best.groups, np.array(_FIRST_PLACES)), _ROUNDS, seed)[0]
     return 1 - float(chain.scalars[_SHORT:, 3].mean())
 
 
-def _setting(found: Search) -> tuple[Sites, Background, Array]:
-    """The sites at the best mode, the background, and what is taken off the target."""
+def _setting(found: Search) -> tuple[Sites, Background, Array, Array]:
+    """The sites at the best mode, the background with its features, and the target's level."""
     evidence, best, at = found.evidence, found.best, found.rows
     columns, rows = evidence.columns, evidence.rows
     usable = np.all(np.abs(columns.take(best.groups) if at.Z is None else at.Z) < LARGEST, axis=0)
@@ -90,7 +90,7 @@ def _setting(found: Search) -> tuple[Sites, Background, Array]:
     scaled = Columns(columns.X, columns.groups, counted if counted.any() else rows.mass)
     # The intercept is taken out, so that a large one costs no digits.
     level = rows.offset + columns.groups.level(best.coef)
-    return Sites.of(evidence, at, best.scale, usable), Background(scaled), level
+    return Sites.of(evidence, at, best.scale, usable), *Background.of(scaled), level
 
 
 def _screened(found: Search, sites: Sites, kept: Index, residual: Array) -> Index:

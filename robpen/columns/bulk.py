@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from robpen.arrays import MAD_TO_SD, Array, Index
+from robpen.arrays import MAD_TO_SD, Array, Index, compiled
 
 #: A cell this many robust scales from the middle of its column is far. Normal data have one such
 #: cell in thousands, even with the scale estimated from a hundred rows.
@@ -15,12 +15,13 @@ DOUBTFUL = 3.0
 #: A cell this far out is a gross value, such as a code for a missing one.
 GROSS = 50.0
 # A column is skewed if one outer quintile is this many times as far from the median as the other,
-# and by 2.5 standard errors. A tenth of wrong cells on one side give 1.1; an exponential, 2.
-_SKEWED = 1.35
+# and by 2.5 standard errors. A tenth of wrong cells on one side give 1.1; an exponential, 2. The
+# log of that ratio has the standard error 2.2 over the root of the rows.
+_SKEWED, _CLEARLY = 1.35, 2.5 * 2.2
 # Medians come from about this many cells, but from no fewer and no more rows than these.
 _CELLS, _FEWEST_ROWS, _MOST_ROWS = 2_000_000, 64, 2000
 # A block of this many cells is sorted within the processor's cache.
-_BLOCK_CELLS = 200_000
+_SORTED_CELLS = 200_000
 
 
 class Bulk(NamedTuple):
@@ -42,14 +43,16 @@ class Bulk(NamedTuple):
         found = np.zeros((3, p))
         some = np.flatnonzero(np.diff(X.indptr) > n / 4) if sparse.issparse(X) else np.arange(p)
         rows = spaced_rows(mass, min(max(_CELLS // max(len(some), 1), _FEWEST_ROWS), _MOST_ROWS))
-        step = _BLOCK_CELLS // len(rows)
+        step = _SORTED_CELLS // len(rows)
         for first in range(0, len(some), step):
             part = some[first : first + step]
             if sparse.issparse(X):
                 block = X[:, part][rows].toarray()
             else:
                 block = X[rows, first : first + step]
-            found[:, part] = _medians(np.array(block.T, order="C"), centered)
+            block = np.array(block.T, order="C")
+            block.sort(axis=1)
+            _medians(block, centered, many(len(rows)), part, found)
         return cls(found[0], found[1], np.where(found[1] > 0, found[2], np.inf))
 
 
@@ -71,25 +74,33 @@ def spaced_rows(mass: Array, most: int) -> Index:
     return np.searchsorted(total, places * total[-1])
 
 
-def _medians(block: Array, centered: bool) -> tuple[Array, Array, Array]:
-    """The bulk of each row of a block, which is overwritten."""
+@compiled
+def _deviation(line: Array, center: float, rank: int) -> float:
+    """The absolute deviation of that rank, among sorted values. Those up to it are adjacent."""
+    low, high = 0, len(line) - 1 - rank
+    while low < high:
+        first = (low + high) // 2
+        if center - line[first] > line[first + rank + 1] - center:
+            low = first + 1
+        else:
+            high = first
+    return max(center - line[low], line[low + rank] - center)
+
+
+@compiled
+def _medians(block: Array, centered: bool, many: int, columns: Index, out: Array) -> None:
+    """Fill in the bulk of some columns, from their sorted cells in the rows of ``block``."""
     n = block.shape[1]
-    block.sort(axis=1)
-    center = block[:, (n - 1) // 2] / 2 + block[:, n // 2] / 2 if centered else np.zeros(len(block))
-    with np.errstate(over="ignore"):
-        block -= center[:, None]
-        below, above = (
-            np.abs(block[:, j] / 2 - block[:, n // 2] / 2) for j in (n // 5, -1 - n // 5)
-        )
-    skewed = np.maximum(below, above) / max(_SKEWED, np.exp(5.5 / n**0.5)) > np.minimum(
-        below, above
-    )
-    np.abs(block, out=block).sort(axis=1)
-    tied = np.count_nonzero(block == 0, axis=1)
-    middle = (n - 1 + tied) // 2
-    found = block[np.arange(len(block)), np.minimum(middle, n - 1)]
-    spread = MAD_TO_SD * np.minimum(found, 1e300, dtype=float)
-    # The far cells of a skewed column continue its tail. In one that mostly holds one value, they
-    # are the very point.
-    doubtful = (block[:, max(n - many(n), 0)] > DOUBTFUL * spread) & (2 * tied < n) & ~skewed
-    return center, spread, np.where(doubtful, DOUBTFUL, FAR)
+    for j in range(len(block)):
+        line, tied = block[j], 0
+        center = line[(n - 1) // 2] / 2 + line[n // 2] / 2 if centered else 0.0
+        for i in range(n):
+            tied += line[i] == center
+        spread = MAD_TO_SD * min(_deviation(line, center, (n - 1 + tied) // 2), 1e300)
+        below, above = line[n // 2] / 2 - line[n // 5] / 2, line[-1 - n // 5] / 2 - line[n // 2] / 2
+        skewed = max(below, above) / max(_SKEWED, np.exp(_CLEARLY / n**0.5)) > min(below, above)
+        # The far cells of a skewed column continue its tail. In one that mostly holds one value,
+        # they are the very point.
+        doubtful = _deviation(line, center, max(n - many, 0)) > DOUBTFUL * spread
+        reach = DOUBTFUL if doubtful and 2 * tied < n and not skewed else FAR
+        out[0, columns[j]], out[1, columns[j]], out[2, columns[j]] = center, spread, reach

@@ -6,40 +6,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from robpen.arrays import BLOCK, HUGE, Array, Index, Mask, against_first, blocks, clip
+from robpen.arrays import Array, Index, Mask, against_first, clip
 from robpen.columns import passes
 from robpen.columns.bulk import DOUBTFUL, Bulk
 from robpen.columns.groups import INTERCEPT, Groups
 from robpen.kernels.cholesky import aliased
+from robpen.kernels.gram import weighted_gram
 from robpen.levels import Absorbed, Levels
 
 # A column whose spread is this small a part of its mean is constant but for rounding.
 _CONSTANT = 1e-13
 # A rough variance that is off by this factor would cost digits.
 _ASTRAY = 100.0
-# A search may hold copies of this many cells, twice 40 MB. Of more columns it uses too few.
-_COPIED_CELLS, _COPIED_COLUMNS = 5_000_000, 1500
-
-
-def standardize(block: Array, center: Array, scale: Array) -> Array:
-    """Standardize in place a block that has one column of the design in each row."""
-    with np.errstate(over="ignore"):
-        block -= center[:, None]
-        block /= scale[:, None]
-    return block.clip(-HUGE, HUGE, out=block)
-
-
-def raw_block(X: Any, columns: Index, rows: Index | slice | None = None) -> Array:
-    """The given columns, one in each row, with ones for the intercept; on all or some ``rows``."""
-    if isinstance(rows, slice):
-        X, rows = X if rows == slice(None) else X[rows], None
-    if not X.shape[1]:
-        return np.ones((len(columns), X.shape[0] if rows is None else len(rows)))
-    if rows is not None:
-        X = X[:, columns][rows] if sparse.issparse(X) else X[np.ix_(rows, columns)]
-    block = passes.dense(X, columns if rows is None else np.arange(len(columns)))
-    block[columns == INTERCEPT] = 1.0
-    return block
 
 
 class Columns:
@@ -79,7 +57,6 @@ class Columns:
         #: The groups with each column once. Blocks of columns follow these.
         self.distinct = groups.without(constant[groups.order])
         self._rotations: dict[int, Array] = {}
-        self._copies: tuple[Array, Array] | None = None
         forced = self.distinct.forced
         self._drop_aliased(
             forced if together is None else np.r_[forced, np.setdiff1d(together, forced)]
@@ -108,7 +85,7 @@ class Columns:
     def on_rows(self, index: Index | Mask) -> "Columns":
         """The same scaling, on some of the rows."""
         found, weights = copy.copy(self), self.weights[index]
-        found.X, found.weights, found._copies = self.X[index], weights / weights.sum(), None
+        found.X, found.weights = self.X[index], weights / weights.sum()
         found._levels = None if self._levels is None else self._levels[index]
         return found
 
@@ -117,8 +94,7 @@ class Columns:
         if within and self._levels is not None:
             slopes = self.distinct.columns(chosen) != INTERCEPT
             block[slopes] = Absorbed(self._levels, self.weights).within(block[slopes])[0]
-        block *= np.sqrt(self.weights)
-        return block @ block.T
+        return weighted_gram(block, self.weights)
 
     def _drop_aliased(self, *sets: Index, within: bool = True) -> None:
         dead = np.zeros(len(self.distinct.order), dtype=bool)
@@ -156,39 +132,18 @@ class Columns:
 
         If ``trimmed``, the far cells are set to the mean, so that no row has great leverage.
         """
-        if self._copies is not None:
-            block, at = self._copies[trimmed], self.distinct.positions(chosen)
-            if rows is None or isinstance(rows, slice):
-                return block[at, rows or slice(None)]
-            return (block if len(at) == len(block) else block[at]).take(rows, axis=1)
-        columns, n = self.distinct.columns(chosen), self.X.shape[0]
-        if rows is None and n > 2 * BLOCK and not sparse.issparse(self.X):
-            block = np.empty((len(columns), n))
-            for part in blocks(n):
-                block[:, part] = self.take(chosen, trimmed, part)
-            return block
-        block = raw_block(self.X, columns, rows)
-        return self.standardized(chosen, block, trimmed)
-
-    def at_hand(self) -> "Columns":
-        """The same columns, with standardized copies to take them from if those are small."""
-        width = len(self.distinct.order)
-        if width > _COPIED_COLUMNS or width * self.X.shape[0] > _COPIED_CELLS:
-            return self
-        found, everything = copy.copy(self), np.arange(len(self.distinct))
-        columns = self.distinct.order
-        block = standardize(raw_block(self.X, columns), self.center[columns], self.scale[columns])
-        far = np.abs(block) > self._reach[columns, None]
-        trimmed = self._rotate(everything, np.where(far, 0.0, block))
-        found._copies = self._rotate(everything, block), trimmed
-        return found
-
-    def standardized(self, chosen: Index, block: Array, trimmed: bool = False) -> Array:
-        """Turn a block of those columns in the user's units into standardized ones, in place."""
         columns = self.distinct.columns(chosen)
-        standardize(block, self.center[columns], self.scale[columns])
-        if trimmed:
-            block[np.abs(block) > self._reach[columns, None]] = 0.0
+        limit = self._reach[columns] if trimmed else np.inf
+        center, scale = self.center[columns], self.scale[columns]
+        return self._rotate(
+            chosen, passes.standardized(self.X, columns, center, scale, limit, rows)
+        )
+
+    def of_new(self, X: Any, chosen: Index, places: Index | None = None) -> Array:
+        """The same on new rows. If ``X`` has only some of the columns, they are at ``places``."""
+        columns = self.distinct.columns(chosen)
+        places = columns if places is None else places
+        block = passes.standardized(X, places, self.center[columns], self.scale[columns])
         return self._rotate(chosen, block)
 
     def far(self, chosen: Index, Z: Array) -> Mask:
@@ -216,10 +171,11 @@ class Columns:
         repeats = ordered.sums(aliased(self._gram(chosen[order])).astype(float)) == ordered.sizes
         return np.sort(chosen[order][ordered.free & repeats])
 
-    def correlated(self, block: Array, least: float) -> list[tuple[Index, Array]]:
-        """For each row of ``block``, the columns whose correlation with it exceeds ``least``."""
-        vectors = block * self.weights
-        vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, block))[:, None]
+    def correlated(self, chosen: Index, least: float) -> list[tuple[Index, Array]]:
+        """For some single columns, those whose correlation with each exceeds ``least``."""
+        vectors = self.take(chosen)
+        vectors /= np.sqrt(weighted_gram(vectors, self.weights).diagonal())[:, None]
+        vectors *= self.weights
         found = passes.products(self.X, vectors, self.center[:-1], self._deviation[:-1])
         hits = [np.flatnonzero(np.abs(row) > least) for row in found]
         return [(at, row[at]) for at, row in zip(hits, found, strict=True)]

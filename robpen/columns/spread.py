@@ -7,7 +7,7 @@ import numpy as np
 
 from robpen.arrays import Array, Index, Mask
 from robpen.columns.bulk import FAR, Bulk
-from robpen.columns.scaled import raw_block
+from robpen.columns.passes import raw_block
 
 #: Among the columns, this number stands for the fitted value.
 FITTED = -2

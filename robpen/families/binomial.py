@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special, stats
 
-from robpen.arrays import Array, Mask
+from robpen.arrays import Array, Mask, blocks
 from robpen.densities.base import Moments, integrate
 from robpen.families import counts, links
 from robpen.families.base import Family, Likelihood, trials_of
@@ -15,8 +15,6 @@ from robpen.families.rows import Rows
 # A binary row has no tails to speak of: it is flagged when its label is this improbable, or
 # less so in proportion if under half of the rows have that label.
 FLAG_LABEL_PROBABILITY = 0.025
-# Rows summed at once, which bounds the memory of the sums over y.
-_CHUNK = 4096
 
 
 @dataclass(frozen=True)
@@ -47,8 +45,9 @@ class Binomial(Family):
         return self._in_chunks(rows.trials, eta, scale, power)
 
     def _in_chunks(self, trials: Array, eta: Array, scale: float, power: float) -> Moments:
-        chunks = (slice(first, first + _CHUNK) for first in range(0, len(eta), _CHUNK))
-        return Moments(*np.hstack([self._sums(trials[at], eta[at], scale, power) for at in chunks]))
+        """The sums over y for a block of rows at a time, which bounds their memory."""
+        sums = [self._sums(trials[at], eta[at], scale, power) for at in blocks(len(eta))]
+        return Moments(*np.hstack(sums))
 
     def _sums(self, trials: Array, eta: Array, scale: float, power: float) -> Array:
         p = self.mean(eta)

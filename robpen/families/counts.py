@@ -1,6 +1,7 @@
 """What the count families share: stable log densities, sums over y, and interpolation."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
 from robpen.arrays import Array, Mask, clip, compiled
@@ -9,6 +10,8 @@ from robpen.families.rows import Rows
 # The sums over y are smooth in eta, so they are taken on a lattice and interpolated. This spacing
 # and number of points give a relative error near 1e-9.
 SPACING, POINTS = 0.125, 10
+# From the values at those points to the coefficients of their polynomial, around its middle.
+_TO_POWERS = np.linalg.inv(np.vander(np.arange(POINTS) - (POINTS - 1) / 2)).T
 # Beyond these values of eta the sums have reached their limiting forms.
 LOWEST, HIGHEST = -30.0, 25.0
 # Counts beyond this are as impossible as any larger ones, and keep every product finite.
@@ -53,30 +56,22 @@ def lattice(low: float, high: float) -> Array:
 
 def interpolate(points: Array, table: Array, eta: Array) -> Array:
     """The rows of ``table``, given at the lattice ``points``, at each ``eta``."""
-    out = np.zeros((len(table), len(eta)))
-    _lagrange(table, (clip(eta, LOWEST, HIGHEST) - points[0]) / SPACING, _BARYCENTRIC, out)
+    out, windows = np.empty((len(table), len(eta))), sliding_window_view(table, POINTS, axis=1)
+    first = points[POINTS // 2 - 1]
+    _polynomials(windows @ _TO_POWERS, (clip(eta, LOWEST, HIGHEST) - first) / SPACING, out)
     return out
 
 
-_BARYCENTRIC = special.binom(POINTS - 1, np.arange(POINTS)) * (-1.0) ** np.arange(POINTS)
-
-
 @compiled
-def _lagrange(table: Array, position: Array, barycentric: Array, out: Array) -> None:
-    size = len(barycentric)
-    weights = np.empty(size)
-    for i in range(len(position)):
-        first = int(position[i]) - size // 2 + 1
-        total = 0.0
-        for j in range(size):
-            gap = position[i] - (first + j)
-            weights[j] = barycentric[j] / (gap if gap != 0 else 1e-200)
-            total += weights[j]
-        for row in range(len(table)):
-            value = 0.0
-            for j in range(size):
-                value += weights[j] * table[row, first + j]
-            out[row, i] = value / total
+def _polynomials(coefs: Array, position: Array, out: Array) -> None:
+    """Evaluate, for each row of the table, the polynomial of the interval that holds a position."""
+    for row in range(len(coefs)):
+        for i in range(len(position)):
+            interval = np.uintp(position[i] if position[i] > 0 else 0.0)
+            x, value = position[i] - interval - 0.5, 0.0
+            for power in range(POINTS):
+                value = value * x + coefs[row, interval, power]
+            out[row, i] = value
 
 
 def not_counts(rows: Rows) -> tuple[Mask, str]:

@@ -50,7 +50,7 @@ def choose_alpha(spec: Specification, found: Search) -> AlphaTable:
         fits.append(
             fit := descend(objective, Z, chosen, robust.coef, robust.scale, tolerance=LOOSE)
         )
-        covariance = Sandwich(Equations(objective, Z, fit), local).covariance
+        covariance = Sandwich(Equations(objective, lambda: Z, fit), local).covariance
         variance[i] = (
             covariance.diagonal()[slopes].sum() if fit.status is Status.CONVERGED else np.nan
         )

@@ -36,7 +36,7 @@ class Comparison:
         objective = Objective(DensityPower(family, 0.0), replace(rows, gross=None))
         start = own.fit.groups, own.fit.coef, objective.first_scale(own.fit.eta)
         fit = replace(self.solver, objective=objective).fit(*start)
-        return replace(self.sandwich, equations=_Unshaped(objective, own.Z, fit))
+        return replace(self.sandwich, equations=_Unshaped(objective, own.take, fit))
 
     def errors(self, mapping: Array) -> Array:
         """The standard errors of the differences in these combinations of the coefficients."""

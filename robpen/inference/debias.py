@@ -57,7 +57,7 @@ def debias(
         fit = replace(problem.solver, objective=objective).fit(
             chosen, coef, base.scale, tolerance=LOOSE
         )
-    sandwich = Sandwich(Equations(objective, Z, fit), local, cov_type, clusters)
+    sandwich = Sandwich(Equations(objective, lambda: Z, fit), local, cov_type, clusters)
     mapping = columns.to_user(chosen, np.eye(len(coef)))[chosen[local.owner] == group]
     return mapping @ fit.coef, sandwich.errors(mapping), sandwich.degrees_of_freedom
 
@@ -90,7 +90,8 @@ def _confounders(problem: Problem, base: Fit, group: int, costless: bool) -> Ind
     )
     if costless and len(columns.groups.order) <= _FEW * telling:
         return others
-    weights = rowwise.size(Equations(problem.objective, columns.take(base.groups), base).weights)
+    equations = Equations(problem.objective, lambda: columns.take(base.groups), base)
+    weights = rowwise.size(equations.weights)
     weights = weights * rows.relative / (rows.share @ weights)
 
     def within(chosen: Index) -> Array:

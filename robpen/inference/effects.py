@@ -7,15 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from robpen.arrays import Array, Index
+from robpen.arrays import BLOCK_CELLS, Array, Index
 from robpen.columns.groups import INTERCEPT
 from robpen.inference.equations import Equations
 from robpen.inference.likelihood import Likelihood
 from robpen.kernels.cholesky import least_squares
 from robpen.levels import REFERENCE, Absorbed, Levels
-
-# Combinations of several factors' levels are solved for in blocks of about this many cells.
-_BLOCK_CELLS = 2_000_000
 
 
 def contrasts(levels: Levels, mass: Array) -> tuple[Index, Any]:
@@ -63,7 +60,7 @@ class LevelErrors:
         if len(absorbed.levels.factors) == 1:
             found = squares @ absorbed.inverse
         else:
-            step = 1 + _BLOCK_CELLS // len(absorbed.weights)
+            step = 1 + BLOCK_CELLS // len(absorbed.weights)
             blocks = (
                 combinations[at : at + step].toarray() for at in range(0, squares.shape[0], step)
             )

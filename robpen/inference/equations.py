@@ -1,6 +1,7 @@
 """The estimating equations at a fit, and their derivatives."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from robpen import rowwise
-from robpen.arrays import Array
+from robpen.arrays import Array, beyond
 from robpen.families import Family, Rows
 from robpen.families.base import around_shape
 from robpen.levels import Absorbed
@@ -31,13 +32,18 @@ class Equations:
     """
 
     objective: Objective
-    #: The columns of the fit, one in each row.
-    Z: Array
+    #: Gives the columns of the fit. They are taken at each use, so that a result keeps no copy.
+    take: Callable[[], Array]
     fit: Fit
     #: The gradient and the Hessian of the penalty, if the fit has one.
     penalty: tuple[Array, Array] | None = None
     #: The centered columns, one in each row, from which the rows' stretch was estimated.
     spread_columns: Array | None = None
+
+    @property
+    def Z(self) -> Array:
+        """The columns of the fit, one in each row."""
+        return self.take()
 
     @cached_property
     def with_scale(self) -> bool:
@@ -76,28 +82,44 @@ class Equations:
         return None if rows.levels is None else Absorbed(rows.levels, self.weights * rows.mass)
 
     @cached_property
-    def within(self) -> tuple[Array, Array]:
-        """What the levels leave of the columns, and the columns' coefficients on the levels.
+    def _on_levels(self) -> tuple[Array, Any]:
+        """The columns' coefficients on the levels, and the columns that those explain."""
+        assert self.absorbed is not None
+        left, through = self.absorbed.within(self.Z)
+        return through, ~left.any(axis=1)
 
-        On the former, the equations are those with the levels' effects solved for.
-        """
-        return (self.Z, self.Z[:, :0]) if self.absorbed is None else self.absorbed.within(self.Z)
+    @property
+    def through(self) -> Array:
+        """The columns' coefficients on the levels, of a fit that has any."""
+        return self._on_levels[0]
+
+    @property
+    def within(self) -> Array:
+        """What the levels leave of the columns. On that, the equations are those with the levels'
+        effects solved for."""
+        if self.absorbed is None:
+            return self.Z
+        through, explained = self._on_levels
+        return (self.Z - self.absorbed.levels.at(through)) * ~explained[:, None]
 
     def with_held(self, matrix: Array) -> Array:
         """A matrix over the parameters, with a 1 for each column that the levels take up."""
-        held: Any = [] if self.absorbed is None else np.flatnonzero(~self.within[0].any(axis=1))
+        held: Any = [] if self.absorbed is None else np.flatnonzero(self._on_levels[1])
         matrix[held, held] = 1.0
         return matrix
 
-    @cached_property
+    @property
     def _blocks(self) -> list[tuple[slice, Predictors]]:
         """The predictors of the mean, the scale and the shape, each with its place in a row's."""
-        count, level = self.objective.loss.family.predictors, np.ones((1, self.Z.shape[1]))
+        count, level = (
+            self.objective.loss.family.predictors,
+            np.ones((1, len(self.objective.rows.y))),
+        )
         others = [self._scale_columns(self.spread_columns, level)] * self.with_scale
         others += [level] * self.with_shape
         places = [slice(count + j, count + j + 1) for j in range(len(others))]
         blocks = zip(places, map(Predictors, others), strict=True)
-        return [(slice(count), Predictors(self.within[0], count)), *blocks]
+        return [(slice(count), Predictors(self.within, count)), *blocks]
 
     @staticmethod
     def _scale_columns(spread: Array | None, level: Array) -> Array:
@@ -106,7 +128,8 @@ class Equations:
     @property
     def size(self) -> int:
         """The number of parameters."""
-        return sum(len(predictors) for _, predictors in self._blocks)
+        spread = 0 if self.spread_columns is None else len(self.spread_columns)
+        return len(self.fit.coef) + self.with_scale * (1 + spread) + self.with_shape
 
     @cached_property
     def expected(self) -> tuple[Array, Array]:
@@ -117,18 +140,16 @@ class Equations:
             share = objective.loss.family.retained(objective.rows, fit.eta, fit.scale)
             curvature, variance = curvature * share, variance * share
         # A discarded row whose predictors are far out must not pass for a wealth of information.
-        lost = np.flatnonzero(fit.terms.kept < DISCARDED)
-        lost = lost[np.abs(self.Z[:, lost]).max(axis=0, initial=0.0) > _FAR]
-        curvature[..., lost] = variance[..., lost] = 0.0
+        lost = fit.terms.kept < DISCARDED
+        if lost.any() and (lost := lost & beyond(self.Z, _FAR)).any():
+            curvature, variance = np.where(lost, 0.0, curvature), np.where(lost, 0.0, variance)
         if not self.with_shape:
             return curvature, variance
         # For the shape, which has no closed forms, the rows' own values stand in.
         known, scores = slice(1 + self.with_scale), self._values(fit.eta, fit.scale)[:-1]
-        observed, products = self._derivatives[0].copy(), scores[:, None] * scores
-        observed[known, known], products[known, known] = (
-            curvature[known, known],
-            variance[known, known],
-        )
+        observed, products = self._derivatives()[0], scores[:, None] * scores
+        observed[known, known] = curvature[known, known]
+        products[known, known] = variance[known, known]
         return observed, products
 
     @property
@@ -141,70 +162,73 @@ class Equations:
 
     def total(self, each: Array) -> Array:
         """Sum a matrix for each row into one over the parameters."""
-        each, blocks = each * self.objective.rows.mass, self._blocks
-        return self.with_held(
-            np.block([[a.cross(each[i, j], b) for j, b in blocks] for i, a in blocks])
-        )
+        mass, blocks = self.objective.rows.mass, self._blocks
+        sums = [[a.cross(each[i, j] * mass, b) for j, b in blocks] for i, a in blocks]
+        return self.with_held(np.block(sums))
 
     def _scores_at(
         self, rows: Rows, Z: Array, eta: Array, terms: Terms, spread: Array | None
     ) -> Array:
         """The estimating functions of any rows, one column for each, with the penalty's share."""
         loss: Any = self.objective.loss
-        scores = [Predictors(Z, loss.family.predictors).each(terms.score)]
+        k, n = len(self.fit.coef), len(rows.y)
+        scores = np.empty((self.size, n))
+        by_column = scores[:k].reshape(len(Z), loss.family.predictors, n)
+        np.multiply(Z[:, None], terms.score, out=by_column)
         if self.penalty is not None:
-            scores[0] -= self.penalty[0][:, None] * (self._divisor[0] + self._divisor_shift(terms))
+            scores[:k] -= self.penalty[0][:, None] * (self._divisor[0] + self._divisor_shift(terms))
         if self.with_scale:
-            scores.append(self._scale_columns(spread, np.ones(Z.shape[1])) * terms.scale_score)
+            columns = self._scale_columns(spread, np.ones(n))
+            scores[k : self.size - self.with_shape] = columns * terms.scale_score
         if self.with_shape:
-            scores.append(loss.shape_score(rows, eta, self.fit.scale, terms.kept))
-        return np.vstack(scores)
+            scores[-1] = loss.shape_score(rows, eta, self.fit.scale, terms.kept)
+        return scores
 
     @property
     def scores(self) -> Array:
         """The estimating functions of the rows that were fitted."""
         rows, fit = self.objective.rows, self.fit
-        return self._scores_at(rows, self.within[0], fit.eta, fit.terms, self.spread_columns)
+        return self._scores_at(rows, self.within, fit.eta, fit.terms, self.spread_columns)
 
     def at(self, rows: Rows, Z: Array, eta: Array, spread: Array | None = None) -> Array:
         """The estimating functions of new rows, whose columns are taken ``within`` the levels."""
         terms = self.objective.loss.terms(rows, eta, self.fit.scale)
         return self._scores_at(rows, Z, eta, terms, spread)
 
-    @cached_property
     def _derivatives(self) -> tuple[Array, Array]:
-        """Minus the derivatives of each row's scores, and those of its part in the divisor."""
+        """Minus the derivatives of each row's scores, and of its part in the divisor."""
         family, fit, scale = self.objective.loss.family, self.fit, self.fit.scale
         information = family.fisher(self.objective.rows, fit.eta, scale)[0]
         information = np.diagonal(information).T if family.predictors > 1 else information
         unit = 1 / np.sqrt(np.maximum(information, family.unit(scale) ** -2.0))
         # The floor keeps the step from vanishing in the rounding of a large eta.
-        steps, slopes = np.maximum(_WIDTH * unit, 1e-13 * np.abs(fit.eta)), []
-        for which in np.eye(family.predictors):
+        steps, size = np.maximum(_WIDTH * unit, 1e-13 * np.abs(fit.eta)), family.predictors
+        size += self.with_scale + self.with_shape
+        falls = np.empty((size + 1, size, len(fit.terms.kept)))
+        for j, which in enumerate(np.eye(family.predictors)):
             step = (steps.T * which).T
-            up, down = fit.eta + step, fit.eta - step
-            width = np.atleast_2d(up - down).sum(axis=0)
-            slopes.append((self._values(up, scale) - self._values(down, scale)) / width)
+            falls[:, j] = self._values(fit.eta - step, scale)
+            falls[:, j] -= self._values(fit.eta + step, scale)
+            falls[:, j] /= np.atleast_2d((fit.eta + step) - (fit.eta - step)).sum(axis=0)
         if self.with_scale:
-            wider, narrower = (
-                self._values(fit.eta, scale * math.exp(s)) for s in (_WIDTH, -_WIDTH)
-            )
-            slopes.append((wider - narrower) / (2 * _WIDTH))
+            j = family.predictors
+            falls[:, j] = self._values(fit.eta, scale * math.exp(-_WIDTH))
+            falls[:, j] -= self._values(fit.eta, scale * math.exp(_WIDTH))
+            falls[:, j] /= 2 * _WIDTH
         if self.with_shape:
             (low, lower), (high, higher) = (
                 (value, self._values(fit.eta, scale, each)) for value, each in around_shape(family)
             )
-            slopes.append((higher - lower) / (high - low))
-        stacked, size = np.stack(slopes, axis=1), len(slopes)
+            falls[:, -1] = (lower - higher) / (high - low)
         if not family.smooth:
             # The curvature sits in the kink, where no row shows it; discarded rows have none.
-            stacked[:-1] = -self.expected[0][:size, :size] * self.fit.terms.kept
-        return -stacked[:-1], stacked[-1]
+            falls[:-1] = self.expected[0][:size, :size] * self.fit.terms.kept
+        return falls[:-1], falls[-1]
 
     @property
     def curvature(self) -> Array:
         """Each row's observed curvature in eta."""
-        return self._derivatives[0][0, 0]
+        return self._derivatives()[0][0, 0]
 
     def _values(self, eta: Array, scale: float, family: Family | None = None) -> Array:
         loss: Any = self.objective.loss
@@ -230,15 +254,16 @@ class Equations:
 
     def jacobian(self, model_based: bool = False, divisor_moves: bool = True) -> Array:
         """Minus the derivative of the summed estimating functions: Psi_n."""
-        matrix = self.total(self.expected[0] if model_based else self._derivatives[0])
+        observed, falls = self._derivatives()
+        matrix = self.total(self.expected[0] if model_based else observed)
         loss, rows, k = self.objective.loss, self.objective.rows, len(self.fit.coef)
         matrix[:k, :k] *= loss.family.curvature_left(1 + loss.robustness, self.fitted / rows.n)
         if self.penalty is not None:
             matrix[:k, :k] += rows.effective * self._divisor[0] * self.penalty[1]
             if divisor_moves:
-                moves = self._derivatives[1] * rows.mass
+                moves = falls * rows.mass
                 shifts = np.concatenate([block.total(moves[at]) for at, block in self._blocks])
-                matrix[:k] += np.outer(self.penalty[0], shifts)
+                matrix[:k] -= np.outer(self.penalty[0], shifts)
         return matrix
 
     def prior_variance(self) -> Array:

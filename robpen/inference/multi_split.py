@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -66,10 +67,9 @@ def _one_split(spec: Specification, split: Split, seed: int) -> tuple[Index, Arr
     )
     tested = estimate(small.on_rows(second), Options(seed=seed))
     columns, fit = tested.problem.columns, tested.reported
-    Z = columns.take(fit.groups)
     held = None if spec.clusters is None else spec.clusters[second]
     # Small p-values from half a sample need the conservative form of the sandwich.
-    equations = Equations(tested.problem.objective, Z, fit)
+    equations = Equations(tested.problem.objective, partial(columns.take, fit.groups), fit)
     sandwich = Sandwich(equations, columns.groups.take(fit.groups), "HC3", held)
     mapping, freedom = (
         columns.to_user(fit.groups, np.eye(len(fit.coef))),

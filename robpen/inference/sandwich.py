@@ -12,6 +12,7 @@ from robpen.inference.effects import LevelErrors
 from robpen.inference.equations import Equations
 from robpen.inference.likelihood import Likelihood
 from robpen.kernels.cholesky import aliased
+from robpen.kernels.gram import quadratic_forms, weighted_gram
 from robpen.levels import Levels
 from robpen.solver.objective import Status
 from robpen.solver.predictors import Predictors
@@ -70,12 +71,9 @@ class Sandwich:
 
     @cached_property
     def _information(self) -> Array:
-        equations, predictors = (
-            self.equations,
-            Predictors(self.equations.within[0], self.groups.count),
-        )
+        equations = self.equations
         weights = equations.weights * equations.objective.rows.mass
-        return equations.with_held(predictors.cross(weights, predictors))
+        return equations.with_held(Predictors(equations.within, self.groups.count).gram(weights))
 
     @property
     def carried(self) -> tuple[Array, Array]:
@@ -85,13 +83,13 @@ class Sandwich:
 
     @property
     def _whitened(self) -> Array:
-        return rowwise.stacked(rowwise.root(self.equations.weights), self.equations.within[0])
+        return rowwise.stacked(rowwise.root(self.equations.weights), self.equations.within)
 
     @cached_property
     def own_leverage(self) -> Array:
         """The part of the leverage that is not due to absorbed levels, per predictor."""
         inverse, Z = _inverse(self._information, pseudo=True), self._whitened
-        hat = np.einsum("ij,ij->j", inverse @ Z, Z).reshape(self.groups.count, -1)
+        hat = quadratic_forms(inverse, Z).reshape(self.groups.count, -1)
         return hat.mean(axis=0) * self.equations.objective.rows.relative
 
     @cached_property
@@ -112,11 +110,12 @@ class Sandwich:
     @cached_property
     def rare(self) -> Mask:
         """The rows of rare levels and rare dummies, and those that are fitted exactly."""
-        Z, rare = self.equations.Z, self.own_leverage > _FULL_LEVERAGE
+        rare = self.own_leverage > _FULL_LEVERAGE
         if self.groups.count > 1:
             return np.zeros(len(rare), dtype=bool)
         if self.own_leverage.max(initial=0.0) < 0.3 / _RARE:
             return rare
+        Z = self.equations.Z
         ordered = np.sort(Z, axis=1).round(9)
         levels = 1 + np.count_nonzero(np.diff(ordered), axis=1)
         tied = (ordered == ordered[:, Z.shape[1] // 2, None]).mean(axis=1) >= 0.5
@@ -125,7 +124,7 @@ class Sandwich:
         # whichever level is the reference.
         counted = self.equations.fit.terms.kept > 0.01
         gram = (dummies * (self.equations.objective.rows.freq * counted)) @ dummies.T
-        hat = np.einsum("ij,ij->j", _inverse(gram, pseudo=True) @ dummies, dummies)
+        hat = quadratic_forms(_inverse(gram, pseudo=True), dummies)
         usual = min(np.median(hat), 0.3)
         stands_out = hat > usual + 0.75 * (1 - usual) / _RARE
         return rare | (counted & stands_out & (len(dummies) > self.groups.intercept))
@@ -156,10 +155,10 @@ class Sandwich:
         if self.cov_type == "nonrobust":
             factor = Likelihood(equations.objective, equations.fit).inflation
             return equations.total(equations.model_variance) * factor
-        scores, rare, left = equations.scores, self.rare, rows.n - equations.fitted
+        rare, scores, left = self.rare, equations.scores, rows.n - equations.fitted
         if self.clusters is None:
             inflation = self._inflation()
-            omega = (scores * (rows.mass * rows.relative * inflation)) @ scores.T
+            omega = weighted_gram(scores, rows.mass * rows.relative * inflation)
         else:
             inflation = 1.0
             omega = clustered(scores, rows.mass, self.clusters) * (
@@ -173,7 +172,7 @@ class Sandwich:
             shortfall = variance * ratio**2
             shortfall *= rows.n / left
             shortfall = np.maximum(shortfall - equations.fit.terms.score**2 * inflation, 0.0)
-            k, Z = len(equations.Z), equations.within[0][:, rare]
+            k, Z = len(equations.fit.coef), equations.within[:, rare]
             omega[:k, :k] += (Z * (shortfall * rows.mass * rows.relative)[rare]) @ Z.T
         return omega
 
@@ -265,11 +264,11 @@ class Sandwich:
     @cached_property
     def cooks(self) -> Array:
         """Cook's distance of each row."""
-        k, n = len(self.equations.fit.coef), self.equations.Z.shape[1]
+        k, n = len(self.equations.fit.coef), len(self.equations.objective.rows.y)
         if self.obstacle or not k:
             return np.full(n, np.nan)
         scores, moves = self.equations.scores, self.influence_of(np.eye(self.equations.size))[:k]
-        squares = np.einsum("ij,ij->j", moves.T @ self.precision @ moves @ scores, scores)
+        squares = quadratic_forms(moves.T @ self.precision @ moves, scores)
         return np.maximum(squares, 0.0) * self._deleted**2 / k
 
     @property

@@ -91,7 +91,7 @@ def gross_error_sensitivity(sandwich: Sandwich, to_user: Array) -> Array:
         equations.objective.loss,
         equations.objective.rows,
         equations.fit,
-        equations.within[0],
+        equations.within,
     )
     mapping = to_user @ sandwich.influence_of(np.eye(equations.size))
     largest = np.zeros(len(to_user))

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from robpen.arrays import MAD_TO_SD, Array, Index
+from robpen.arrays import BLOCK_CELLS, MAD_TO_SD, Array, Index
 from robpen.columns.bulk import Bulk, spaced_rows
-from robpen.columns.passes import dense
-from robpen.columns.scaled import standardize
+from robpen.columns.passes import dense, standardized
 from robpen.families.base import FLAG_PROBABILITY
 from robpen.inference.distances import robust_distances
 
@@ -26,7 +25,6 @@ _SAMPLE, _MOST_COMPONENTS = 300, 10
 _CORE, _STEPS = 0.7, 10
 # A cell counts up to this many robust scales, which keeps the digits of the others.
 _FARTHEST = 1e3
-_BLOCK_CELLS = 2_000_000
 
 
 def x_distances(X: Any, columns: Index, freq: Array) -> Array:
@@ -58,13 +56,12 @@ def _standardized(X: Any, columns: Index, freq: Array) -> Iterator[Any]:
         sizes = abs(block).sum(axis=0) / np.maximum(np.diff(block.indptr), 1)
         yield sparse.csr_array(block.multiply(1 / np.where(sizes > 0, sizes, 1.0)))
         return
-    for part in np.array_split(columns, 1 + len(columns) * X.shape[0] // _BLOCK_CELLS):
-        block = dense(X, part)
-        center, spread, _ = Bulk.of(block.T, freq, True)
+    for part in np.array_split(columns, 1 + len(columns) * X.shape[0] // BLOCK_CELLS):
+        block = dense(X, part).T
+        center, spread, _ = Bulk.of(block, freq, True)
+        spread = np.where(spread > 0, spread, np.inf)
         yield (
-            standardize(block, center, np.where(spread > 0, spread, np.inf))
-            .clip(-_FARTHEST, _FARTHEST)
-            .T
+            standardized(block, np.arange(len(part)), center, spread).clip(-_FARTHEST, _FARTHEST).T
         )
 
 

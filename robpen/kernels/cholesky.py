@@ -6,9 +6,12 @@ import numpy as np
 from scipy.linalg import lapack
 
 from robpen.arrays import Array, Mask, compiled
+from robpen.kernels.gram import weighted_gram
 
 # A column is aliased when those before it leave less than this share of its sum of squares.
 ALIASED = 1e-11
+#: From this many columns on, their Gram matrix and its factor cost more than all else in a step.
+LARGE = 100
 
 
 @compiled
@@ -50,18 +53,20 @@ def full_solve(factor: Array, vector: Array, size: int) -> None:
             vector[k] -= factor[i, k] * value
 
 
-def aliased(gram: Array) -> Mask:
-    """Which columns are combinations of those before them."""
+def factored(gram: Array) -> Array:
+    """The factor of a Gram matrix. LAPACK is faster on a large one, but knows no aliased rows."""
+    if len(gram) >= LARGE:
+        upper, failed = lapack.dpotrf(gram.T)
+        if not failed and np.all(upper.diagonal() ** 2 > ALIASED * gram.diagonal()):
+            return upper.T
     factor = np.array(gram, order="C")
     factorize(factor, len(factor), ALIASED)
-    return np.isinf(factor.diagonal())
+    return factor
 
 
-def solve_gram(gram: Array, vector: Array) -> Array:
-    """``gram^-1 vector``, with zeros for aliased columns. Both arguments are overwritten."""
-    factorize(gram, len(gram), ALIASED)
-    full_solve(gram, vector, len(gram))
-    return vector
+def aliased(gram: Array) -> Mask:
+    """Which columns are combinations of those before them."""
+    return np.isinf(factored(gram).diagonal())
 
 
 def invert(gram: Array, ridge: Array) -> tuple[Array, float]:
@@ -81,5 +86,6 @@ def least_squares(Z: Array, weights: Array, values: Array) -> Array:
     """
     if values.ndim > 1:
         return np.stack([least_squares(Z, weights, each) for each in values], axis=1).ravel()
-    weighted = Z * weights
-    return solve_gram(weighted @ Z.T, weighted @ values)
+    coef = Z @ (weights * values)
+    full_solve(factored(weighted_gram(Z, weights)), coef, len(coef))
+    return coef

@@ -11,6 +11,7 @@ import numpy as np
 
 from robpen.arrays import Array, Index, Mask, compiled
 from robpen.kernels.cholesky import factorize, forward_solve
+from robpen.kernels.gram import dot
 from robpen.kernels.walk import (
     CHARGE,
     FLOOR,
@@ -20,7 +21,6 @@ from robpen.kernels.walk import (
     State,
     Terrain,
     begin,
-    dot,
     move_term,
 )
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from robpen.arrays import Array, Index, Mask, compiled
 from robpen.kernels.cholesky import factorize, forward_solve
+from robpen.kernels.gram import dot
 
 # The entries of ``State.sums``.
 SQUARES, CHARGE, KEPT, ASIDE, WORK, FLOOR = range(6)
@@ -88,15 +89,6 @@ class Trail(NamedTuple):
     variance: Array
     members: Mask
     coefs: Array
-
-
-@compiled
-def dot(left: Array, right: Array) -> float:
-    """The inner product. numba's own needs BLAS, and takes far longer to compile."""
-    total = 0.0
-    for i in range(len(left)):
-        total += left[i] * right[i]
-    return total
 
 
 @compiled

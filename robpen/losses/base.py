@@ -52,13 +52,14 @@ def mean(values: Any, rows: Rows) -> float:
 
 def matrix(rows: Rows, free_scale: bool, ee: Any, et: Any, tt: Any) -> Array:
     """A symmetric matrix for each row, over the linear predictors: those of eta, then the log of
-    a free scale. Its shape is (d, d, rows)."""
+    a free scale. Its shape is (d, d, rows), though one that all share is stored once."""
     m = len(ee) if np.ndim(ee) == 3 else 1
-    found = np.empty((m + free_scale, m + free_scale, len(rows.y)))
+    shared = not (np.ndim(ee) or np.ndim(et) or np.ndim(tt))
+    found = np.empty((m + free_scale, m + free_scale, 1 if shared else len(rows.y)))
     found[:m, :m] = ee
     if free_scale:
         found[m, :m], found[:m, m], found[m, m] = et, et, tt
-    return found
+    return np.broadcast_to(found, (*found.shape[:2], len(rows.y)))
 
 
 def outer(first: Any, second: Any) -> Any:

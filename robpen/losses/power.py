@@ -147,9 +147,13 @@ class DensityPower(PowerLoss):
     def expected(self, rows: Rows, eta: Array, scale: float) -> tuple[Array, Array]:
         one, two = self._two_moments(rows, eta, scale)
         free, mass, twice = self.family.free_scale, np.exp(one.log_mass), np.exp(two.log_mass)
-        variance = twice * matrix(rows, free, two.ee, two.et, two.tt)
-        variance -= mass**2 * matrix(rows, free, outer(one.e, one.e), one.e * one.t, one.t**2)
-        return mass * matrix(rows, free, one.ee, one.et, one.tt), variance
+        means = outer(one.e, one.e), one.e * one.t, one.t**2
+        variance = (
+            twice * second - mass**2 * first
+            for second, first in zip((two.ee, two.et, two.tt), means, strict=True)
+        )
+        curvature = (mass * part for part in (one.ee, one.et, one.tt))
+        return matrix(rows, free, *curvature), matrix(rows, free, *variance)
 
 
 @dataclass(frozen=True)
@@ -181,13 +185,14 @@ class LogDensityPower(PowerLoss):
         one, two = self._two_moments(rows, eta, scale)
         free, factor = self.family.free_scale, self._factor(one.log_mass)
 
-        def centered(at: Moments) -> Array:
+        def centered(at: Moments, times: Any) -> Array:
             ee = at.ee - outer(at.e, one.e) - outer(one.e, at.e - one.e)
             et = at.et - at.e * one.t - at.t * one.e + one.e * one.t
-            return matrix(rows, free, ee, et, at.tt - 2 * at.t * one.t + one.t**2)
+            tt = at.tt - 2 * at.t * one.t + one.t**2
+            return matrix(rows, free, times * ee, times * et, times * tt)
 
         twice = np.exp(two.log_mass - 2 * one.log_mass) * factor**2
-        return factor * centered(one), twice * centered(two)
+        return centered(one, factor), centered(two, twice)
 
 
 def _positive(variance: Any) -> Any:

@@ -92,7 +92,7 @@ class Errors:
     def mapping(self) -> Array:
         """How each coefficient moves with the standardized ones, once the levels follow."""
         direct, levels = self.coefficients.direct, self.coefficients.from_levels
-        return direct if levels is None else direct - levels @ self.sandwich.equations.within[1].T
+        return direct if levels is None else direct - levels @ self.sandwich.equations.through.T
 
     def of(self, points: Any, beyond: Array | None = None) -> Array:
         """The standard errors of combinations of the coefficients, one in each row of ``points``,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,8 @@ from scipy import linalg
 from robpen.adaptation import Freedom
 from robpen.arrays import Array, Index, Mask
 from robpen.columns.groups import INTERCEPT
-from robpen.columns.passes import dense
-from robpen.columns.scaled import Columns, raw_block
+from robpen.columns.passes import dense, raw_block
+from robpen.columns.scaled import Columns
 from robpen.columns.spread import FITTED, Spread
 from robpen.families import Family, Rows
 from robpen.inference.comparison import Comparison
@@ -69,7 +69,7 @@ class FitRecord:
     penalty_derivatives: Callable[[], tuple[Array, Array] | None]
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle leaves out the standardized columns, which are quickly taken again."""
+        """A pickle leaves out the sandwich, whose matrices may be larger than the data."""
         return {k: v for k, v in vars(self).items() if k not in ("sandwich", "_uncertainty")}
 
     @property
@@ -194,11 +194,11 @@ class FitRecord:
         if self.df_resid <= 0:
             return None
         groups = self.fit.groups
-        Z, penalty = self.columns.take(groups), self.penalty_derivatives()
+        take, penalty = partial(self.columns.take, groups), self.penalty_derivatives()
         spread = None
         if self.spread is not None:
             spread = self.spread.standardized(self.design.exog, self.fit.eta)
-        equations = Equations(self.objective, Z, self.fit, penalty, spread)
+        equations = Equations(self.objective, take, self.fit, penalty, spread)
         return Sandwich(equations, self.columns.groups.take(groups), self.cov_type, self.clusters)
 
     @property

@@ -9,7 +9,6 @@ import pandas as pd
 
 from robpen.arrays import Array
 from robpen.columns.groups import INTERCEPT
-from robpen.columns.scaled import raw_block
 from robpen.families import Rows
 from robpen.inference.sandwich import Sandwich
 from robpen.inference.sensitivity import gross_error_sensitivity, standardized_sensitivity
@@ -84,13 +83,13 @@ class Influence:
             raise ValueError(f"y must be {allowed}, not {in_full(y[wrong][0])}.")
         used, exog = record.coefficients.own[:: record.design.predictors], new.exog[which]
         places = np.where(used == INTERCEPT, INTERCEPT, np.searchsorted(record.slopes, used))
-        Z, spread = record.columns.standardized(record.fit.groups, raw_block(exog, places)), None
+        Z, spread = record.columns.of_new(exog, record.fit.groups, places), None
         lead = int(record.design.intercept)
         eta = Predictors(Z, record.design.predictors).at(record.fit.coef) + rows.offset
         if (from_levels := record.coefficients.from_levels) is not None:
             dummies = exog @ from_levels[lead:] + from_levels[:lead].sum(axis=0)
             eta = eta + dummies @ record.fit.effects
-            Z = Z - self._sandwich.equations.within[1] @ dummies.T
+            Z = Z - self._sandwich.equations.through @ dummies.T
         if record.spread is not None:
             own = record.design.new_rows(x, record.spread.own_columns, offset, exposure).exog
             spread = record.spread.on_new_rows(own[which], eta)

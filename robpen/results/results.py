@@ -283,5 +283,5 @@ class Results(WaldTests, Predicts, AfterSelection, Storage, Statistics, Plots): 
                 f"The check needs a matrix over the {len(fit.coef)} selected columns: too many."
             )
         Z = problem.columns.take(fit.groups)
-        equations = Equations(problem.objective, Z, fit, estimate.penalty_derivatives(fit))
+        equations = Equations(problem.objective, lambda: Z, fit, estimate.penalty_derivatives(fit))
         return optimality.check(problem, equations, estimate.shrinkage)

@@ -9,7 +9,6 @@ from typing import ClassVar
 import numpy as np
 
 from robpen.arrays import HUGE, Array, Index
-from robpen.columns.scaled import raw_block
 from robpen.levels import Levels
 from robpen.losses import DensityPower
 from robpen.parallel import Workers
@@ -178,7 +177,7 @@ def _held_out(
 def predicted(spec: Specification, problem: Problem, fits: Sequence[Fit], test: Index) -> Array:
     """The linear predictors of some fits to a fold's problem, on other rows of the data."""
     columns, used = problem.columns, np.unique(np.concatenate([fit.groups for fit in fits]))
-    Z = columns.standardized(used, raw_block(spec.X[test], columns.distinct.columns(used)))
+    Z = columns.of_new(spec.X[test], used)
     coefs = np.array([columns.groups.carry(fit.groups, fit.coef, used) for fit in fits])
     eta = (
         np.array(list(map(Predictors(Z, columns.groups.count).at, coefs))) + spec.rows.offset[test]

@@ -156,4 +156,4 @@ def for_fit(judge: Search, chosen: Index) -> Search:
             plain = replace(plain, mixture=replace(plain.mixture, rows=rows))
     best = plain.mode(mode.groups, mode.coef, None if random else mode.scale)
     modes = {best.groups.tobytes(): best}
-    return replace(judge, evidence=plain, best=best, modes=modes, judged=judge)
+    return replace(judge, evidence=plain, best=best, modes=modes, judged=judge, seen=[])

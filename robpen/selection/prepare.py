@@ -5,11 +5,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from robpen.arrays import Array, Index, Mask, median
+from robpen.arrays import Array, Index, Mask, beyond, median
 from robpen.columns.bulk import GROSS
-from robpen.columns.scaled import Columns, raw_block
+from robpen.columns.passes import raw_block
+from robpen.columns.scaled import Columns
 from robpen.families import Rows
 from robpen.kernels.cholesky import least_squares
+from robpen.kernels.gram import weighted_gram
 from robpen.losses import DensityPower
 from robpen.selection.evidence import Working
 from robpen.selection.rlars import rlars_start
@@ -38,9 +40,7 @@ def prepare(
 ) -> Problem:
     """Standardize by the rows that the search keeps, and fit the loss on its support."""
     rows, loss, best = fitted_rows(spec, found), spec.loss, found.best
-    Z, weights = found.evidence.columns.take(best.groups), rows.mass
-    gross = np.abs(Z).max(axis=0, initial=0.0) > GROSS
-    at = _revive(found, Z, gross)
+    (at, gross), weights = _revive(found), rows.mass
     if loss.robustness and loss.family.weak_precision and gross.any():
         rows = replace(rows, gross=gross)
         for eta in np.atleast_2d(at.eta) / loss.family.spread(rows):
@@ -61,7 +61,7 @@ def prepare(
     plain = DensityPower(loss.family.plain(), loss.robustness)
     solver = Solver(Objective(plain, rows), columns, spec.max_steps)
     chosen = columns.groups.present(best.groups)
-    crowded = is_crowded(rows, len(Z)) and spec.spread is None
+    crowded = is_crowded(rows, len(best.coef) // columns.groups.count) and spec.spread is None
     held = best.scale if crowded and loss.robustness and loss.family.location else 0.0
     robust = solver.fit(chosen, *solver.project(chosen, at.eta, best.scale), None, held, tolerance)
     if loss.robustness and not loss.family.location and not columns.groups.free.any():
@@ -119,20 +119,23 @@ def _lowest_minimum(solver: Solver, fit: Fit) -> Fit:
     return fit if best is fit else solver.fit(best.groups, best.coef, best.scale)
 
 
-def _revive(found: Search, Z: Array, gross: Mask) -> Working:
-    """The rows at the best mode, once discarded ones have decided what no other row does.
+def _revive(found: Search) -> tuple[Working, Mask]:
+    """The rows at the best mode, once discarded ones have decided what no other row does; and
+    which rows have a gross cell.
 
     Without a prior, a level whose rows are all discarded has no estimate at all.
     """
     evidence, best, at = found.evidence, found.best, found.rows
+    Z = evidence.columns.take(best.groups)
+    gross = beyond(Z, GROSS)
     lost, residual, coef = (at.sound < 0.5) & ~gross, at.residual, best.coef
     if not lost.any() or len(Z) <= evidence.columns.groups.intercept or at.eta.ndim > 1:
-        return at
+        return at, gross
     unit, kept = evidence.family.unit(best.scale), at.sound >= 0.5
     # The directions in which the kept rows do not move.
-    values, vectors = np.linalg.eigh((Z * (kept * ~gross * evidence.rows.share)) @ Z.T)
+    values, vectors = np.linalg.eigh(weighted_gram(Z, kept * ~gross * evidence.rows.share))
     if values[0] > 1e-9:
-        return at
+        return at, gross
     free = vectors[:, values <= 1e-9].T
     moves = free @ Z[:, lost]
     moves *= np.abs(moves) > 1e-6
@@ -140,7 +143,7 @@ def _revive(found: Search, Z: Array, gross: Mask) -> Working:
     for _ in range(_REVIVALS):
         weights = evidence.rows.mass[lost] / (1 + ((residual - shift @ moves) / unit) ** 2)
         shift = least_squares(moves, weights, residual)
-    return evidence.working(best.groups, coef + shift @ free, best.scale, best.effects)
+    return evidence.working(best.groups, coef + shift @ free, best.scale, best.effects), gross
 
 
 def _without_levels(rows: Rows, at: Working) -> Rows:

@@ -109,8 +109,8 @@ def estimate(
             "sigma collapsed: with normalize_loss=False the objective falls without bound as the "
             "fit closes in on a few rows. Raise lam, or use normalize_loss=True."
         )
-    # A fresh search has not cached its arrays over the rows.
-    return Estimate(replace(found), problem, solution, reported, path, spec.groups.columns(chosen))
+    found.release()
+    return Estimate(found, problem, solution, reported, path, spec.groups.columns(chosen))
 
 
 def _on_complete_rows(

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from itertools import chain, cycle, islice
 
 import numpy as np
@@ -50,6 +49,8 @@ class Search:
     factors: tuple[Factor, ...] = ()
     #: The search that compared the supports, if this one only holds the best as it is fitted.
     judged: "Search | None" = None
+    #: Holds the rows at the best mode, while they are at hand. Copies of a search share it.
+    seen: list[Working] = field(default_factory=list)
 
     @property
     def plain(self) -> bool:
@@ -61,10 +62,17 @@ class Search:
         """The search by whose scores supports are compared."""
         return self.judged or self
 
-    @cached_property
+    @property
     def rows(self) -> Working:
         """The rows at the best mode."""
-        return self.evidence.at(self.best)
+        if not self.seen:
+            self.seen.append(self.evidence.at(self.best))
+        return self.seen[0]
+
+    def release(self) -> None:
+        """Let go of the arrays over the rows, which a finished fit seldom needs."""
+        self.seen.clear()
+        self.judge.seen.clear()
 
     def mode(self, chosen: Index) -> Mode:
         """The mode on any support: the search's own, or else the one nearest to the best fit."""
@@ -80,7 +88,6 @@ def explore(
 
     Of a ``known`` support, with its coefficients and scale, only the surroundings are searched.
     """
-    light, evidence = evidence, replace(evidence, columns=evidence.columns.at_hand())
     rows, groups, family = evidence.rows, evidence.columns.groups, evidence.family
     climber = Climber(evidence, np.random.default_rng(seed))
     doubts: tuple[starts.Start, ...] = (starts.all_columns, starts.discarded_rows)
@@ -105,7 +112,8 @@ def explore(
         _doubt(climber, doubts)
         best = climber.best
         settled, nearby = _wander(climber, far=known is None)
-    return Search(light, best, settled, evidence.outset, climber.modes, nearby)
+    seen = [climber.vantage(best).rows]
+    return Search(evidence, best, settled, evidence.outset, climber.modes, nearby, seen=seen)
 
 
 def _from_sample(climber: Climber, size: int, seed: int) -> Mode:

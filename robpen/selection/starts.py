@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from robpen.arrays import clip, quantile
+from robpen.arrays import beyond, clip, quantile
 from robpen.columns.bulk import FAR, spaced_rows
 from robpen.families import LocationScale, Rows
 from robpen.kernels.cholesky import invert, least_squares
@@ -92,7 +92,7 @@ def subsets(climber: Climber) -> Iterator[Mode]:
 def far_rows(climber: Climber) -> Iterator[Mode]:
     """One far cell in a column of the model can pin its coefficient, and its row then fits."""
     evidence, best = climber.evidence, climber.best
-    far = (np.abs(evidence.columns.take(best.groups)) > 2 * FAR).any(axis=0)
+    far = beyond(evidence.columns.take(best.groups), 2 * FAR)
     if (far & (climber.vantage(best).rows.sound > 0.5)).any() and evidence.rows.share @ far < 0.5:
         rows = replace(evidence.rows, freq=evidence.rows.freq * ~far)
         without = replace(evidence, mixture=replace(evidence.mixture, rows=rows))
@@ -142,7 +142,7 @@ def discarded_rows(climber: Climber) -> Iterator[Mode]:
     evidence, best, mode = climber.evidence, climber.best, climber.best
     at, scale = climber.vantage(mode).rows, mode.scale
     # A row that is discarded for a far cell would hold its column's coefficient at zero.
-    gross = (np.abs(evidence.columns.take(mode.groups)) > FAR).any(axis=0) & (at.sound < 0.5)
+    gross = beyond(evidence.columns.take(mode.groups), FAR) & (at.sound < 0.5)
     if at.sound[~gross].min(initial=1.0) >= 0.5 or evidence.family.labelled(evidence.rows):
         return
     for _ in range(_ROUNDS):

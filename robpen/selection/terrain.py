@@ -11,6 +11,7 @@ from robpen import rowwise
 from robpen.arrays import HUGE, Array, Index, blocks, clip
 from robpen.columns.groups import Groups
 from robpen.kernels import walk as kernel
+from robpen.kernels.gram import weighted_gram
 from robpen.levels import Absorbed
 from robpen.selection.evidence import HOPELESS, Evidence, Mode, Working
 from robpen.selection.variances import variance_cost
@@ -133,10 +134,10 @@ def _condensed(
     residuals. The columns are taken a block of rows at a time."""
     gram: Any = 0.0
     for part in blocks(len(root)):
-        Z = np.ascontiguousarray(taken(part))
+        Z = taken(part)
         kernel.weigh(Z, root[part], LARGEST)
         Z = np.vstack([Z, target[part], residual[part]])
-        gram = gram + Z @ Z.T
+        gram = gram + weighted_gram(Z, np.ones(Z.shape[1]))
     sizes = np.sqrt(gram.diagonal()) + 1e-150
     values, vectors = np.linalg.eigh(gram / sizes / sizes[:, None])
     Z = np.ascontiguousarray(sizes[:, None] * vectors * np.sqrt(np.maximum(values, 0.0)))

@@ -1,7 +1,7 @@
 """Reweighted least squares on a fixed set of columns, with the scale estimated alongside."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from robpen import rowwise
 from robpen.arrays import Array, Index, clip
 from robpen.densities.base import Kink
 from robpen.families import Family
-from robpen.kernels.cholesky import solve_gram
 from robpen.kernels.lasso import weighted_lasso
 from robpen.kernels.pace import advance, first_pace, measure
 from robpen.levels import Absorbed
@@ -18,14 +17,20 @@ from robpen.parallel import tick
 from robpen.solver.objective import Fit, Objective, Status
 from robpen.solver.predictors import Predictors
 from robpen.solver.shrinkage import Shrinkage
+from robpen.solver.steering import Steering
 
 #: Steps are measured by the change in eta, in units of sigma where it has units.
 TIGHT, LOOSE = 1e-10, 1e-4
 MAX_STEPS = 500
 # Steps along which the loss has this little curvature head for infinite coefficients.
 _FLAT = 1e-8
+# Where only some classes separate, the steps can circle far out instead: beyond this many standard
+# deviations of the weak prior.
+_RUNAWAY = 10.0
 # A concave penalty is linearized again at most this often before the rows are reweighted.
 _LINEARIZATIONS = 10
+# So many halvings take a step back to its start, but for rounding.
+_HALVINGS = 60
 # A density with a kink is solved with the kink rounded, which limits the accuracy to this.
 _KINKED = 1e-7
 # Among thousands of levels, a few lie in valleys so flat that more accuracy takes too long.
@@ -72,85 +77,143 @@ def descend(
     ``quadratic`` is the Hessian of a further, quadratic penalty. A free scale is held at
     ``floor`` if it would fall below it.
     """
-    rows, family, k = objective.rows, objective.loss.family, len(coef)
-    predictors, kink = Predictors(Z, family.predictors, rows.levels), Kink(tolerance)
-    if rows.levels is not None:
-        coef = np.append(coef, objective.first_effects(coef @ Z + rows.offset))
-        tolerance = max(tolerance, _ABSORBING)
-    # The iterate holds the coefficients and then the log scale, both in the units of eta.
-    unit, (history, pace) = family.unit(scale), first_pace(len(coef) + 1)
-    plain = shrinkage is None and quadratic is None
-    fitted, signed = k * plain + rows.absorbed, k * (shrinkage is not None)
-    tolerance = max(tolerance, 0.0 if family.smooth else _KINKED)
-    may_separate = bool(family.weak_precision) and quadratic is None
-    # If the loss is not defined at the start, the way back leads to the first column alone.
-    defined = coef * (np.arange(len(coef)) < family.predictors)
-    status, reach_of_level = Status.UNFINISHED, family.trust * unit
-    for count in range(steps + 1):
+    descent = _Descent(objective, Z, groups, coef, scale, shrinkage, quadratic, floor, tolerance)
+    for _ in range(steps):
         tick()
-        coef, eta, terms = _evaluate(objective, predictors, coef, defined, scale, kink)
-        if count == steps:
-            break
-        defined, weights, kink = coef, terms.weight * rows.share, terms.kink or kink
-        scores, frame = terms.score * rows.share, _Frame(predictors, weights, reach_of_level)
-        gram, gradient = frame.columns.gram(weights), frame.columns.total(scores)
-        if not plain:
-            divisor = terms.divisor(rows)
-            gram, gradient = gram / divisor, gradient / divisor
-        if quadratic is not None:
-            gram, gradient = gram + quadratic, gradient - quadratic @ coef[:k]
-        tie = terms.tie if plain else None
-        # Where they are tied, the scale steps as if the coefficients followed it, and then they do.
-        cross = None if tie is None else weights * tie.ratio
-        follow = None if cross is None else solve_gram(gram.copy(), frame.columns.total(cross))
-        if shrinkage is None:
-            slopes = coef[:k] + solve_gram(gram, gradient)
-        else:
-            slopes = _shrink(gram, gradient, coef[:k], shrinkage)
-        target = frame.completed(coef, slopes, scores)
-        moved = predictors.at(target - coef)
-        tied = (0.0, 1.0) if tie is None or cross is None else (cross @ moved, tie.left)
-        new_scale, ending = _next_scale(objective, terms, eta, scale, floor, fitted, *tied)
-        if follow is not None and cross is not None:
-            growth = math.log(new_scale / scale)
-            target = frame.completed(coef, slopes - follow * growth, scores - cross * growth)
-            moved = predictors.at(target - coef)
+        if (fit := descent.step()) is not None:
+            return fit
+    return descent.unfinished()
 
+
+class _Descent:
+    """The iterate: the coefficients of the columns and of any levels, and the scale."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        Z: Array,
+        groups: Index,
+        coef: Array,
+        scale: float,
+        shrinkage: Shrinkage | None,
+        quadratic: Array | None,
+        floor: float,
+        tolerance: float,
+    ) -> None:
+        self.objective, self.rows, self.family = objective, objective.rows, objective.loss.family
+        self.groups, self.k, self.floor = groups, len(coef), floor
+        self.shrinkage, self.quadratic = shrinkage, quadratic
+        rows, family = self.rows, self.family
+        self.predictors, self.kink = Predictors(Z, family.predictors, rows.levels), Kink(tolerance)
+        self.steering = Steering(quadratic, exact=rows.levels is not None or not family.smooth)
+        if rows.levels is not None:
+            coef = np.append(coef, objective.first_effects(coef @ Z + rows.offset))
+            tolerance = max(tolerance, _ABSORBING)
+        self.tolerance = max(tolerance, 0.0 if family.smooth else _KINKED)
+        self.coef, self.scale, self.unit = coef, scale, family.unit(scale)
+        self.history, self.pace = first_pace(len(coef) + 1)
+        self.may_separate = bool(family.weak_precision) and quadratic is None
+        # If the loss is not defined at the start, the way back leads to the first column alone.
+        self.defined = coef * (np.arange(len(coef)) < family.predictors)
+
+    def step(self) -> Fit | None:
+        """Move the iterate; or give the fit, if the iterations end here."""
+        (eta, terms), rows, family, k = self._evaluate(), self.rows, self.family, self.k
+        coef, scale = self.coef, self.scale
+        weights = terms.weight * rows.share
+        frame = _Frame(self.predictors, weights, family.trust * self.unit)
+        target, moved, new_scale, ending = self._goal(frame, eta, terms, weights)
         stride = own = Stride.of(family, scale, moved, eta, rows.share, terms.kept, weights)
         if rows.levels is not None:
             # A level whose responses all lie at a bound runs off alone, and loses its weight.
             counted = np.minimum(terms.kept, terms.weight / (weights.sum() + 1e-300))
             stride = Stride.of(family, scale, moved, eta, rows.share, counted, weights)
             stride = stride._replace(largest=min(stride.largest, 3 * stride.length))
-            within = frame.columns.at(slopes - coef[:k])
+            within = frame.columns.at(target[:k] - coef[:k])
             own = Stride.of(family, scale, within, eta, rows.share, terms.kept, weights)
         size = max(stride.length, stride.largest / 3) + abs(math.log(new_scale / scale))
         # Rounding in eta sets a limit to the accuracy.
-        small = size < tolerance + 3e-15 * math.sqrt(coef @ coef) / family.unit(scale)
-        if small and kink.settled and np.array_equal(target[:k] != 0, coef[:k] != 0):
-            status = ending
+        small = size < self.tolerance + 3e-15 * math.sqrt(coef @ coef) / family.unit(scale)
+        if small and self.kink.settled and np.array_equal(target[:k] != 0, coef[:k] != 0):
             if not family.smooth:
                 # At the kink, even so short a step changes a row's score: to its subgradient.
                 terms = terms._replace(score=terms.score - terms.weight * moved)
-            break
-        flat = may_separate and own.bend < _FLAT * own.length**2 * terms.divisor(rows)
+            return self._fit(eta, terms, ending)
+        flat = self.may_separate and own.bend < _FLAT * own.length**2 * terms.divisor(rows)
         if flat and own.length > 1e-3:
-            status = Status.SEPARATED
-            break
+            return self._fit(eta, terms, Status.SEPARATED)
         reach = own.reach(family)
         if small or not family.smooth:
-            coef, scale = target - (1 - reach) * (target - coef), new_scale
-            continue
-        point, goal = np.empty((2, len(coef) + 1))
-        point[:-1], point[-1] = coef, unit * math.log(scale)
-        goal[:-1], goal[-1] = target, unit * math.log(new_scale)
-        advance(point, goal, history, pace, size, reach, signed)
-        coef = point[:-1]
-        if family.free_scale:
-            low, high = objective.scale_range
-            scale = min(max(math.exp(point[-1] / unit), low), high)
-    effects = None if rows.levels is None else coef[k:]
-    return Fit(groups, coef[:k], scale, eta, terms, status, effects=effects)
+            self.coef, self.scale = target - (1 - reach) * (target - coef), new_scale
+        else:
+            self._advance(target, new_scale, size, reach)
+        return None
+
+    def unfinished(self) -> Fit:
+        """The fit at the iterate, once the steps have run out."""
+        slopes = self.coef[: self.k]
+        far = self.family.bounded and self.family.weak_precision * (slopes @ slopes) > _RUNAWAY**2
+        status = Status.SEPARATED if far and self.may_separate else Status.UNFINISHED
+        return self._fit(*self._evaluate(), status)
+
+    def _fit(self, eta: Array, terms: Terms, status: Status) -> Fit:
+        effects = None if self.rows.levels is None else self.coef[self.k :]
+        coef = self.coef[: self.k]
+        return Fit(self.groups, coef, self.scale, eta, terms, status, effects=effects)
+
+    def _evaluate(self) -> tuple[Array, Terms]:
+        """eta and the rows' terms. The iterate first goes back to where the loss is defined."""
+        for _ in range(_HALVINGS):
+            eta = self.predictors.at(self.coef) + self.rows.offset
+            terms = self.objective.loss.terms(self.rows, eta, self.scale, self.kink)
+            if math.isfinite((terms.score @ self.rows.share).sum()):
+                self.defined, self.kink = self.coef, terms.kink or self.kink
+                return eta, terms
+            self.coef = (self.coef + self.defined) / 2
+        raise ValueError(
+            "the loss is not defined at the fitted means: q must be strictly concave, and a "
+            "variance function positive, over the range of the response"
+        )
+
+    def _goal(
+        self, frame: "_Frame", eta: Array, terms: Terms, weights: Array
+    ) -> tuple[Array, Array, float, Status]:
+        """Where a plain step leads: the coefficients, the move in eta, the scale and its status."""
+        rows, coef, steering = self.rows, self.coef, self.steering
+        plain, slopes = self.shrinkage is None and self.quadratic is None, coef[: self.k]
+        scores, divisor = terms.score * rows.share, 1.0 if plain else terms.divisor(rows)
+        steering.update(frame.columns, weights if plain else weights / divisor)
+        gradient = frame.columns.total(scores) / divisor
+        if self.quadratic is not None:
+            gradient -= self.quadratic @ slopes
+        if self.shrinkage is None:
+            slopes = slopes + steering.solve(gradient)
+        else:
+            slopes = _shrink(steering.matrix, gradient, slopes, self.shrinkage)
+        target = frame.completed(coef, slopes, scores)
+        moved, fitted = self.predictors.at(target - coef), self.k * plain + rows.absorbed
+        state = self.objective, terms, eta, self.scale, self.floor, fitted
+        if terms.tie is None or not plain:
+            return target, moved, *_next_scale(*state, 0.0, 1.0)
+        # Where they are tied, the scale steps as if the coefficients followed it, and then they do.
+        cross = weights * terms.tie.ratio
+        scale, ending = _next_scale(*state, cross @ moved, terms.tie.left)
+        cross = cross * math.log(scale / self.scale)
+        slopes = slopes - steering.solve(frame.columns.total(cross))
+        target = frame.completed(coef, slopes, scores - cross)
+        return target, self.predictors.at(target - coef), scale, ending
+
+    def _advance(self, target: Array, scale: float, size: float, reach: float) -> None:
+        """Damp or extrapolate the step. The log of the scale joins in, in the units of eta."""
+        point, goal = np.empty((2, len(target) + 1))
+        point[:-1], point[-1] = self.coef, self.unit * math.log(self.scale)
+        goal[:-1], goal[-1] = target, self.unit * math.log(scale)
+        signed = self.k * (self.shrinkage is not None)
+        advance(point, goal, self.history, self.pace, size, reach, signed)
+        self.coef = point[:-1]
+        if self.family.free_scale:
+            low, high = self.objective.scale_range
+            self.scale = min(max(math.exp(point[-1] / self.unit), low), high)
 
 
 class _Frame:
@@ -171,28 +234,6 @@ class _Frame:
         limit = self._trust / levels.heights
         own = clip(self._absorbed.solve(levels.total(scores)), -limit, limit)
         return np.append(slopes, coef[k:] + own - (slopes - coef[:k]) @ self._through)
-
-
-def _evaluate(
-    objective: Objective,
-    predictors: Predictors,
-    coef: Array,
-    defined: Array,
-    scale: Any,
-    kink: Kink,
-) -> tuple[Array, Array, Terms]:
-    """The rows' terms at ``coef``, or as near to it from ``defined`` as the loss is defined."""
-    rows = objective.rows
-    for _ in range(60):
-        eta = predictors.at(coef) + rows.offset
-        terms = objective.loss.terms(rows, eta, scale, kink)
-        if math.isfinite((terms.score @ rows.share).sum()):
-            return coef, eta, terms
-        coef = (coef + defined) / 2
-    raise ValueError(
-        "the loss is not defined at the fitted means: q must be strictly concave, and a variance "
-        "function positive, over the range of the response"
-    )
 
 
 def _shrink(gram: Array, gradient: Array, coef: Array, shrinkage: Shrinkage) -> Array:

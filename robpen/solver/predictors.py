@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robpen.arrays import BLOCK, Array, blocks
+from robpen.arrays import Array, blocks
 from robpen.kernels.cholesky import invert
+from robpen.kernels.gram import weighted_gram
 from robpen.levels import Absorbed, Levels
 
 
@@ -37,26 +38,21 @@ class Predictors:
         found = (self.Z @ scores.T).ravel()
         return found if self.levels is None else np.append(found, self.levels.total(scores))
 
-    def each(self, scores: Array) -> Array:
-        """The same before the sum: one column for each row."""
-        return (self.Z[:, None] * np.atleast_2d(scores)).reshape(len(self), self.Z.shape[1])
-
     def cross(self, curvature: Array, other: "Predictors") -> Array:
         """The rows' curvatures between these predictors and others, summed likewise."""
         curvature = curvature.reshape(self.count, other.count, -1)
-        blocks = np.array([[(self.Z * each) @ other.Z.T for each in line] for line in curvature])
-        return blocks.transpose(2, 0, 3, 1).reshape(len(self), len(other))
+        found = np.zeros((self.count, other.count, len(self.Z), len(other.Z)))
+        for part in blocks(curvature.shape[-1]):
+            own, theirs = self.Z[:, part], other.Z[:, part].T
+            for pair in np.ndindex(self.count, other.count):
+                found[pair] += (own * curvature[pair][part]) @ theirs
+        return found.transpose(2, 0, 3, 1).reshape(len(self), len(other))
 
     def gram(self, curvature: Array) -> Array:
         """The same among these predictors, for curvatures that are positive."""
         if self.count > 1:
             return self.cross(curvature, self)
-        if len(curvature) > 2 * BLOCK:
-            parts = (Predictors(self.Z[:, at]).gram(curvature[at]) for at in blocks(len(curvature)))
-            return sum(parts, np.zeros(()))
-        # BLAS forms only half of a matrix times its own transpose.
-        rooted = self.Z * np.sqrt(curvature)
-        return rooted @ rooted.T
+        return weighted_gram(self.Z, curvature)
 
 
 class Curvature:

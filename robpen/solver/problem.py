@@ -21,9 +21,6 @@ from robpen.solver.predictors import Predictors
 from robpen.solver.row_space import RowSpace
 from robpen.solver.shrinkage import Shrinkage
 
-# Coefficients have run away at this many standard deviations of the weak prior.
-_RUNAWAY = 10.0
-
 
 @dataclass(frozen=True)
 class Solver:
@@ -46,6 +43,7 @@ class Solver:
         Z, ridge = self.columns.take(chosen), None
         if shrinkage is not None and shrinkage.penalty.ridge:
             ridge = np.diag(shrinkage.ridge[shrinkage.groups.owner])
+            shrinkage = shrinkage if shrinkage.penalty.ridge < 1 else None
         limits: dict[str, Any] = {"floor": floor, "tolerance": tolerance, "steps": self.max_steps}
         run = partial(descend, self.objective, Z, chosen, coef, scale, shrinkage, **limits)
 
@@ -54,10 +52,7 @@ class Solver:
             return replace(run(quadratic=quadratic), restraint=restraint)
 
         fit = run(quadratic=ridge)
-        family = self.objective.loss.family
-        # Where only some classes separate, the steps can circle far out instead of running off.
-        far = family.bounded and family.weak_precision * (fit.coef @ fit.coef) > _RUNAWAY**2
-        if fit.status is Status.SEPARATED or (fit.status is Status.UNFINISHED and far):
+        if fit.status is Status.SEPARATED:
             return replace(restrained(self._weak_prior(len(coef))), status=Status.SEPARATED)
         bound = self.objective.loss.norm_bound
         return fit if bound is None else self._within(bound, fit, restrained, tolerance)

@@ -4,14 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from robpen.arrays import Array, Index
+from robpen.arrays import BLOCK_CELLS, Array, Index
 from robpen.columns.scaled import Columns
 from robpen.kernels.cholesky import ALIASED
 from robpen.parallel import tick
 from robpen.solver.descent import descend
 from robpen.solver.objective import Fit, Objective
-
-_BLOCK_CELLS = 2_000_000
 
 
 class RowSpace:
@@ -34,7 +32,7 @@ class RowSpace:
 
     def _rotate(self) -> None:
         columns, groups, n = self._columns, self._columns.groups, self._columns.X.shape[0]
-        kernel, parts = np.zeros((n, n)), 1 + len(groups.order) * n // _BLOCK_CELLS
+        kernel, parts = np.zeros((n, n)), 1 + len(groups.order) * n // BLOCK_CELLS
         for block in map(self._evenly, np.array_split(np.flatnonzero(groups.free), parts)):
             kernel += block.T @ block
             tick()

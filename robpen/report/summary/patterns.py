@@ -61,14 +61,14 @@ def _carriers(record: FitRecord) -> Iterator[str]:
         return
     names, lead = record.design.names, int(record.design.intercept)
     columns = record.coefficients.own
-    leverage, Z = sandwich.own_leverage, sandwich.equations.Z
+    leverage = sandwich.own_leverage
     single = (sandwich.groups.sizes == 1)[sandwich.groups.owner]
     single[lead:] &= ~record.terms.coded[columns[lead:]]
     fitted = ~record.flags & (record.rows.freq > 0)
     suspects = np.flatnonzero((leverage > 1 - _CARRIES**-2) & fitted)
     if not len(suspects):
         return
-    entries, variances = sandwich.carried
+    (entries, variances), Z = sandwich.carried, sandwich.equations.Z
     for i in suspects:
         growth = 1 + entries[:, i] ** 2 / (variances * max(1 - leverage[i], 1e-12))
         growth[:lead] = 0.0
@@ -115,10 +115,11 @@ def _stand_ins(record: FitRecord) -> Iterator[str]:
     columns, names, sandwich = record.columns, record.design.names, record.sandwich
     if sandwich is None or not 0 < len(record.slopes) < len(names):
         return
-    local, Z = sandwich.groups.repeated(1), sandwich.equations.Z
+    local = sandwich.groups.repeated(1)
     used = local.order
     checked = np.flatnonzero((used != INTERCEPT) & (local.sizes == 1)[local.owner])[:_CHECKED]
-    for j, (others, values) in zip(checked, columns.correlated(Z[checked], _STAND_IN), strict=True):
+    found = columns.correlated(record.fit.groups[local.owner[checked]], _STAND_IN)
+    for j, (others, values) in zip(checked, found, strict=True):
         for other, value in zip(others, values, strict=True):
             if other not in used:
                 yield f"{names[other]} with {names[used[j]]} ({value:.2f})"
