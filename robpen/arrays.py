@@ -82,6 +82,7 @@ def spread(deviations: Array, freq: Array) -> float:
     return MAD_TO_SD * median(np.abs(deviations[moved]), freq[moved]) if moved.any() else 0.0
 
 
-def blocks(count: int) -> Iterator[slice]:
-    """So many rows, a block at a time."""
-    return (slice(first, first + BLOCK) for first in range(0, count, BLOCK))
+def blocks(count: int, repeats: int = 1) -> Iterator[slice]:
+    """So many rows, a block at a time. Blocks are shorter if each row ``repeats`` in them."""
+    size = max(min(BLOCK, 8 * BLOCK // repeats), 1)
+    return (slice(first, first + size) for first in range(0, count, size))

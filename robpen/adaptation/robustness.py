@@ -18,7 +18,7 @@ from robpen.losses import Loss
 from robpen.selection.criteria import CLEAR
 from robpen.selection.evidence import HOPELESS
 from robpen.selection.search import Search
-from robpen.solver.descent import LOOSE
+from robpen.solver.descent import rough_tolerance
 from robpen.solver.objective import Objective, Status
 from robpen.solver.problem import Problem
 
@@ -102,8 +102,8 @@ def _resistant(problem: Problem, found: Search) -> float:
     loss, rows, at = problem.objective.loss, problem.objective.rows, found.rows
     family, k = found.evidence.family, len(found.best.coef) + rows.absorbed
     # By the first two moments: a sharp edge pins the slopes, but not the mean.
-    variance = family.row_variance(rows, family.moderate_mean(at.eta), found.best.scale)
-    weights = rows.mass * (at.sound > 0.5) * family.mean_slope(at.eta) ** 2 / (variance + 1e-300)
+    noise = family.row_variance(rows, family.moderate_mean(at.eta), found.best.scale)
+    weights = rows.mass * (at.sound > 0.5) * family.mean_slope(at.eta) ** 2 / (noise + 1e-300)
     weights = weights * np.minimum(family.retained(rows, at.eta, found.best.scale), 1.0)
 
     def bias(alpha: float) -> float:
@@ -112,8 +112,12 @@ def _resistant(problem: Problem, found: Search) -> float:
 
     if not bias(loss.robustness) > k + CLEAR:
         return loss.robustness
-    typical = _Typical(loss, rows, found)
-    errors = {a: bias(a) + k / typical.efficiency(a) for a in _LADDER if a >= loss.robustness}
+    typical, errors = _Typical(loss, rows, found), dict[float, float]()
+    for alpha in (each for each in _LADDER if each >= loss.robustness):
+        variance = k / typical.efficiency(alpha)
+        if variance >= min(errors.values(), default=np.inf):
+            break
+        errors[alpha] = bias(alpha) + variance
     least = min(errors.values())
     best = min(alpha for alpha, error in errors.items() if error <= least + 1)
     return best if least < errors[loss.robustness] / 2 else loss.robustness
@@ -149,7 +153,7 @@ def _fitted(problem: Problem, found: Search, alpha: float) -> Array:
     )
     floor = problem.robust.scale * (problem.robust.status is Status.HELD)
     start = solver.project(chosen, found.rows.eta, found.best.scale)
-    return solver.fit(chosen, *start, None, floor, LOOSE).eta
+    return solver.fit(chosen, *start, None, floor, rough_tolerance(objective)).eta
 
 
 def _gather(family: Family, rows: Rows, eta: Array) -> bool:

@@ -5,6 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
 from robpen.arrays import Array, Mask, clip, compiled
+from robpen.families.base import ETA_LIMIT
 from robpen.families.rows import Rows
 
 # The sums over y are smooth in eta, so they are taken on a lattice and interpolated. This spacing
@@ -52,6 +53,11 @@ def window(mean: Array, sd: Array, top: Array | float) -> tuple[Array, Array]:
 def lattice(low: float, high: float) -> Array:
     """The lattice points needed to interpolate between ``low`` and ``high``."""
     return SPACING * np.arange(low // SPACING - POINTS // 2, high // SPACING + POINTS // 2 + 2)
+
+
+def past_lattice(eta: Array) -> Array:
+    """How far the log of each bounded mean lies above the lattice."""
+    return clip(eta, HIGHEST, ETA_LIMIT) - HIGHEST
 
 
 def interpolate(points: Array, table: Array, eta: Array) -> Array:

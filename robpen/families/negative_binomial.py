@@ -56,7 +56,7 @@ class NegativeBinomial(Dispersed):
         values = counts.interpolate(points, table, eta)
         mean = bounded_mean(eta)
         values[1:3] *= mean / (1 + mean)
-        values[0] -= (power - 1) * np.maximum(np.log(mean) - counts.HIGHEST, 0.0)
+        values[0] -= (power - 1) * counts.past_lattice(eta)
         return Moments(*values)
 
     def variance(self, mean: Array, scale: Any) -> Array:

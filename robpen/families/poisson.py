@@ -30,7 +30,7 @@ class Poisson(Family):
     def moments(self, rows: Rows, eta: Array, scale: float, power: float) -> Moments:
         log_mass, e, ee = counts.interpolate(_POINTS, _table(power), eta)
         mean = bounded_mean(eta)
-        beyond = np.maximum(np.log(mean) - counts.HIGHEST, 0.0)
+        beyond = counts.past_lattice(eta)
         return Moments(log_mass - (power - 1) / 2 * beyond, e * mean / (1 + mean), ee * mean)
 
     def fisher(self, rows: Rows, eta: Array, scale: float) -> tuple[Any, Any]:

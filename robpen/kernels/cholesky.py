@@ -16,17 +16,21 @@ LARGE = 100
 
 @compiled
 def factorize(matrix: Array, size: int, tolerance: float) -> None:
-    """Cholesky's factor, in place in the lower triangle. An aliased row gets an infinite pivot."""
-    for i in range(size):
-        row, own = matrix[i], matrix[i, i]
-        for j in range(i + 1):
-            other, value = matrix[j], row[j]
-            for k in range(j):
-                value -= row[k] * other[k]
-            if j < i:
-                row[j] = value / other[j]
-            else:
-                row[j] = math.sqrt(value) if value > tolerance * own and value > 0 else np.inf
+    """Cholesky's factor, in place in the lower triangle. An aliased row gets an infinite pivot.
+
+    The upper triangle is overwritten: it holds each finished column as a row, for fast updates.
+    """
+    for j in range(size):
+        left, own = matrix[j, j], matrix[j, j]
+        for k in range(j):
+            own += matrix[j, k] ** 2
+        pivot = math.sqrt(left) if left > tolerance * own and left > 0 else np.inf
+        matrix[j, j], column = pivot, matrix[j, j + 1 :]
+        for i in range(j + 1, size):
+            value = matrix[i, j] = matrix[j, i] = matrix[i, j] / pivot
+            row = matrix[i, j + 1 :]
+            for k in range(i - j):
+                row[k] -= value * column[k]
 
 
 @compiled

@@ -124,7 +124,7 @@ def weighted_lasso(
     for j in range(len(coef)):
         rounding += 1e-30 * coef[j] * coef[j] * gram[j, j]
     # This many sweeps cost as much as one factorization.
-    between = 1 + len(coef) // 40
+    between = 1 + len(coef) // 16
     goal = rounding + tolerance * _sweep(gram, gradient, coef, bounds, slopes, scratch)
     least, stalled = np.inf, 0
     for _ in range(_MAX_SWEEPS // between + 10):

@@ -16,10 +16,10 @@ from robpen.columns.expected import Expected, expected
 from robpen.columns.gaps import FEWEST_ROWS, lacking
 from robpen.columns.scaled import Columns
 from robpen.families import Family, Rows
+from robpen.selection.mixture import OUTLYING
 from robpen.solver.predictors import Predictors
 
-# A row that neither reading explains is an outlier, at about this share, and has no say in which.
-_OUTLYING = 0.05
+# The most steps toward the most probable eta of a blurred row.
 _STEPS = 8
 
 
@@ -86,7 +86,8 @@ class Doubts:
         taken, log_f = np.arange(count), at.log_f[:count].copy()
         if len(self.far):
             readings = np.array([at.log_f[self.far], at.log_f[count:]])
-            outlying = log_g[self.index[count:]] + np.log(_OUTLYING)
+            # A row that neither reading explains is an outlier, and has no say in which is right.
+            outlying = log_g[self.index[count:]] + np.log(OUTLYING)
             share = _wrong_share(special.softmax([*readings, outlying], axis=0))
             sound, wrong = readings + np.log([[1 - share], [share]])
             log_f[self.far] = np.logaddexp(sound, wrong)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import ClassVar
 
@@ -14,9 +14,11 @@ from robpen.losses import DensityPower
 from robpen.parallel import Workers
 from robpen.penalties import Penalty
 from robpen.selection.judge import search
+from robpen.selection.mixture import OUTLYING
 from robpen.selection.path import Criterion, Score, Step, Tracer
 from robpen.selection.prepare import StartChoice, prepare
-from robpen.solver.objective import Fit, Status
+from robpen.solver.descent import rough_tolerance
+from robpen.solver.objective import Fit, Objective, Status
 from robpen.solver.predictors import Predictors
 from robpen.solver.problem import Problem
 from robpen.solver.specification import Specification
@@ -28,8 +30,6 @@ _BEYOND = 6
 # A shrunken path goes at least this far below its top, and on until the scores have fallen to this
 # share of the start's: the fit then all but interpolates.
 _DEPTH, _INTERPOLATING = 0.01, 0.25
-# The share of outliers in the mixture that scores censored rows.
-_OUTLYING = 0.05
 
 
 def folds(
@@ -44,12 +44,6 @@ def folds(
         held = fold[clusters]
         splits += [(np.flatnonzero(held != k), np.flatnonzero(held == k)) for k in range(count)]
     return splits
-
-
-def rough_tolerance(spec: Specification) -> float:
-    """A quarter of a coefficient's standard error: held-out scores are far noisier than that."""
-    # Outside the linear model, steps are not in units of the noise, which may be much smaller.
-    return (0.25 if spec.loss.family.location else 0.05) / math.sqrt(max(spec.rows.n, 100))
 
 
 @dataclass(frozen=True)
@@ -95,46 +89,57 @@ class CrossValidation(Criterion):
         )
         return solution.status in (Status.SEPARATED, Status.EXACT) or (step.lam < low and spent)
 
-    def held_out(self, steps: list[Step]) -> Iterable[tuple[Index, Array]]:
+    def _held_out(self, steps: list[Step]) -> Iterable[tuple[Index, Array]]:
         """Sets of test rows, each with their linear predictors under every step's lambda."""
         tracer, lams = self.tracer, np.array([step.lam for step in steps])
         shared = self.spec, tracer.penalty, tracer.refit, lams, self.start, self.seed
         tasks = [(split, *shared) for split in self.splits]
-        etas = self.workers.map(_held_out, tasks, "cross-validation")
+        etas = self.workers.map(_one_fold, tasks, "cross-validation")
         return zip((test for _, test in self.splits), etas, strict=True)
 
     def rescore(self, steps: list[Step]) -> list[Step]:
-        return [
-            replace(step, score=step.score._replace(value=value, error=error))
-            for step, value, error in zip(
-                steps, *self.divergences(self.held_out(steps)), strict=True
-            )
-        ]
+        scores = zip(steps, *self.divergences(self._held_out(steps)), strict=True)
+        return [step.scored(value, error) for step, value, error in scores]
 
     def divergences(self, predictions: Iterable[tuple[Index, Array]]) -> tuple[Array, Array]:
-        """The mean held-out divergence for each lambda, and its standard error."""
-        tracer, spec = self.tracer, self.spec
+        """The mean held-out divergence for each lambda, and its standard error. A row that is
+        held out several times counts once, with its mean."""
+        tests, losses = zip(
+            *((test, self.losses(test, etas)) for test, etas in predictions), strict=True
+        )
+        rows, which, counts = np.unique(
+            np.concatenate(tests), return_inverse=True, return_counts=True
+        )
+        means = np.array([np.bincount(which, line) / counts for line in np.hstack(losses)])
+        return self.pooled([(rows, means)])
+
+    def losses(self, test: Index, etas: Array) -> Array:
+        """The divergence of some rows, in a line for each of their linear predictors."""
         # One scale for every fold and lambda: a fit must not score better by claiming a wider one.
-        rows, robust = tracer.problem.objective.rows, tracer.problem.robust
-        judge = DensityPower(spec.loss.family, spec.loss.robustness)
-        totals, counts = np.zeros((0, 0)), np.zeros(len(rows.y))
-        for test, etas in predictions:
-            totals = totals if len(totals) else np.zeros((len(rows.y), len(etas)))
-            again, eta = np.tile(test, len(etas)), np.concatenate(etas, axis=-1)
-            if rows.censored is None:
-                losses = judge.each(rows.take(again), eta, robust.scale)
-            else:
-                # The divergence of a censored row is not known, so a mixture's deviance stands in.
-                log_f = judge.family.likelihood(rows.take(again), eta, robust.scale).log_f
-                log_g = judge.family.contaminant(rows)[0][again] + math.log(_OUTLYING)
-                losses = -np.logaddexp(log_f, log_g) if judge.alpha else -log_f
-            np.add.at(totals, test, losses.reshape(len(etas), -1).T)
-            np.add.at(counts, test, 1)
-        scores, weights = totals.T / np.maximum(counts, 1), rows.mass * (counts > 0)
-        # Gross rows add the same amount at every lambda, so they are no part of the uncertainty.
-        regular = weights * np.minimum(10 * robust.terms.kept, 1.0) + 1e-300
-        deviations = scores - (scores @ regular / regular.sum())[:, None]
-        return scores @ weights / weights.sum(), np.sqrt(deviations**2 @ regular) / weights.sum()
+        rows, scale = self.tracer.problem.objective.rows, self.tracer.problem.robust.scale
+        judge = DensityPower(self.spec.loss.family, self.spec.loss.robustness)
+        again, eta = np.tile(test, len(etas)), np.concatenate(etas, axis=-1)
+        if rows.censored is None:
+            return judge.each(rows.take(again), eta, scale).reshape(len(etas), -1)
+        # The divergence of a censored row is not known, so a mixture's deviance stands in.
+        log_f = judge.family.likelihood(rows.take(again), eta, scale).log_f
+        log_g = judge.family.contaminant(rows)[0][again] + math.log(OUTLYING)
+        return -(np.logaddexp(log_f, log_g) if judge.alpha else log_f).reshape(len(etas), -1)
+
+    def pooled(self, parts: Iterable[tuple[Index, Array]]) -> tuple[Array, Array]:
+        """The mean of such lines over blocks of different rows, and its standard error."""
+        problem, sums = self.tracer.problem, []
+        for test, losses in parts:
+            mass = problem.objective.rows.mass[test]
+            # Gross rows add the same amount at every lambda, so they are no part of the error.
+            regular = mass * np.minimum(10 * problem.robust.terms.kept[test], 1.0) + 1e-300
+            center = losses @ regular / regular.sum()
+            squares = (losses - center[:, None]) ** 2 @ regular
+            sums.append((losses @ mass, mass.sum(), center, regular.sum(), squares))
+        totals, masses, centers, weights, squares = map(np.array, zip(*sums, strict=True))
+        between = weights @ (centers - weights @ centers / weights.sum()) ** 2
+        error = np.sqrt(squares.sum(axis=0) + between)
+        return totals.sum(axis=0) / masses.sum(), error / masses.sum()
 
 
 @dataclass(frozen=True)
@@ -152,7 +157,7 @@ class WithinOneError(CrossValidation):
 BY_NAME = {kind.name: kind for kind in (CrossValidation, WithinOneError)}
 
 
-def _held_out(
+def _one_fold(
     split: Split,
     spec: Specification,
     penalty: Penalty,
@@ -163,7 +168,7 @@ def _held_out(
 ) -> Array:
     """The linear predictor on a fold's test rows, one row for each lambda."""
     train, test = split
-    fold, tolerance = spec.on_rows(train), rough_tolerance(spec)
+    fold, tolerance = spec.on_rows(train), rough_tolerance(Objective(spec.loss, spec.rows))
     tracer = Tracer(prepare(fold, search(fold, seed), start, tolerance), penalty, refit, tolerance)
     fits, last = {}, None
     for side in tracer.sides(lams):

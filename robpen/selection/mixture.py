@@ -9,10 +9,13 @@ from robpen.arrays import Array, clip
 from robpen.families import Family, Rows
 from robpen.kernels.mixture import mix
 
+#: A typical share of outliers, where it is not estimated.
+OUTLYING = 0.05
+
 
 def first_shares() -> Array:
     """Where the shares of the fit, and of the contaminant's body and tail, start from."""
-    return np.array([0.9, 0.05, 0.05])
+    return np.array([1 - 2 * OUTLYING, OUTLYING, OUTLYING])
 
 
 @dataclass(frozen=True)

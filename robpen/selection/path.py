@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -138,6 +138,10 @@ class Step:
     size: int
     score: Score
 
+    def scored(self, value: float, error: float) -> "Step":
+        """The same step with an estimated score."""
+        return replace(self, score=self.score._replace(value=value, error=error))
+
 
 @dataclass(frozen=True)
 class Criterion(ABC):
@@ -175,9 +179,9 @@ class Criterion(ABC):
         """Whether no fit at all can be expected to score below ``least``."""
         return False
 
-    def path(self, lams: Array | None) -> "Path":
+    def path(self, lams: Array | None, whole: bool = False) -> "Path":
         """The path over these values, or over the grid's, with its winner."""
-        return Path.of(self, lams)
+        return Path.of(self, lams, whole)
 
     def rescore(self, steps: list[Step]) -> list[Step]:
         """The steps with any scores that need the whole path."""
@@ -233,7 +237,7 @@ class Path:
 
     def complete(self) -> tuple[Step, ...]:
         """All the steps, from the empty model on."""
-        return self.steps if self.whole else Path.of(self.criterion, self.lams, whole=True).steps
+        return self.steps if self.whole else self.criterion.path(self.lams, whole=True).steps
 
     def solution(self, step: Step, tolerance: float = TIGHT) -> Fit:
         """A step's solution in full."""

@@ -15,12 +15,12 @@ from robpen.parallel import Workers
 from robpen.penalties import Penalty
 from robpen.selection import criteria, cross_validation, shortcuts
 from robpen.selection.cells import Cells
-from robpen.selection.cross_validation import Split, rough_tolerance
+from robpen.selection.cross_validation import Split
 from robpen.selection.judge import for_fit, search
 from robpen.selection.path import Criterion, Path, Tracer
 from robpen.selection.prepare import StartChoice, prepare
 from robpen.selection.search import Search
-from robpen.solver.descent import TIGHT
+from robpen.solver.descent import TIGHT, rough_tolerance
 from robpen.solver.objective import Fit, Status
 from robpen.solver.problem import Problem
 from robpen.solver.shrinkage import Shrinkage
@@ -158,4 +158,6 @@ def _criterion(
             return shortcuts.LeaveOneOut(tracer, *folding)
         if penalty.ridge < 1 and shortcuts.OneStep.fits(spec):
             kinds = shortcuts.BY_NAME
-    return kinds[options.criterion](replace(tracer, tolerance=rough_tolerance(spec)), *folding)
+    return kinds[options.criterion](
+        replace(tracer, tolerance=rough_tolerance(problem.objective)), *folding
+    )

@@ -157,7 +157,8 @@ def discarded_rows(climber: Climber) -> Iterator[Mode]:
             return
         chosen, coef, _ = walk.state(int(walk.scores.argmin()))
         before, at = at, evidence.working(chosen, coef, scale)
-        if np.abs(at.z - before.z)[~gross].max(initial=0.0) < _HUBER:
+        moves = np.abs(at.eta - before.eta) * np.sqrt(before.information)
+        if moves[~gross].max(initial=0.0) < _HUBER:
             break
         mode = replace(mode, groups=chosen, coef=coef, precision=walk.precision(chosen))
     if mode is not best:

@@ -37,6 +37,13 @@ _KINKED = 1e-7
 _ABSORBING = 1e-8
 
 
+def rough_tolerance(objective: Objective) -> float:
+    """A quarter of a coefficient's standard error, which is enough to compare fits by."""
+    # Outside the linear model, steps are not in units of the noise, which may be much smaller.
+    share = 0.25 if objective.loss.family.location else 0.05
+    return share / math.sqrt(max(objective.rows.n, 100))
+
+
 class Stride(NamedTuple):
     """How far a step moves the rows that count."""
 

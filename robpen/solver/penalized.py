@@ -13,10 +13,13 @@ from robpen.solver.shrinkage import Shrinkage
 
 #: Groups whose gradient is this close to their threshold join the working set in advance.
 LIKELY = 0.9
-# A round adds at least this many groups to the working set, or as many as it holds.
-_GROWTH = 20
 # The working set's Gram matrix may have this many columns, or as many as there are rows.
 _WIDEST = 5000
+
+
+def growth(size: int) -> int:
+    """How many groups a round may add to a working set: it doubles, or more if it is small."""
+    return max(size, 20)
 
 
 def solve(
@@ -38,7 +41,7 @@ def solve(
     working[fit.groups] = True
     entering = _entering(problem, fit, thresholds * LIKELY, allowed & ~working)
     while True:
-        working[entering[: max(_GROWTH, len(fit.groups))]] = True
+        working[entering[: growth(len(fit.groups))]] = True
         fit = _solve_on(problem, working & allowed, shrinkage, fit, floor, tolerance)
         entering = _entering(problem, fit, thresholds * (1 + 1e-9), allowed & ~working)
         if not len(entering):

@@ -8,8 +8,8 @@ from robpen.arrays import Array
 from robpen.kernels.cholesky import LARGE, factored, full_solve
 from robpen.solver.predictors import Predictors
 
-# The curvature only steers, so a large one is kept while no row's weight has moved by this share.
-# That bounds its error in every direction.
+# The curvature only steers, so in a large one a row keeps its weight until that is off by this
+# share. That bounds the error in every direction.
 _DRIFT = 0.3
 
 
@@ -25,14 +25,27 @@ class Steering:
 
     def update(self, predictors: Predictors, weights: Array) -> None:
         """Follow the weights of a new step."""
-        last = self._weights
-        if last is not None and np.all(np.abs(weights - last) <= _DRIFT * last):
+        if self._weights is not None and self._mend(predictors.Z, self._weights, weights):
             return
         self.matrix, self._factor = predictors.gram(weights), None
         if self._quadratic is not None:
             self.matrix += self._quadratic
         if len(predictors) >= LARGE and predictors.count == 1 and not self._exact:
-            self._weights = weights
+            self._weights = weights.copy()
+
+    def _mend(self, Z: Array, held: Array, weights: Array) -> bool:
+        """Bring the rows that have drifted up to date, unless starting afresh is better."""
+        rows = np.flatnonzero(np.abs(weights - held) > _DRIFT * held)
+        if not len(rows) or 3 * len(rows) > len(held):
+            return not len(rows)
+        drifted = Z[:, rows]
+        change = (drifted * (weights - held)[rows]) @ drifted.T
+        # Taking out most of a column's sum of squares would cost the rest its digits.
+        if np.any(2 * change.diagonal() < -self.matrix.diagonal()):
+            return False
+        self.matrix += change
+        held[rows], self._factor = weights[rows], None
+        return True
 
     def solve(self, gradient: Array) -> Array:
         """The step for a gradient, which is overwritten."""

@@ -1,0 +1,29 @@
+"""A robust fit with normal errors as weighted least squares."""
+
+import numpy as np
+
+from robpen.arrays import HUGE, Array, clip
+from robpen.densities import Normal
+from robpen.losses.power import PowerLoss
+from robpen.penalties import ElasticNet, Lasso
+from robpen.solver.problem import Problem
+from robpen.solver.specification import Specification
+
+
+def applies(spec: Specification, refit: bool) -> bool:
+    """Whether the reported fit is one of weighted least squares under a convex penalty."""
+    loss = spec.loss
+    squares = isinstance(loss, PowerLoss) and getattr(loss.family, "density", None) == Normal()
+    whole = spec.gaps is None and not spec.factors and loss.normalize
+    return squares and whole and not refit and isinstance(spec.penalty, Lasso | ElasticNet)
+
+
+def square_weights(problem: Problem, eta: Array, scale: float) -> Array:
+    """For each line of ``eta``, the weights under which least squares has the loss's gradient."""
+    rows, loss = problem.objective.rows, problem.objective.loss
+    again, flat = rows.take(np.tile(np.arange(len(rows.y)), len(eta))), eta.ravel()
+    terms = loss.terms(again, flat, scale)
+    weights = terms.kept * loss.family.fisher(again, flat, scale)[0]
+    residual = clip(again.y - flat, -HUGE, HUGE) * (weights > 0)
+    unit = (terms.score @ residual + 1e-300) / (weights @ residual**2 + 1e-300)
+    return weights.reshape(eta.shape) * rows.share * (unit / terms.divisor(again))
