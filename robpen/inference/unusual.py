@@ -4,7 +4,8 @@ With many columns, the bulk of the rows lies near a few principal components. A 
 far out along those, or far from them (Hubert, Rousseeuw and Vanden Branden, 2005).
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,63 +33,81 @@ def x_distances(X: Any, columns: Index, freq: Array) -> Array:
     if len(columns) <= min(_FEW_COLUMNS, freq.sum() / 5):
         distances, cutoff = robust_distances(dense(X, columns), freq)
         return distances / cutoff
-    sample = np.unique(spaced_rows(freq, _SAMPLE))
-    norms, kernel = np.zeros(len(freq)), np.zeros((len(freq), len(sample)))
-    for block in _standardized(X, columns, freq):
-        norms += (block.multiply(block) if sparse.issparse(block) else block**2).sum(axis=1)
-        product = block @ block[sample].T
-        kernel += product.toarray() if sparse.issparse(product) else product
-    size, own = max(int(_CORE * len(sample)), 2), (norms[sample], kernel[sample])
-    core = np.sort(np.argsort(own[0], kind="stable")[:size])
+    sample, parts = np.unique(spaced_rows(freq, _SAMPLE)), list(_standardized(X, columns, freq))
+    kernel = sum(
+        (_dense(block @ block.T) for block in (part(sample) for part in parts)), np.zeros(())
+    )
+    size, own = max(int(_CORE * len(sample)), 2), kernel.diagonal()
+    core = np.sort(np.argsort(own, kind="stable")[:size])
     for _ in range(_STEPS):
-        oddness = _oddness(*_split(*own, core, core), np.ones(len(sample)))
+        space = _Space(kernel[np.ix_(core, core)])
+        found = space.split(own, kernel[:, core] @ space.weights, core)
+        oddness = _oddness(*found, np.ones(len(sample)))
         before, core = core, np.sort(np.argsort(oddness, kind="stable")[:size])
         if np.array_equal(before, core):
             break
     bulk = np.union1d(core, np.flatnonzero(oddness <= 1))
-    return _oddness(*_split(norms, kernel, bulk, sample[bulk]), freq)
+    space = _Space(kernel[np.ix_(bulk, bulk)])
+    norms, products = np.zeros(len(freq)), np.zeros((len(freq), space.weights.shape[1]))
+    for block in (part(None) for part in parts):
+        norms += (block * block).sum(axis=1)
+        products += block @ (block[sample[bulk]].T @ space.weights)
+    return _oddness(*space.split(norms, products, sample[bulk]), freq)
 
 
-def _standardized(X: Any, columns: Index, freq: Array) -> Iterator[Any]:
-    """Blocks of the columns on a robust scale. Sparse ones are not centered."""
+def _dense(matrix: Any) -> Array:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def _standardized(X: Any, columns: Index, freq: Array) -> Iterator[Callable[[Index | None], Any]]:
+    """For each block of the columns, what gives some or all of its rows on a robust scale. Sparse
+    ones are not centered."""
     if sparse.issparse(X) and X[:, columns].nnz < X.shape[0] * len(columns) / 4:
         block = X[:, columns]
         sizes = abs(block).sum(axis=0) / np.maximum(np.diff(block.indptr), 1)
-        yield sparse.csr_array(block.multiply(1 / np.where(sizes > 0, sizes, 1.0)))
+        block = sparse.csr_array(block.multiply(1 / np.where(sizes > 0, sizes, 1.0)))
+        yield lambda rows: block if rows is None else block[rows]
         return
-    for part in np.array_split(columns, 1 + len(columns) * X.shape[0] // BLOCK_CELLS):
-        block = dense(X, part).T
-        center, spread, _ = Bulk.of(block, freq, True)
-        spread = np.where(spread > 0, spread, np.inf)
-        yield (
-            standardized(block, np.arange(len(part)), center, spread).clip(-_FARTHEST, _FARTHEST).T
-        )
+    for part in np.array_split(
+        columns, min(1 + len(columns) * len(freq) // BLOCK_CELLS, len(columns))
+    ):
+        center, spread, _ = Bulk.of(dense(X, part).T, freq, True)
+        yield partial(_scaled, X, part, center, np.where(spread > 0, spread, np.inf))
 
 
-def _split(norms: Array, kernel: Array, core: Index, places: Index) -> tuple[Array, Array]:
-    """The rows' scores on the core's components, and their distances from those.
+def _scaled(X: Any, columns: Index, center: Array, spread: Array, rows: Index | None) -> Array:
+    return standardized(X, columns, center, spread, rows=rows).clip(-_FARTHEST, _FARTHEST).T
 
-    ``core`` holds columns of the kernel, and ``places`` the same rows. A row of the core is judged
-    as if it were left out, to first order: it has drawn the components toward itself.
-    """
-    kernel, m = kernel[:, core], len(core)
-    means = kernel.mean(axis=1)
-    norms = norms - 2 * means + means[places].mean()
-    kernel = kernel - means[:, None] - means[places] + means[places].mean()
-    values, vectors = (part[..., ::-1] for part in np.linalg.eigh(kernel[places]))
-    # A component with four times the variance of the average one after it is no noise.
-    after = (values.sum() - np.cumsum(values)) / np.maximum(m - 2 - np.arange(m), 1)
-    clear = (values > 4 * after) & (values > 1e-9 * values[0])
-    count = min(int(np.argmin(np.append(clear, False))), _MOST_COMPONENTS, m // 5)
-    scores = kernel @ vectors[:, :count] / np.sqrt(values[:count])
-    left = np.sqrt(np.maximum(norms - np.sum(scores**2, axis=1), 1e-12 * np.abs(norms)))
-    left[places] /= np.sqrt(np.maximum(1 - 1 / m - np.sum(vectors[:, :count] ** 2, axis=1), 0.05))
-    outside = np.ones(len(left), dtype=bool)
-    outside[places] = False
-    left[outside] /= np.sqrt(
-        1 + 1 / m + np.sum(scores[outside] ** 2 / values[:count], axis=1)
-    ).clip(max=2)
-    return scores.T, left
+
+class _Space:
+    """The mean and the principal components of a core of rows, from their inner products."""
+
+    def __init__(self, kernel: Array) -> None:
+        m, self._means = len(kernel), kernel.mean(axis=1)
+        kernel = kernel - self._means[:, None] - self._means + self._means.mean()
+        values, vectors = (part[..., ::-1] for part in np.linalg.eigh(kernel))
+        # A component with four times the variance of the average one after it is no noise.
+        after = (values.sum() - np.cumsum(values)) / np.maximum(m - 2 - np.arange(m), 1)
+        clear = (values > 4 * after) & (values > 1e-9 * values[0])
+        count = min(int(np.argmin(np.append(clear, False))), _MOST_COMPONENTS, m // 5)
+        self._values, self._vectors = values[:count], vectors[:, :count]
+        #: The combinations of the core's rows that give its mean, and then each component.
+        self.weights = np.c_[np.full(m, 1 / m), self._vectors / np.sqrt(self._values)]
+
+    def split(self, norms: Array, products: Array, core: Index) -> tuple[Array, Array]:
+        """Some rows' scores on the components, and their distances from those.
+
+        The rows come as their squared norms and their products with those combinations. A row of
+        the ``core`` is judged as if it were left out, to first order: it has drawn the components
+        toward itself.
+        """
+        norms = norms - 2 * products[:, 0] + self._means.mean()
+        scores = products[:, 1:] - self._means @ self.weights[:, 1:]
+        left = np.sqrt(np.maximum(norms - np.sum(scores**2, axis=1), 1e-12 * np.abs(norms)))
+        leverage = 1 / len(core) + np.sum(scores**2 / self._values, axis=1)
+        share = np.minimum(1 + leverage, 4.0)
+        share[core] = np.maximum(1 - leverage[core], 0.05)
+        return scores.T, left / np.sqrt(share)
 
 
 def _oddness(scores: Array, left: Array, freq: Array) -> Array:

@@ -45,7 +45,7 @@ class MostEvidence(InSample):
 
     name: ClassVar[str] = "evidence"
 
-    def score(self, solution: Fit) -> Score:
+    def score(self, solution: Fit, lam: float) -> Score:
         if len(solution.coef) >= self.tracer.problem.objective.rows.n:
             return Score(np.inf, solution.status)
         mode, empty, lost = self.search.judge.mode(solution.groups), self.search.outset, 0.0
@@ -68,7 +68,7 @@ class ExtendedBIC(InSample):
 
     name: ClassVar[str] = "ebic"
 
-    def score(self, solution: Fit) -> Score:
+    def score(self, solution: Fit, lam: float) -> Score:
         problem, fit = self.tracer.problem, self.tracer.report(solution)
         if self.crowded(fit):
             return Score(np.inf, fit.status)
@@ -86,7 +86,7 @@ class RobustHBIC(InSample):
     name: ClassVar[str] = "hbic"
     window: ClassVar[float] = np.inf
 
-    def score(self, solution: Fit) -> Score:
+    def score(self, solution: Fit, lam: float) -> Score:
         problem, fit = self.tracer.problem, self.tracer.report(solution)
         groups, n = problem.columns.groups, problem.objective.rows.n
         if self.crowded(fit):
@@ -105,7 +105,7 @@ class Given(InSample):
 
     name: ClassVar[str] = "given"
 
-    def score(self, solution: Fit) -> Score:
+    def score(self, solution: Fit, lam: float) -> Score:
         return Score(np.nan, solution.status)
 
 

@@ -57,7 +57,7 @@ class CrossValidation(Criterion):
     workers: Workers
     name: ClassVar[str] = "cv"
 
-    def score(self, solution: Fit) -> Score:
+    def score(self, solution: Fit, lam: float) -> Score:
         return Score(0.0, self.tracer.report(solution).status)
 
     def eligible(self, step: Step) -> bool:
@@ -150,7 +150,7 @@ class WithinOneError(CrossValidation):
 
     def choose(self, steps: Sequence[Step]) -> Step:
         best = super().choose(steps).score
-        close = (s for s in steps if self.eligible(s) and s.score.value <= best.value + best.error)
+        close = (s for s in steps if self.eligible(s) and not s.score.behind(best))
         return next(close, steps[0])
 
 

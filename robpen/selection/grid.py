@@ -62,6 +62,11 @@ class Grid:
         """The anchor and the values below it, falling."""
         return self.anchor / np.append(1.0, _EVEN_STEPS if self.literal else _STEPS[:_BELOW])
 
+    @property
+    def falling(self) -> Array:
+        """All the values, from just above the top."""
+        return np.append(self.above[np.searchsorted(self.above, self.top) :: -1], self.below)
+
 
 def unit_thresholds(problem: Problem, penalty: Penalty) -> Array:
     """How hard each group must pull to enter, for each unit of lambda."""

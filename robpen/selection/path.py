@@ -125,6 +125,10 @@ class Score(NamedTuple):
     #: The standard error of an estimated value.
     error: float = np.nan
 
+    def behind(self, best: "Score") -> bool:
+        """Whether it is over a standard error worse than the best."""
+        return self.value > best.value + best.error
+
 
 @dataclass(frozen=True)
 class Step:
@@ -137,6 +141,12 @@ class Step:
     #: The number of penalized columns.
     size: int
     score: Score
+
+    @classmethod
+    def of(cls, criterion: "Criterion", lam: float, fit: Fit, known: Score | None = None) -> "Step":
+        """A solution's step, with its ``known`` score or else the criterion's."""
+        size, score = criterion.tracer.problem.size(fit), known or criterion.score(fit, lam)
+        return cls(float(lam), fit.groups, fit.coef, fit.scale, size, score)
 
     def scored(self, value: float, error: float) -> "Step":
         """The same step with an estimated score."""
@@ -153,7 +163,7 @@ class Criterion(ABC):
     window: ClassVar[float] = np.inf
 
     @abstractmethod
-    def score(self, solution: Fit) -> Score:
+    def score(self, solution: Fit, lam: float) -> Score:
         """The score of the fit that would be reported for a solution."""
 
     def eligible(self, step: Step) -> bool:
@@ -254,6 +264,6 @@ def scored_steps(criterion: Criterion, lams: Array) -> Iterator[tuple[Step, Fit]
     for lam, fit in tracer.follow(lams):
         # Solutions on one support share their refit, and so their score.
         key = fit.groups.tobytes(), fit.status
-        if not tracer.refit or key not in scores:
-            scores[key] = criterion.score(fit)
-        yield Step(lam, fit.groups, fit.coef, fit.scale, tracer.problem.size(fit), scores[key]), fit
+        step = Step.of(criterion, lam, fit, scores.get(key) if tracer.refit else None)
+        scores[key] = step.score
+        yield step, fit

@@ -13,13 +13,14 @@ from robpen.exceptions import CollapseError
 from robpen.families import Rows
 from robpen.parallel import Workers
 from robpen.penalties import Penalty
-from robpen.selection import criteria, cross_validation, shortcuts
+from robpen.selection import criteria, cross_validation
 from robpen.selection.cells import Cells
 from robpen.selection.cross_validation import Split
 from robpen.selection.judge import for_fit, search
 from robpen.selection.path import Criterion, Path, Tracer
 from robpen.selection.prepare import StartChoice, prepare
 from robpen.selection.search import Search
+from robpen.selection.shortcuts import shortcut
 from robpen.solver.descent import TIGHT, rough_tolerance
 from robpen.solver.objective import Fit, Status
 from robpen.solver.problem import Problem
@@ -152,12 +153,6 @@ def _criterion(
     if options.criterion in criteria.BY_NAME:
         return criteria.BY_NAME[options.criterion](tracer, found)
     folding = spec, options.splits, options.start, options.seed, options.workers
-    kinds: dict = cross_validation.BY_NAME
-    if shortcuts.applies(spec, refit):
-        if penalty.ridge == 1 and options.leave_one_out:
-            return shortcuts.LeaveOneOut(tracer, *folding)
-        if penalty.ridge < 1 and shortcuts.OneStep.fits(spec):
-            kinds = shortcuts.BY_NAME
-    return kinds[options.criterion](
-        replace(tracer, tolerance=rough_tolerance(problem.objective)), *folding
-    )
+    quick = None if refit else shortcut(spec, options.criterion, options.leave_one_out)
+    kind = quick or cross_validation.BY_NAME[options.criterion]
+    return kind(replace(tracer, tolerance=rough_tolerance(problem.objective)), *folding)

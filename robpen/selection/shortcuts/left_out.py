@@ -7,15 +7,27 @@ from typing import ClassVar
 import numpy as np
 
 from robpen.arrays import Array, Index, blocks
-from robpen.kernels.cholesky import least_squares
-from robpen.kernels.gram import weighted_gram
+from robpen.kernels.cholesky import invert, least_squares
+from robpen.kernels.gram import quadratic_forms, weighted_gram
 from robpen.selection.cross_validation import CrossValidation
-from robpen.selection.path import Path, Step
+from robpen.selection.path import Path, Score, Step
 from robpen.selection.shortcuts.squares import square_weights
+from robpen.solver.objective import Fit
 from robpen.solver.problem import Problem
 
 # A ridge may use this share of the rows' degrees of freedom.
 _FULLEST = 0.9
+# The search for the best lambda first moves this many values of the grid at a time.
+_STRIDE = 4
+
+
+def _moves(scores: Array, weights: Array, variances: Array, freq: Array) -> Array:
+    """How far one of the observations that a row stands for moves its own eta.
+
+    The ``variances`` are those of eta for each unit of score.
+    """
+    variances = variances / np.maximum(freq, 1)
+    return scores * variances / np.maximum(1 - weights * variances, 1e-9)
 
 
 class _Spectrum:
@@ -31,14 +43,14 @@ class _Spectrum:
         free = free - (free @ (forced * weights).T) @ through
         values, vectors = np.linalg.eigh(weighted_gram(free, weights))
         self._values, self._components = np.maximum(values, 0.0), vectors.T @ free
-        # The fit and the leverages of the unpenalized columns alone.
+        # The fit of the unpenalized columns alone, and its variances.
         self._fitted = least_squares(forced, weights, self._target) @ forced
-        self._leverage = weights * np.sum(through * forced, axis=0)
+        self._variances = np.sum(through * forced, axis=0)
 
     def affordable(self, lams: Array) -> Array:
         """The falling ``lams`` that leave the kept rows some freedom; the first at least."""
         shares = self._values / (self._values + lams[:, None])
-        freedom = self._leverage.sum() + shares.sum(axis=1)
+        freedom = self._weights @ self._variances + shares.sum(axis=1)
         kept = np.count_nonzero(self._weights > 0.01 * self._weights.max())
         return lams[freedom <= max(_FULLEST * kept, freedom[0])]
 
@@ -50,16 +62,14 @@ class _Spectrum:
         for at in blocks(len(target), len(lams)):
             part = self._components[:, at]
             eta = self._fitted[at] + scores @ part
-            hat = self._leverage[at] + inverse @ part**2 * weights[at]
-            # One of the observations that a row stands for is left out.
-            hat /= np.maximum(rows.freq[at], 1)
-            eta -= (target[at] - eta) * hat / np.maximum(1 - hat, 1e-9)
-            yield index[at], eta + rows.offset[at]
+            variances = self._variances[at] + inverse @ part**2
+            moves = _moves(weights[at] * (target[at] - eta), weights[at], variances, rows.freq[at])
+            yield index[at], eta + rows.offset[at] - moves
 
 
 @dataclass(frozen=True)
 class LeaveOneOut(CrossValidation):
-    """The leave-one-out divergence, for every lambda from one eigendecomposition."""
+    """The leave-one-out divergence of least squares, for every lambda from one decomposition."""
 
     #: Each lambda's divergence and its standard error.
     _scores: dict[float, Array] = field(default_factory=dict)
@@ -69,10 +79,8 @@ class LeaveOneOut(CrossValidation):
         """Unless the ``whole`` is asked for, the solution at the best value alone."""
         if whole:
             return Path.of(self, lams)
-        grid, spectrum = self.tracer.grid, _Spectrum(self.tracer.problem)
-        if lams is None:
-            above = grid.above[: np.searchsorted(grid.above, grid.top) + 1]
-            lams = spectrum.affordable(np.append(above[::-1], grid.below))
+        spectrum = _Spectrum(self.tracer.problem)
+        lams = spectrum.affordable(self.tracer.grid.falling) if lams is None else lams
         losses = ((rows, self.losses(rows, etas)) for rows, etas in spectrum.left_out(lams))
         scores = np.transpose(self.pooled(losses))
         self._scores.update(zip(lams.tolist(), scores, strict=True))
@@ -80,3 +88,51 @@ class LeaveOneOut(CrossValidation):
 
     def rescore(self, steps: list[Step]) -> list[Step]:
         return [step.scored(*self._scores[step.lam]) for step in steps]
+
+
+@dataclass(frozen=True)
+class Linearized(CrossValidation):
+    """The same for any smooth loss: each row is left out of each solution by one Newton step (Rad
+    and Maleki, 2020)."""
+
+    name: ClassVar[str] = "loo"
+
+    def score(self, solution: Fit, lam: float) -> Score:
+        problem, terms = self.tracer.problem, solution.terms
+        rows, (forced, free) = problem.objective.rows, problem.row_space.blocks
+        Z, share = np.vstack([forced, free]), rows.share / terms.divisor(rows)
+        ridge, weights = np.repeat([0.0, lam], [len(forced), len(free)]), terms.weight * share
+        variances = quadratic_forms(invert(weighted_gram(Z, weights), ridge)[0], Z)
+        eta = solution.eta - _moves(terms.score * share, weights, variances, rows.freq)
+        every = np.arange(len(eta))
+        (value,), (error,) = self.pooled([(every, self.losses(every, eta[None]))])
+        return Score(value, solution.status, error=error)
+
+    def path(self, lams: Array | None, whole: bool = False) -> Path:
+        """Stride down from the largest lambda to well past the best, and then close in on that.
+
+        Coming from a small one, the fit would have discarded the rows that it gets wrong.
+        """
+        if lams is not None:
+            return Path.of(self, lams)
+        lams, fit = self.tracer.grid.falling, self.tracer.problem.robust
+        tried: list[tuple[int, Step, Fit]] = []
+
+        def visit(at: int, near: Fit) -> tuple[int, Step, Fit]:
+            """Solve at one place on the grid, and give the best so far."""
+            fit = self.tracer.solve(lams[at], near)
+            tried.append((at, Step.of(self, lams[at], fit), fit))
+            return min(tried, key=lambda each: each[1].score.value)
+
+        for last in range(0, len(lams), _STRIDE):
+            best, step, near = visit(last, fit)
+            _, latest, fit = tried[-1]
+            if latest.score.behind(step.score):
+                break
+        for stride in (_STRIDE // 2, _STRIDE // 4):
+            for at in sorted({max(best - stride, 0), min(best + stride, last)} - {best}):
+                best, step, near = visit(at, near)
+        return Path(self, (step,), step, whole=False, lams=lams[: last + 1])
+
+    def rescore(self, steps: list[Step]) -> list[Step]:
+        return steps

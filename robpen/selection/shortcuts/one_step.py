@@ -17,10 +17,7 @@ from robpen.solver.objective import Fit
 from robpen.solver.penalized import LIKELY, growth
 from robpen.solver.problem import Problem
 from robpen.solver.shrinkage import Shrinkage
-from robpen.solver.specification import Specification
 
-# The folds hold a copy of the columns, of at most this many cells.
-_CELLS = 20_000_000
 # A fold's lasso ends once a sweep gains this share of the first one's gain.
 _ROUGH = 1e-4
 
@@ -91,17 +88,12 @@ class OneStep(CrossValidation):
     """Cross-validation in which each fold solves one weighted lasso for each lambda, under the
     weights of its last solution. Those of the full fit would let the test rows in."""
 
-    @staticmethod
-    def fits(spec: Specification) -> bool:
-        return spec.X.shape[0] * len(spec.groups.order) <= _CELLS
-
     def path(self, lams: Array | None, whole: bool = False) -> Path:
         """The folds follow the path. A side of it ends a standard error behind the best."""
         (below, above), steps = self.tracer.sides(lams), list[Step]()
 
         def behind(step: Step) -> bool:
-            best = min((each.score for each in steps), key=lambda score: score.value)
-            return step.score.value > best.value + best.error
+            return step.score.behind(min(steps, key=lambda each: each.score.value).score)
 
         for step, solution in self._followed(below):
             steps.append(step)

@@ -4,18 +4,14 @@ import numpy as np
 
 from robpen.arrays import HUGE, Array, clip
 from robpen.densities import Normal
+from robpen.losses import Loss
 from robpen.losses.power import PowerLoss
-from robpen.penalties import ElasticNet, Lasso
 from robpen.solver.problem import Problem
-from robpen.solver.specification import Specification
 
 
-def applies(spec: Specification, refit: bool) -> bool:
-    """Whether the reported fit is one of weighted least squares under a convex penalty."""
-    loss = spec.loss
-    squares = isinstance(loss, PowerLoss) and getattr(loss.family, "density", None) == Normal()
-    whole = spec.gaps is None and not spec.factors and loss.normalize
-    return squares and whole and not refit and isinstance(spec.penalty, Lasso | ElasticNet)
+def is_squares(loss: Loss) -> bool:
+    """Whether a loss is least squares, once the rows' robustness weights are given."""
+    return isinstance(loss, PowerLoss) and getattr(loss.family, "density", None) == Normal()
 
 
 def square_weights(problem: Problem, eta: Array, scale: float) -> Array:
