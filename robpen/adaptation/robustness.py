@@ -15,8 +15,7 @@ from robpen.columns.bulk import spaced_rows
 from robpen.families import Family, Rows
 from robpen.families.base import trials_of
 from robpen.losses import Loss
-from robpen.selection.criteria import CLEAR
-from robpen.selection.evidence import HOPELESS
+from robpen.selection.evidence import CLEAR, HOPELESS
 from robpen.selection.search import Search
 from robpen.solver.descent import rough_tolerance
 from robpen.solver.objective import Objective, Status

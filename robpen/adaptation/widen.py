@@ -24,7 +24,7 @@ from robpen.columns.spread import FITTED
 from robpen.families.location import sigma_of
 from robpen.kernels.cholesky import invert
 from robpen.kernels.gram import quadratic_forms, weighted_gram
-from robpen.selection.criteria import CLEAR
+from robpen.selection.evidence import CLEAR
 from robpen.selection.prepare import fitted_rows
 from robpen.selection.search import Search
 from robpen.selection.subsets import FEW_COLUMNS, s_estimate

@@ -15,8 +15,7 @@ from robpen.families import Family, Rows
 from robpen.families.bulk import student
 from robpen.families.location import standardized
 from robpen.selection.cells import blurred
-from robpen.selection.criteria import CLEAR
-from robpen.selection.evidence import HOPELESS, Evidence, Working
+from robpen.selection.evidence import CLEAR, HOPELESS, Evidence, Working
 from robpen.selection.mixture import first_shares
 from robpen.solver.descent import scale_step
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from robpen.arrays import Array, Index
-from robpen.selection.evidence import TIE, Evidence, Mode, Working
+from robpen.selection.evidence import CLEAR, TIE, Evidence, Mode, Working
 from robpen.selection.terrain import Terrain
 from robpen.selection.walk import Walk, sweep
 
@@ -106,13 +106,16 @@ class Climber:
             return walk.terrain.mode
         sizes = np.argsort(scores, kind="stable")[:_PROPOSALS]
         sizes = sizes[scores[sizes] <= scores[sizes[0]] + _MARGIN].tolist()
-        if not self.evidence.family.linear and np.array_equal(
-            walk.support(sizes[0]), walk.visits.start
-        ):
-            # Least squares only approximates this family, so the next sizes get a look as well.
-            beside = np.isfinite(scores) & (np.abs(np.arange(len(scores)) - sizes[0]) == 1)
-            sizes += [size for size in np.flatnonzero(beside) if size not in sizes]
-        return min((self.score(*walk.state(size)) for size in sizes), key=lambda mode: mode.score)
+        found = {size: self.score(*walk.state(size)) for size in sizes}
+        if not evidence.family.linear and np.array_equal(walk.support(sizes[0]), walk.visits.start):
+            # Least squares only approximates this family, and understates what terms gain together.
+            # So the next smaller support gets a look, and the larger ones while they stay close.
+            reached = np.flatnonzero(np.isfinite(scores))
+            for size in reached[reached >= sizes[0] - 1].tolist():
+                mode = found[size] = found.get(size) or self.score(*walk.state(size))
+                if size > sizes[0] and mode.score > min(m.score for m in found.values()) + CLEAR:
+                    break
+        return min(found.values(), key=lambda mode: mode.score)
 
     def first_terrain(self) -> Terrain:
         """The terrain before anything is known. In a linear model, only far rows are in doubt."""

@@ -7,14 +7,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from robpen.selection.evidence import CLEAR
 from robpen.selection.mixture import Mixture, first_shares
 from robpen.selection.path import Criterion, Score
 from robpen.selection.prior import log_choose
 from robpen.selection.search import Search
 from robpen.solver.objective import Fit, Status
-
-#: Odds of 20 to 1, on the scale of a deviance: Occam's window (Madigan and Raftery, 1994).
-CLEAR = 2 * math.log(20)
 
 
 @dataclass(frozen=True)

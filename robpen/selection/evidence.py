@@ -27,6 +27,8 @@ from robpen.solver.predictors import Curvature, Predictors
 
 #: Scores that are this close are equal but for the tolerance of the fits.
 TIE = 0.02
+#: Odds of 20 to 1, on the scale of a deviance: Occam's window (Madigan and Raftery, 1994).
+CLEAR = 2 * math.log(20)
 #: A row that is less likely to be sound than this is discarded.
 HOPELESS = 1e-4
 _MOST_STEPS = 60

@@ -18,8 +18,7 @@ from robpen.columns.scaled import Columns
 from robpen.kernels.cholesky import least_squares
 from robpen.levels import REFERENCE, Absorbed, Factor, Levels
 from robpen.selection.cells import Cells
-from robpen.selection.criteria import CLEAR
-from robpen.selection.evidence import HOPELESS, Evidence
+from robpen.selection.evidence import CLEAR, HOPELESS, Evidence
 from robpen.selection.mixture import Mixture
 from robpen.selection.prior import ODDS, Prior
 from robpen.selection.search import Search, explore
