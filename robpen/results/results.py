@@ -153,6 +153,11 @@ class Results(WaldTests, Predicts, AfterSelection, Storage, Statistics, Plots): 
         posterior = self._averaging.posterior(
             seed, Workers(n_jobs, checks.flag("progress", progress))
         )
+        if posterior.lost:
+            raise ValueError(
+                "There is no average: some columns pass exactly through the few distinct rows "
+                "that say anything, which leaves no error to weigh the supports by."
+            )
         if not posterior.settled:
             warnings.warn(UNSETTLED, ConvergenceWarning, stacklevel=2)
         return Average(self._record, self.model.design, self._spec.groups, posterior)
