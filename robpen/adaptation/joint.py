@@ -92,10 +92,8 @@ def fit_jointly(start: Candidate, misfit: Misfit, weights: Array, tolerance: flo
     if family.free_scale:
         low, high = family.scale_range(start.rows)
         ends = max(low, start.scale / _FARTHEST), min(high, start.scale * _FARTHEST)
-        origin, bounds = (
-            [*origin, math.log(start.scale)],
-            [*bounds, (math.log(ends[0]), math.log(ends[1]), 1.0)],
-        )
+        origin = [*origin, math.log(start.scale)]
+        bounds = [*bounds, (math.log(ends[0]), math.log(ends[1]), 1.0)]
     table = np.reshape(bounds, (-1, 3))
     unit = table[:, 2] / math.sqrt(count)
     limits = (table[:, :2] - np.array(origin)[:, None]) / unit[:, None]

@@ -196,11 +196,9 @@ class Posterior:
     def eta_covariance(self, X: Any, dummies: Any = None) -> Array:
         """The covariance of the user's eta in some rows, which have ``dummies`` for the levels."""
         Z = self.columns.of_new(X, self.terms)
-        (features, unseen), draws, count = (
-            self.background.on_rows(X),
-            self.draws,
-            len(self._to_user),
-        )
+        features, unseen = self.background.on_rows(X)
+        draws = self.draws
+        count = len(self._to_user)
         found = np.multiply.outer(self._to_user @ self._to_user.T, unseen * draws.background)
         coefs = np.hstack([draws.columns, draws.features]).reshape(_DRAWS + 1, -1, count)
         coefs = ((coefs[1:] - coefs[0]) @ self._to_user.T).transpose(2, 0, 1).copy()

@@ -184,15 +184,11 @@ class Problem:
     def cavity(self, chain: gibbs.Chain, count: int) -> Cavity:
         """How the other rows predict each, in so many of the later states of a chain."""
         n, found = self.sites.target.size, []
-        axes, states = (
-            self._axes[:n],
-            np.linspace(len(chain.means) - 1, len(chain.means) / 3, count),
-        )
+        axes = self._axes[:n]
+        states = np.linspace(len(chain.means) - 1, len(chain.means) / 3, count)
         for t in states.astype(int):
-            active, (size, variance, inflation, _) = (
-                np.flatnonzero(chain.means[t]),
-                chain.scalars[t],
-            )
+            active = np.flatnonzero(chain.means[t])
+            size, variance, inflation, _ = chain.scalars[t]
             taken, own = self.shrinkage(size), self.block[np.append(active, -1)]
             left = self._block[np.append(active, -1), :n] - (own[:, : len(taken)] * taken) @ axes.T
             ridge = np.where(self.pool.shared, 1 / variance, self._ridge)[active]

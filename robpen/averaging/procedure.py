@@ -36,10 +36,8 @@ def average(search: Search, seed: int, workers: Workers) -> Posterior:
     found, rng = search.judge, np.random.default_rng(seed)
     evidence, best = found.evidence, found.best
     (sites, background, features, level), columns = _setting(found), evidence.columns
-    position, residual = (
-        Position(best.groups, np.array(_FIRST_PLACES)),
-        found.rows.residual * sites.usable,
-    )
+    position = Position(best.groups, np.array(_FIRST_PLACES))
+    residual = found.rows.residual * sites.usable
     states = min(_CELLS // len(evidence.rows.y) + 1, _STATES)
     steps = _LINEAR_STEPS if evidence.family.linear else _STEPS
     with workers.bar("averaging", steps + _EXTENSIONS) as bar:

@@ -174,10 +174,8 @@ def _tilted(family: Family, rows: Rows, mean: Array, variance: Array, scale: flo
     # Quadrature that has missed the peak sees no width at all, and a pull that is out of bounds.
     unit = family.unit(scale)
     most = _SHARPEST * np.maximum(family.fisher(rows, at.closest, scale)[0], unit**-2)
-    precision, pull = (
-        np.minimum(precision, most),
-        np.clip(pull, -most * _FARTHEST * unit, most * _FARTHEST * unit),
-    )
+    precision = np.minimum(precision, most)
+    pull = np.clip(pull, -most * _FARTHEST * unit, most * _FARTHEST * unit)
     first = mean + variance * pull
     precision = np.maximum(precision, np.abs(pull) / (_FARTHEST * unit) + 1e-200)
     return _Tilted(log_f, first, precision, pull, at)

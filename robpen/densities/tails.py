@@ -73,10 +73,8 @@ class ExtremeValue(Tailed):
         # Under a power of the density, power times exp(z) is gamma distributed.
         x, above = power * np.exp(z), side > 0
         share = np.empty(np.shape(x))
-        share[above], share[~above] = (
-            special.gammaincc(power, x[above]),
-            special.gammainc(power, x[~above]),
-        )
+        share[above] = special.gammaincc(power, x[above])
+        share[~above] = special.gammainc(power, x[~above])
         rest = np.where(
             above, np.log1p((power - 1) / np.maximum(x, 1)) - np.log(x) - x, -np.log(power)
         )

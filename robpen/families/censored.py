@@ -68,10 +68,8 @@ class Censored(LocationScale):
         return np.maximum(score * (score - self.density.score(z)), 0.0)
 
     def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
-        at, (which, side, z, sigma) = (
-            super().likelihood(rows, eta, scale),
-            self._limits(rows, eta, scale),
-        )
+        at = super().likelihood(rows, eta, scale)
+        which, side, z, sigma = self._limits(rows, eta, scale)
         at.log_f[which], score = self._beyond(z, side, 1.0)
         at.e[which], at.t[which] = score / sigma, z * score
         return at
@@ -122,10 +120,8 @@ class Censored(LocationScale):
 
     def residuals(self, rows: Rows, eta: Array, scale: Any) -> Array:
         """A censored row's is the median of those beyond its limit."""
-        found, (which, side, z, _) = (
-            super().residuals(rows, eta, scale),
-            self._limits(rows, eta, scale),
-        )
+        found = super().residuals(rows, eta, scale)
+        which, side, z, _ = self._limits(rows, eta, scale)
         found[which] = side * np.maximum(
             side * self.density.median_beyond(z, side), side * found[which]
         )

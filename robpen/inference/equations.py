@@ -111,10 +111,8 @@ class Equations:
     @property
     def _blocks(self) -> list[tuple[slice, Predictors]]:
         """The predictors of the mean, the scale and the shape, each with its place in a row's."""
-        count, level = (
-            self.objective.loss.family.predictors,
-            np.ones((1, len(self.objective.rows.y))),
-        )
+        count = self.objective.loss.family.predictors
+        level = np.ones((1, len(self.objective.rows.y)))
         others = [self._scale_columns(self.spread_columns, level)] * self.with_scale
         others += [level] * self.with_shape
         places = [slice(count + j, count + j + 1) for j in range(len(others))]

@@ -71,14 +71,10 @@ def _one_split(spec: Specification, split: Split, seed: int) -> tuple[Index, Arr
     # Small p-values from half a sample need the conservative form of the sandwich.
     equations = Equations(tested.problem.objective, partial(columns.take, fit.groups), fit)
     sandwich = Sandwich(equations, columns.groups.take(fit.groups), "HC3", held)
-    mapping, freedom = (
-        columns.to_user(fit.groups, np.eye(len(fit.coef))),
-        sandwich.degrees_of_freedom,
-    )
-    pvalues, covariance = (
-        np.ones(len(selected)),
-        sandwich.covariance[: len(fit.coef), : len(fit.coef)],
-    )
+    mapping = columns.to_user(fit.groups, np.eye(len(fit.coef)))
+    freedom = sandwich.degrees_of_freedom
+    pvalues = np.ones(len(selected))
+    covariance = sandwich.covariance[: len(fit.coef), : len(fit.coef)]
     if sandwich.obstacle:
         return selected, pvalues
     each = mapping.reshape(-1, count, len(fit.coef))[lead:]

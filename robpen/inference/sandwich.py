@@ -255,10 +255,8 @@ class Sandwich:
 
     @property
     def _deleted(self) -> Array:
-        rows, remaining = (
-            self.equations.objective.rows,
-            np.maximum(1 - self.leverage, 1 - _FULL_LEVERAGE),
-        )
+        rows = self.equations.objective.rows
+        remaining = np.maximum(1 - self.leverage, 1 - _FULL_LEVERAGE)
         return rows.relative / (rows.effective * remaining)
 
     @cached_property

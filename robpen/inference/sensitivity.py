@@ -87,12 +87,10 @@ def _rising(curves: Array) -> Mask:
 def gross_error_sensitivity(sandwich: Sandwich, to_user: Array) -> Array:
     """For each parameter, the supremum of its influence over y, at the x that were observed."""
     equations = sandwich.equations
-    loss, rows, fit, Z = (
-        equations.objective.loss,
-        equations.objective.rows,
-        equations.fit,
-        equations.within,
-    )
+    loss = equations.objective.loss
+    rows = equations.objective.rows
+    fit = equations.fit
+    Z = equations.within
     mapping = to_user @ sandwich.influence_of(np.eye(equations.size))
     largest = np.zeros(len(to_user))
     if sandwich.obstacle:

@@ -154,11 +154,9 @@ def _reweigh(model: Model, terrain: Terrain, size: float) -> None:
 @compiled
 def _restart(terrain: Terrain, state: State, inside: Mask) -> None:
     squares = dot(terrain.target, terrain.target)
-    state.sums[SQUARES], state.sums[CHARGE], state.sums[FLOOR] = (
-        squares,
-        0.0,
-        1e-13 * squares + 1e-200,
-    )
+    state.sums[SQUARES] = squares
+    state.sums[CHARGE] = 0.0
+    state.sums[FLOOR] = 1e-13 * squares + 1e-200
     state.sizes[ITEMS] = state.sizes[TERMS] = 0
     for j in range(len(state.place)):
         state.place[j] = -1

@@ -135,11 +135,9 @@ class Errors:
     def test(self, positions: Index) -> JointTest:
         """Test that they are all zero."""
         sandwich, coefficients, count = self.sandwich, self.coefficients, len(positions)
-        levels, freedom, k = (
-            coefficients.rows.levels,
-            sandwich.degrees_of_freedom,
-            len(coefficients.own),
-        )
+        levels = coefficients.rows.levels
+        freedom = sandwich.degrees_of_freedom
+        k = len(coefficients.own)
         if levels is None:
             covariance = sandwich.covariance[:k, :k]
             return joint_test(self.mapping[positions], coefficients.fit.coef, covariance, freedom)

@@ -113,10 +113,8 @@ class AfterSelection:
         """
         if self.penalty is None or self.penalty.ridge == 1:
             raise ValueError("multi_split needs a penalty that selects columns.")
-        seed, spec = (
-            checks.seed(random_state),
-            replace(self._spec, loss=replace(self._spec.loss, normalize=True)),
-        )
+        seed = checks.seed(random_state)
+        spec = replace(self._spec, loss=replace(self._spec.loss, normalize=True))
         record, count = self._record, checks.count("n_splits", n_splits)
         if record.clusters is not None and record.clusters.shape[1] > 1:
             raise ValueError(

@@ -54,12 +54,10 @@ class Average(Predicts):
     def __init__(
         self, record: FitRecord, design: Design, groups: Groups, posterior: Posterior
     ) -> None:
-        self._record, self._design, self._groups, self._posterior = (
-            record,
-            design,
-            groups.repeated(1),
-            posterior,
-        )
+        self._record = record
+        self._design = design
+        self._groups = groups.repeated(1)
+        self._posterior = posterior
         self.settled, self.dense = posterior.settled, posterior.dense
         self.scale = posterior.scale * record.unit_weight**0.5
 

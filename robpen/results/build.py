@@ -37,11 +37,9 @@ def build_record(
     alpha_table: AlphaTable | None,
 ) -> FitRecord:
     """The record of the fit that is reported."""
-    objective, columns, fit = (
-        estimate.problem.objective,
-        estimate.problem.columns,
-        estimate.reported,
-    )
+    objective = estimate.problem.objective
+    columns = estimate.problem.columns
+    fit = estimate.reported
     (design, keep), clusters = design.complete_in(estimate.needed), spec.clusters
     if keep is not None:
         objective, fit = replace(objective, rows=objective.rows.take(keep)), fit.on_rows(keep)

@@ -137,10 +137,8 @@ class Cells:
 
     def doubts(self, columns: Columns, chosen: Index, Z: Array, rows: Rows) -> Doubts | None:
         """The doubts about the columns ``Z`` of a support, if there are any."""
-        complete, far = (
-            self.complete(columns.distinct.columns(chosen)),
-            self._far(columns, chosen, Z),
-        )
+        complete = self.complete(columns.distinct.columns(chosen))
+        far = self._far(columns, chosen, Z)
         if complete is None and far is None:
             return None
         far = np.zeros(Z.shape, dtype=bool) if far is None else far

@@ -126,10 +126,8 @@ class Evidence:
         residual = np.where(
             sound > HOPELESS, rowwise.solve(information, seen.e), family.linearized(rows) - eta
         )
-        residual, Z = (
-            clip(residual, -limit, limit),
-            None if support.doubts is None else predictors.Z,
-        )
+        residual = clip(residual, -limit, limit)
+        Z = None if support.doubts is None else predictors.Z
         return Working(eta, sound, information, residual, support.shift(effects), wrong, blur, Z)
 
     def near(self, chosen: Index, at: Working) -> Array:

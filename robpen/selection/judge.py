@@ -109,10 +109,8 @@ def _for_dependence(found: Search, clusters: Index, seed: int) -> Search:
     groups, rows = evidence.columns.groups, evidence.rows
     free = np.flatnonzero(groups.free & (groups.sizes < _PROBED))
     Z = evidence.columns.take(free[:: 1 + groups.sizes[free].sum() // _PROBED], trimmed=True)
-    weights, scores = (
-        rows.mass * at.sound * at.information,
-        rowwise.times(at.information, at.residual),
-    )
+    weights = rows.mass * at.sound * at.information
+    scores = rowwise.times(at.information, at.residual)
     # Of several predictors, the first stands for all.
     weights, scores = (weights, scores) if groups.count == 1 else (weights[0, 0], scores[0])
     if rows.levels is not None:

@@ -159,10 +159,8 @@ def term_priors(
 
     For a factor, that follows from the effects that are ``shown`` in the residuals.
     """
-    shown, unit = (
-        local.sums(shown**2) - local.sizes / weight,
-        count / weight * local.count / local.sizes,
-    )
+    shown = local.sums(shown**2) - local.sizes / weight
+    unit = count / weight * local.count / local.sizes
     single = local.free & local.alone
     ridge = ((local.sizes + 1) / (np.maximum(shown, 0.0) * ~single + unit))[local.owner]
     shared = mode.precision[single[local.owner[inside]]]

@@ -30,14 +30,10 @@ def solve(
     if penalty.ridge == 1 and groups.count == 1 and problem.row_space.wide:
         floor = _floor(problem, fit, problem.row_space.freedom(lam))
         return problem.row_space.solve(problem.objective, lam, fit, floor, tolerance)
-    floor, thresholds = (
-        _floor(problem, fit, _freedom(problem, fit, shrinkage)),
-        shrinkage.thresholds,
-    )
-    working, allowed = (
-        (thresholds == 0) & (penalty.ridge == 1) | (shrinkage.level == 0),
-        (thresholds < np.inf) & (groups.sizes > 0),
-    )
+    floor = _floor(problem, fit, _freedom(problem, fit, shrinkage))
+    thresholds = shrinkage.thresholds
+    working = (thresholds == 0) & (penalty.ridge == 1) | (shrinkage.level == 0)
+    allowed = (thresholds < np.inf) & (groups.sizes > 0)
     working[fit.groups] = True
     entering = _entering(problem, fit, thresholds * LIKELY, allowed & ~working)
     while True:

@@ -62,10 +62,8 @@ def with_absorbed(spec: Specification, design: Design, refit: bool) -> Specifica
     for factor in design.large_factors if spec.loss.family.predictors == 1 else ():
         columns = factor.columns[factor.columns != REFERENCE]
         own, referenced = owner[columns], REFERENCE in factor.columns
-        kept, whole = (
-            not groups.factor[own].any(),
-            np.ptp(own) == 0 and groups.sizes[own[0]] == len(own),
-        )
+        kept = not groups.factor[own].any()
+        whole = np.ptp(own) == 0 and groups.sizes[own[0]] == len(own)
         if (kept or (refit and whole and groups.free[own[0]])) and design.intercept == referenced:
             factors.append(replace(factor, random=not kept))
             gone[columns] = True
