@@ -15,6 +15,7 @@ from scipy import sparse, special
 
 import robpen
 from robpen.averaging import background, posterior, procedure
+from robpen.averaging.problem import Problem
 from robpen.datasets import simulate
 from robpen.exceptions import ConvergenceWarning
 from robpen.kernels import gibbs
@@ -239,3 +240,17 @@ def test_without_a_selection_there_is_nothing_to_average():
         results.average()
     with pytest.raises(ValueError, match="fdr must be between 0 and 1"):
         robpen.dpd("y ~ .", twins()).fit().discoveries(10)
+
+
+def test_an_average_that_rounding_has_ruined_is_refused(monkeypatch):
+    results = robpen.dpd("y ~ .", simulate(p=20, random_state=0).data).fit()
+    run = Problem.run
+
+    def ruined(*arguments, **options):
+        chain, end = run(*arguments, **options)
+        chain.draws[:] = np.nan
+        return chain, end
+
+    monkeypatch.setattr(Problem, "run", ruined)
+    with pytest.raises(ValueError, match="no average"):
+        results.average()

@@ -4,12 +4,13 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from hard_cases import CASES, WITHOUT
 from numpy.testing import assert_allclose
 from scipy import special
 
 import robpen
 from robpen.datasets import simulate
-from robpen.selection import judge, search, starts
+from robpen.selection import judge, search
 from robpen.selection.prior import ODDS
 
 
@@ -63,82 +64,33 @@ def test_a_plain_answer_ends_the_search_at_once(monkeypatch):
     assert {len(terrain.mode.groups) for terrain in rambles} == {1}
 
 
-# Each case draws the response, the columns, the true slopes and the model's options.
-
-
-def near_outliers(rng):
-    sample = simulate("B-near-20", random_state=rng)
-    return sample.y, sample.X, sample.coef, {}
-
-
-def leverage_cluster(rng):
-    X = rng.standard_normal((80, 4))
-    y = X[:, :2].sum(axis=1) + 0.5 * rng.standard_normal(80)
-    X[:16], y[:16] = 3 + 0.3 * X[:16], 0.3 * y[:16] - 3
-    return y, X, [1, 1], {}
-
-
-def far_cells(rng):
-    X = rng.standard_normal((200, 2))
-    y = rng.poisson(np.exp(X.sum(axis=1)))
-    X[:3, 0] = 9999
-    return y, X, [1, 1], {"family": "poisson", "penalty": None}
-
-
-def dense(rng):
-    X = rng.standard_normal((200, 80))
-    y = X.sum(axis=1) + rng.standard_normal(200) + 30 * (np.arange(200) < 20)
-    return y, X, np.ones(80), {}
-
-
-def rare_dummy(rng):
-    X = rng.standard_normal((200, 50))
-    X[:, 1] = np.arange(200) < 10
-    return X[:, 0] + 15 * X[:, 1] + 0.3 * rng.standard_normal(200), X, [1, 15], {}
-
-
-def decades(rng):
-    X = rng.standard_normal((100, 200))
-    y = rng.gamma(5, np.exp(X[:, :8].sum(axis=1)) / 5) * np.where(np.arange(100) < 10, 50, 1)
-    return y, X, np.ones(8), {"family": "gamma"}
-
-
-def suppressor(rng):
-    X = rng.standard_normal((100, 500))
-    X[:, 1] = 0.99 * X[:, 0] + 0.141 * X[:, 1]
-    return 10 * (X[:, 0] - X[:, 1]) + X[:, 2] + 0.5 * rng.standard_normal(100), X, [10, -10, 1], {}
-
-
-def many_slopes(rng):
-    sample = simulate("B-y", coef=np.tile([1, 0, 0, 0, -1, 0, 0, 0], 7), random_state=rng)
-    return sample.y, sample.X, sample.coef, {}
-
-
-def nothing(climber):
-    return []
-
-
 @pytest.mark.filterwarnings("ignore::robpen.exceptions.RobpenWarning")
 @pytest.mark.parametrize(
-    ("module", "part", "instead", "case", "seeds"),
+    ("part", "case", "seeds"),
     [
-        (starts, "one_sided", nothing, near_outliers, range(10)),
-        (starts, "subsets", nothing, leverage_cluster, range(3)),
-        (starts, "far_rows", nothing, far_cells, range(3)),
-        (starts, "all_columns", nothing, dense, range(4)),
-        (starts, "discarded_rows", nothing, rare_dummy, range(2)),
-        (starts, "linearized", lambda climber: climber.set_out(), decades, range(2)),
-        (search, "_STROLLS", 0, suppressor, (3, 6, 15, 16)),
-        (search, "_PATIENCE", 0, many_slopes, range(2)),
+        ("one_sided", "B-near-20", range(10)),
+        ("subsets", "a fifth in a leverage cluster", range(3)),
+        ("far_rows", "counts, far cells, no penalty", range(3)),
+        ("all_columns", "80 of 80", range(4)),
+        ("discarded_rows", "rare dummy", range(2)),
+        ("linearized", "gamma, 8 strong slopes", range(2)),
+        ("strolls", "suppressor, 100 x 500", (3, 6, 15, 16)),
+        ("rambles", "15 slopes", range(2)),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_each_part_of_the_search_is_needed(module, part, instead, case, seeds, monkeypatch):
+def test_each_part_of_the_search_is_needed(part, case, seeds, monkeypatch):
     def right(seed):
-        y, X, truth, options = case(np.random.default_rng(seed))
+        y, X, truth, options = CASES[case](np.random.default_rng(seed))
         slopes = robpen.DPD(y, X, **options).fit().params.to_numpy()[1 : 1 + len(truth)]
         return np.allclose(slopes, truth, rtol=0.2, atol=0.3)
 
     assert all(map(right, seeds))
-    monkeypatch.setattr(module, part, instead)
+    monkeypatch.setattr(*WITHOUT[part][0])
     assert not all(map(right, seeds))
+
+
+@pytest.mark.parametrize("index", [6, 49, 61, 86])
+def test_columns_that_pay_only_together_are_found_under_flipped_labels(index):
+    sample = simulate("logit-flip", random_state=np.random.default_rng(2027).spawn(100)[index])
+    slopes = robpen.DPD(sample.y, sample.X, family="binomial").fit().params.to_numpy()[1:]
+    assert np.flatnonzero(slopes).tolist() == sample.support.tolist()

@@ -1,19 +1,17 @@
 """The quick routes give what the slow ones do."""
 
-import pickle
-import signal
-
 import numpy as np
-import pandas as pd
 import pytest
-from cases import draw, frame
+from cases import draw
 from numpy.testing import assert_allclose
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import robpen
-from robpen import parallel
 from robpen.datasets import simulate
 from robpen.selection import shortcuts, terrain
+from robpen.solver import steering
 
 
 @pytest.mark.parametrize("p", [6, 70])
@@ -67,42 +65,47 @@ def test_condensed_rows_lead_to_the_same_fit(monkeypatch):
     assert_allclose(*scores, rtol=1e-8)
 
 
-@pytest.mark.parametrize("family", ["gaussian", "poisson", "weibull", "multinomial"])
-def test_a_result_without_its_data_is_small_and_still_predicts(family, tmp_path):
-    y, X = draw("poisson", n=6000)
-    y = {"weibull": y + 0.5, "multinomial": y.clip(0, 2)}.get(family, y)
-    data = frame(y, X).assign(kind=pd.cut(X[:, 1], 3, labels=list("abc")))
-    results = robpen.dpd("y ~ np.tanh(x0) + kind + x2", data, family=family).fit()
-    results.save(tmp_path / "small", remove_data=True)
-    assert (tmp_path / "small").stat().st_size < 20_000
-    small = robpen.Results.load(tmp_path / "small")
-    assert_allclose(small.predict(data[:9]), results.predict()[:9])
-    assert small.summary_frame().equals(results.summary_frame())
-    assert small.bse.equals(results.bse)
-    assert str(small.summary()) == str(results.summary())
-    for work in (small.predict, small.average, small.plot_path, lambda: small.resid):
-        with pytest.raises(ValueError, match="remove_data"):
-            work()
+def test_the_lassos_folds_stop_early_without_missing_the_best():
+    sample = simulate("B-y", 100, 200, random_state=4)
+    model = robpen.DPD(sample.y, sample.X, penalty="lasso")
+    for criterion in ("cv", "cv_1se"):
+        results = model.fit(criterion=criterion, refit=False)
+        table = results.path.table
+        assert len(results._estimate.path.steps) < len(table)
+        assert table["size"].iloc[0] == 0
+        assert model.fit(table.index, criterion=criterion, refit=False).lam == results.lam
 
 
-def test_a_pickle_holds_the_columns_once():
-    y, X = draw(n=400, p=300)
-    results = robpen.DPD(y, X, penalty=None).fit()
-    results.summary()
-    assert len(pickle.dumps(results)) < 1.3 * X.nbytes + 3 * results.cov_params().size * 8
+def test_a_logistic_ridge_is_scored_by_about_the_loss_of_leaving_out_each_row():
+    y, X = draw("binomial", n=80, p=12)
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    results = robpen.DPD(y, X, family="binomial", alpha=0, penalty="ridge").fit()
+    scores = results.path.table["criterion"]
+    assert scores.idxmin() == results.lam
+    for lam in scores.index[scores.argmin() + np.array([-3, 0])]:
+        peer, folds = LogisticRegression(C=1 / (80 * lam), tol=1e-8), LeaveOneOut()
+        chances = cross_val_predict(peer, X, y, cv=folds, method="predict_proba")
+        assert scores[lam] == pytest.approx(log_loss(y, chances), rel=0.01)
 
 
-@pytest.mark.parametrize("progress", [True, False])
-def test_a_long_fit_shows_its_progress(progress, monkeypatch, capsys):
-    monkeypatch.setattr(parallel, "_PATIENCE", 0.0)
-    robpen.DPD(*draw()).fit(progress=progress)
-    assert ("fitting" in capsys.readouterr().err) == progress
+@pytest.mark.parametrize("seed", range(3, 5))
+@pytest.mark.parametrize("family", ["binomial", "poisson", "gamma"])
+def test_leaving_rows_out_tunes_a_robust_ridge_as_well_as_folds_do(family, seed):
+    y, X = draw(family, n=300, p=40, seed=seed)
+    y[:15] = 1 - y[:15] if family == "binomial" else y[:15] + 200
+    model = robpen.DPD(y, X, family=family, penalty="ridge")
+    quick, folds = model.fit(), model.fit(cv=10).path.table
+    assert quick.path.criterion == "loo"
+    assert (
+        folds["criterion"][quick.lam] < folds["criterion"].min() + folds["std_err"][quick.lam] / 3
+    )
 
 
-def test_an_interrupt_ends_a_fit_and_leaves_the_model_usable(monkeypatch):
-    model = robpen.DPD(*draw())
-    with monkeypatch.context() as patch:
-        patch.setattr(parallel._Watch, "tick", lambda _: signal.default_int_handler(2, None))
-        with pytest.raises(KeyboardInterrupt):
-            model.fit()
-    assert model.fit().support.tolist() == ["x1", "x2"]
+@pytest.mark.parametrize(("family", "penalty"), [("gaussian", None), ("poisson", "ridge")])
+def test_a_kept_gram_matrix_leads_to_the_same_fit(family, penalty, monkeypatch):
+    y, X = draw(family, n=1500, p=120)
+    y[:100] += 60
+    model, lam = robpen.DPD(y, X, family=family, penalty=penalty), penalty and 0.1
+    kept = model.fit(lam).params
+    monkeypatch.setattr(steering, "_DRIFT", 0.0)
+    assert_allclose(kept, model.fit(lam).params, atol=1e-8)

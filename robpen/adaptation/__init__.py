@@ -4,8 +4,8 @@ A divergence discounts whatever its model cannot explain, so too narrow a model 
 with small standard errors.
 """
 
-from robpen.adaptation.procedure import adapt, tuned
+from robpen.adaptation.procedure import adapt, settle, tuned, with_alpha
 from robpen.adaptation.rivals import Freedom
 from robpen.adaptation.robustness import USUAL, at_alpha
 
-__all__ = ["USUAL", "Freedom", "adapt", "at_alpha", "tuned"]
+__all__ = ["USUAL", "Freedom", "adapt", "at_alpha", "settle", "tuned", "with_alpha"]

@@ -29,25 +29,25 @@ _TIED = 0.2
 
 
 class Adapted(NamedTuple):
-    """The model to fit, its search, and its problem."""
+    """The model to fit, its search, and whether alpha is still left to the data."""
 
     spec: Specification
     found: Search
-    problem: Problem
+    open_alpha: bool
 
 
-def adapt(
-    spec: Specification, freedom: Freedom, spread: Index | None, start: StartChoice, seed: int
-) -> Adapted:
-    """Search, and settle whatever is left open. ``spread`` holds the user's columns for it."""
+def adapt(spec: Specification, freedom: Freedom, spread: Index | None, seed: int) -> Adapted:
+    """Search, and widen the model as far as it is left open.
+
+    ``spread`` holds the user's columns for it.
+    """
     found = search(spec, seed)
     if freedom.errors and (tied := _for_ties(spec, found, seed)):
         spec, found = tied
-        spec, freedom = _with_alpha(spec, FOR_TIES) if freedom.alpha else spec, Freedom()
+        spec, freedom = with_alpha(spec, FOR_TIES) if freedom.alpha else spec, Freedom()
     for _ in range(_ROUNDS):
-        if is_crowded(found.evidence.rows, len(found.best.coef), _ROWS_EACH) or _is_exact(
-            spec, found
-        ):
+        crowded = is_crowded(found.evidence.rows, len(found.best.coef), _ROWS_EACH)
+        if crowded or _is_exact(spec, found):
             freedom = Freedom(alpha=freedom.alpha)
         wider = widen(spec, found, freedom, spread)
         if wider is None:
@@ -56,19 +56,27 @@ def adapt(
         found = search(spec, seed, (found, wider.coef, wider.scale))
         if np.array_equal(before, found.best.groups):
             break
-    if freedom.alpha:
-        spec = _with_alpha(spec, affordable_alpha(spec.loss, found.evidence.rows, found))
+    return Adapted(spec, found, freedom.alpha)
+
+
+def settle(
+    spec: Specification, found: Search, open_alpha: bool, start: StartChoice
+) -> tuple[Specification, Problem]:
+    """The model at its final alpha, shape and spread, and its problem."""
+    if open_alpha:
+        spec = with_alpha(spec, affordable_alpha(spec.loss, found.evidence.rows, found))
     final = tuned(spec, found)
     problem = prepare(final, found, start)
-    if freedom.alpha and not _is_exact(spec, found):
+    if open_alpha and not _is_exact(spec, found):
         alpha = needed_alpha(problem, found)
         if alpha != spec.loss.robustness:
-            final = tuned(_with_alpha(spec, alpha), found)
+            final = tuned(with_alpha(spec, alpha), found)
             problem = prepare(final, found, start)
-    return Adapted(final, found, problem)
+    return final, problem
 
 
-def _with_alpha(spec: Specification, alpha: float) -> Specification:
+def with_alpha(spec: Specification, alpha: float) -> Specification:
+    """The same model at another alpha."""
     return replace(spec, loss=at_alpha(spec.loss, alpha))
 
 

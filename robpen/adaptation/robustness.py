@@ -27,7 +27,9 @@ USUAL = 0.3
 FOR_WRONG_LABELS = 0.7
 #: A tied response's other values lie 2.5 times the least sigma away, and must keep their weight.
 FOR_TIES = 0.1
+# The values that the default moves among. Neighbours differ by a few points of efficiency or more.
 _LADDER = (0.05, 0.1, 0.15, 0.2, USUAL, 0.5, FOR_WRONG_LABELS, 1.0)
+# At the model, a fit's errors may be 8% wider than those of maximum likelihood.
 _LEAST_EFFICIENCY = 0.85
 # The fitted means may miss the total of the responses, or of the rarer label, by this share.
 _MISSED = 0.05

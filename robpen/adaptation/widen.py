@@ -34,6 +34,7 @@ from robpen.solver.specification import Specification
 _MOST_ROWS = 5000
 # A rival is fitted if one of its trials already lowers the deviance by this much.
 _PROMISING = 2.0
+# Enough for skew and a spread in several terms, or for overdispersion and zeros.
 _MOST_STEPS = 5
 
 
@@ -183,7 +184,8 @@ def _baseline(contest: Contest, now: Candidate) -> Entry:
         z = residuals(other)
         near = rows.mass * (np.abs(z) < 2)
         scale *= math.sqrt(near @ z.clip(-2, 2) ** 2 / (near.sum() + 1e-300)) / 0.88
-        starts += [replace(other, scale=scale)] * bool(least < scale < 0.9 * now.scale)
+        if least < scale < 0.9 * now.scale:
+            starts.append(replace(other, scale=scale))
     entries = [contest.enter(with_cluster(each)) for each in starts]
     return min(entries, key=lambda entry: entry.deviance)
 

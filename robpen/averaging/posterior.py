@@ -117,10 +117,9 @@ class Posterior:
             effects = absorbed.solve(absorbed.levels.total(left * absorbed.weights))
             noise = rng.standard_normal(effects[1:].shape) * np.sqrt(absorbed.inverse)
             effects[1:] += noise * np.sqrt(variances[kept, None])
-            effects, between = (
-                effects[:, : len(levels or ())],
-                np.mean(np.sum(effects[1:, len(levels or ()) :] ** 2, axis=1)),
-            )
+            # The clusters' effects follow those of the large factors.
+            effects, clusters = np.split(effects, [len(levels or ())], axis=1)
+            between = np.mean(np.sum(clusters[1:] ** 2, axis=1))
         coefs[:, : columns.groups.lead] += found.best.coef[: columns.groups.lead]
 
         inclusion, if_in = _outside(found, problem, chain, residual)

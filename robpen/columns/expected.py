@@ -43,7 +43,7 @@ def expected(columns: Columns, gaps: Any, group: int) -> Expected:
     level = weights @ target * groups.intercept
     target = (target - level) * seen
     pull = groups.norms(columns.products(weights * target)) * (groups.sizes == 1)
-    pull[[group, 0][: 1 + groups.intercept]] = 0.0
+    pull[group] = pull[: groups.lead] = 0.0
     near = np.argsort(-pull)[: min(_CANDIDATES, np.count_nonzero(pull))]
     variance = float(weights @ target**2)
     mean, unexplained = np.full(len(target), level), np.full(len(target), variance)

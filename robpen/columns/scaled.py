@@ -99,6 +99,7 @@ class Columns:
     def _drop_aliased(self, *sets: Index, within: bool = True) -> None:
         dead = np.zeros(len(self.distinct.order), dtype=bool)
         for chosen in sets:
+            # Nothing can repeat the intercept; nor one more column, unless there are levels.
             alone = self.distinct.intercept * (0 in chosen) + (self._levels is None)
             if self.distinct.sizes[chosen].sum() > alone:
                 dead[self.distinct.positions(chosen)] = aliased(self._gram(chosen, within))

@@ -34,6 +34,10 @@ class Moments(NamedTuple):
     et: Any = 0.0
     tt: Any = 0.0
 
+    def table(self) -> Array:
+        """One row for each that is an array: those of the scale are not, unless it is free."""
+        return np.array([part for part in self if np.ndim(part)])
+
 
 class Kink(NamedTuple):
     """How a density's kink is rounded at one of the solver's steps, which hands it to the next."""

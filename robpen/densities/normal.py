@@ -25,6 +25,7 @@ class Normal(Density):
     finite_log_pdf = log_pdf
 
     def working(self, z: Array, power: float, kink: Kink | None) -> tuple[Array, Any, Kink | None]:
+        # What the general rule gives here: the secant is 1 in every row.
         return z, max(1.0, 0.6 * power), kink
 
     def cdf(self, z: Array) -> Array:

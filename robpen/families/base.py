@@ -284,8 +284,8 @@ class Family(ABC):
         return self.bounded and rows.trials is None
 
     def mode(self, rows: Rows, eta: Array, scale: float) -> Array:
-        """The most probable response."""
-        return np.floor(bounded_mean(eta))
+        """The most probable response; for a continuous one, on the scale of its log."""
+        return np.floor(bounded_mean(eta)) if self.discrete else self.mean(eta)
 
     def contaminant(self, rows: Rows) -> tuple[Array, Mask]:
         """The log of a broad density for rows that the model does not describe, and its tail.
@@ -296,9 +296,8 @@ class Family(ABC):
         deviations = values - median(values, rows.mass)
         scale = max(spread(deviations, rows.mass), 1.0 if self.discrete else 1e-8)
         log_g, tail = broad_density(deviations / scale)
-        return log_g - math.log(scale) - np.log(rows.y + self.discrete) - self.log_jacobian(
-            rows
-        ), tail
+        log_g -= math.log(scale) + np.log(rows.y + self.discrete)
+        return log_g - self.log_jacobian(rows), tail
 
     def unreachable(self, rows: Rows, eta: Array) -> Mask | None:
         """The rows whose predictors put them so far out that a robust loss must ignore them."""

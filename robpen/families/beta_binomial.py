@@ -58,8 +58,7 @@ class BetaBinomial(Binomial):
         trials, eta = trials[:, None], eta[:, None]
         y, weights = _nodes(trials, *self._shapes(eta, scale))
         at = self._at(y, trials, eta, scale)
-        found = integrate(weights, at.log_f, power, at.e, at.t)
-        return np.array(found[: 6 if self.free_scale else 3])
+        return integrate(weights, at.log_f, power, at.e, at.t).table()
 
     def fisher(self, rows: Rows, eta: Array, scale: float) -> tuple[Any, Any]:
         # From the first two moments, which is close enough to steer by.

@@ -53,7 +53,7 @@ class Binomial(Family):
         p = self.mean(eta)
         y, weights = counts.window(trials * p, np.sqrt(trials * p * (1 - p)), trials)
         at = _at(y, trials[:, None], self._link(eta[:, None]))
-        return np.array(integrate(weights, at.log_f, power, at.e)[:3])
+        return integrate(weights, at.log_f, power, at.e).table()
 
     def mean(self, eta: Array) -> Array:
         return np.exp(self._link(eta)[0])

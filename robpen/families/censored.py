@@ -43,16 +43,12 @@ class Censored(LocationScale):
     def heading(self) -> tuple[str, str]:
         return "Family:", self.name
 
-    @property
-    def trust(self) -> float:
-        return Family.trust.fget(self)  # type: ignore[attr-defined]
-
     def plain(self) -> Family:
         return self
 
     def _limits(self, rows: Rows, eta: Array, scale: Any) -> tuple[Mask, Array, Array, Any]:
         """Which rows are censored; and of those the side, the standardized limit and sigma."""
-        side = np.zeros(len(rows.y)) if rows.censored is None else rows.censored
+        side = rows.sides
         which, sigma = side != 0, sigma_of(rows, scale)
         sigma = sigma[which] if np.ndim(sigma) else sigma
         z = clip(standardized(rows.y[which], eta[which], sigma), *self.density.reach)
@@ -108,12 +104,8 @@ class Censored(LocationScale):
         return True if rows.censored is None else rows.censored == 0
 
     def tails(self, rows: Rows, eta: Array, scale: Any) -> tuple[Array, Array]:
-        (below, above), side = super().tails(rows, eta, scale), rows.censored
-        return (
-            (below, above)
-            if side is None
-            else (np.where(side > 0, 1, below), np.where(side < 0, 1, above))
-        )
+        below, above = super().tails(rows, eta, scale)
+        return np.where(rows.sides > 0, 1, below), np.where(rows.sides < 0, 1, above)
 
     def atom(self, rows: Rows, eta: Array, scale: Any) -> Any:
         return np.minimum(*self.tails(rows, eta, scale)) * np.logical_not(self.located(rows))

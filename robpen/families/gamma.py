@@ -64,9 +64,6 @@ class Gamma(Dispersed):
     def invalid(self, rows: Rows) -> tuple[Mask, str]:
         return rows.y <= 0, "positive"
 
-    def mode(self, rows: Rows, eta: Array, scale: float) -> Array:
-        return self.mean(eta)
-
     def linearized(self, rows: Rows) -> Array:
         return np.log(rows.y)
 

@@ -52,7 +52,7 @@ class LocationScale(Family):
 
     @property
     def trust(self) -> float:
-        return np.inf if self.smooth else super().trust
+        return np.inf if self.linear and self.smooth else super().trust
 
     @property
     def heading(self) -> tuple[str, str]:

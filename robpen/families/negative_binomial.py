@@ -50,8 +50,8 @@ class NegativeBinomial(Dispersed):
         mean = np.exp(points)
         y, weights = _nodes(mean[-1], 1 / scale)
         at = self._at(y, mean[:, None], 1 / scale, *_by_count(y, 1 / scale))
-        found = integrate(weights, at.log_f, power, at.e, at.t)
-        table = np.array(found[: 6 if self.free_scale else 3])
+        table = integrate(weights, at.log_f, power, at.e, at.t).table()
+        # The means of e and of its square vanish with the mean count, so that is taken out.
         table[1:3] /= mean / (1 + mean)
         values = counts.interpolate(points, table, eta)
         mean = bounded_mean(eta)

@@ -79,6 +79,11 @@ class Rows:
         """How much each row counts in a mean."""
         return self.mass / self.effective
 
+    @property
+    def sides(self) -> Array:
+        """``censored``, with zeros if no row is."""
+        return np.zeros(len(self.y)) if self.censored is None else self.censored
+
     @cached_property
     def absorbed(self) -> int:
         """The degrees of freedom that the ``levels`` take."""

@@ -1,10 +1,10 @@
 """Choosing alpha from the data (Warwick and Jones, 2005; Basak, Basu and Jones, 2021)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from robpen.adaptation import at_alpha
+from robpen.adaptation import at_alpha, with_alpha
 from robpen.arrays import Array, Index
 from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
@@ -39,21 +39,19 @@ def choose_alpha(spec: Specification, found: Search) -> AlphaTable:
     The bias is measured against a pilot: first the fit that they set out from, then each winner in
     turn, until the winner repeats. A pilot at alpha = 1 is so noisy that it often elects itself.
     """
-    problem = prepare(replace(spec, loss=at_alpha(spec.loss, _SELECTING)), found)
+    problem = prepare(with_alpha(spec, _SELECTING), found)
     columns, robust = problem.columns, problem.robust
     chosen, k = robust.groups, len(robust.coef)
     Z, local = columns.take(chosen), columns.groups.take(chosen)
     slopes = slice(local.lead * (k > local.lead), k)
-    fits, variance = [], np.empty(len(ALPHAS))
+    fits, variance = [], np.full(len(ALPHAS), np.nan)
     for i, alpha in enumerate(ALPHAS):
         objective = Objective(at_alpha(spec.loss, float(alpha)), problem.objective.rows)
-        fits.append(
-            fit := descend(objective, Z, chosen, robust.coef, robust.scale, tolerance=LOOSE)
-        )
-        covariance = Sandwich(Equations(objective, lambda: Z, fit), local).covariance
-        variance[i] = (
-            covariance.diagonal()[slopes].sum() if fit.status is Status.CONVERGED else np.nan
-        )
+        fit = descend(objective, Z, chosen, robust.coef, robust.scale, tolerance=LOOSE)
+        fits.append(fit)
+        if fit.status is Status.CONVERGED:
+            covariance = Sandwich(Equations(objective, lambda: Z, fit), local).covariance
+            variance[i] = covariance.diagonal()[slopes].sum()
     coefs = np.array([fit.coef for fit in fits])
     nearest = np.argmin(np.abs(ALPHAS - _SELECTING) + ~np.isfinite(variance))
     winner, seen = int(nearest), set()

@@ -9,8 +9,9 @@ from scipy import special
 from robpen.arrays import Array, Mask
 from robpen.families import Family, ZeroInflated
 from robpen.families.base import FLAG_PROBABILITY
+from robpen.inference.clusters import clustered
 from robpen.inference.equations import Equations
-from robpen.inference.sandwich import Sandwich, clustered
+from robpen.inference.sandwich import Sandwich
 from robpen.losses import DensityPower
 from robpen.solver.objective import Objective
 from robpen.solver.problem import Solver

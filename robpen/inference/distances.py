@@ -8,7 +8,8 @@ it finds plausible until it settles. A column that is skewed within the bulk is 
 import numpy as np
 from scipy import special
 
-from robpen.arrays import MAD_TO_SD, Array, Index, Mask
+from robpen.arrays import MAD_TO_SD, Array, Mask
+from robpen.columns.bulk import spaced_rows
 from robpen.families.base import FLAG_PROBABILITY
 
 # The core is this share of the rows, so it resists a third of them being far out.
@@ -33,7 +34,7 @@ def robust_distances(block: Array, freq: Array) -> tuple[Array, float]:
     ``block`` has one column of the design in each row. Dummies and other columns that are tied in
     half of the rows have no spread to measure by: they are left out.
     """
-    sample = _sample(freq)
+    sample = spaced_rows(freq, _SAMPLE)
     center = np.median(block[:, sample], axis=1, keepdims=True)
     scale = MAD_TO_SD * np.median(np.abs(block[:, sample] - center), axis=1, keepdims=True)
     graded = np.array([len(np.unique(column)) > 2 for column in block[:, sample]], dtype=bool)
@@ -58,13 +59,6 @@ def robust_distances(block: Array, freq: Array) -> tuple[Array, float]:
     bulk = _settled(points, _settled(points, squares <= reach, thick, reach), blur, reach)
     block = _straightened(block, points[:, bulk])
     return np.sqrt(_squares(block, block[:, sample[bulk]], blur)), float(np.sqrt(cutoff))
-
-
-def _sample(freq: Array) -> Index:
-    """Evenly spaced observations, in which a row recurs as often as its weight says."""
-    total = np.cumsum(freq)
-    size = min(max(round(total[-1]), np.count_nonzero(freq)), _SAMPLE)
-    return np.searchsorted(total, (np.arange(size) + 0.5) * (total[-1] / size))
 
 
 def _from_core(points: Array, blur: Array) -> Array:

@@ -35,6 +35,12 @@ def contrasts(levels: Levels, mass: Array) -> tuple[Index, Any]:
     return np.concatenate(columns), sparse.csr_array(sparse.vstack(rows))
 
 
+def placed(matrix: Any, places: Index, count: int) -> Any:
+    """A sparse matrix of ``count`` rows, which has those of ``matrix`` at these ``places``."""
+    cells = np.ones(len(places)), (places, np.arange(len(places)))
+    return sparse.csr_array(cells, (count, len(places))) @ matrix
+
+
 @dataclass(frozen=True)
 class LevelErrors:
     """The error of the levels' own means, which is apart from that of the slopes.

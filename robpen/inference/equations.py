@@ -233,7 +233,7 @@ class Equations:
         loss = loss if family is None else replace(loss, family=family)
         terms = loss.terms(self.objective.rows, eta, scale)
         share = self._divisor_shift(terms) if self.penalty else 0.0
-        parts: list[Any] = [terms.score, terms.scale_score][: 1 + self.with_scale]
+        parts: list[Any] = [terms.score, terms.scale_score] if self.with_scale else [terms.score]
         if self.with_shape:
             parts.append(loss.shape_score(self.objective.rows, eta, scale, terms.kept))
         return np.vstack([*parts, share + np.zeros(len(terms.kept))])

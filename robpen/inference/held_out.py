@@ -16,6 +16,7 @@ from robpen.selection.cross_validation import Split, folds, predicted
 from robpen.selection.procedure import Estimate, Options, estimate
 from robpen.solver.specification import Specification
 
+# With this many folds, each fit has nearly all the rows, and so about the same errors.
 _FOLDS = 10
 # With this many rows for each candidate column, or for each column of a plain answer, the
 # selection costs next to nothing.

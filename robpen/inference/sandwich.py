@@ -8,12 +8,12 @@ import numpy as np
 from robpen import rowwise
 from robpen.arrays import Array, Index, Mask
 from robpen.columns.groups import Groups
+from robpen.inference.clusters import cluster_counts, clustered, nested_levels
 from robpen.inference.effects import LevelErrors
 from robpen.inference.equations import Equations
 from robpen.inference.likelihood import Likelihood
 from robpen.kernels.cholesky import aliased
 from robpen.kernels.gram import quadratic_forms, weighted_gram
-from robpen.levels import Levels
 from robpen.solver.objective import Status
 from robpen.solver.predictors import Predictors
 
@@ -113,6 +113,7 @@ class Sandwich:
         rare = self.own_leverage > _FULL_LEVERAGE
         if self.groups.count > 1:
             return np.zeros(len(rare), dtype=bool)
+        # Even under uneven weights, the rows of such a level have more leverage than this.
         if self.own_leverage.max(initial=0.0) < 0.3 / _RARE:
             return rare
         Z = self.equations.Z
@@ -121,7 +122,7 @@ class Sandwich:
         tied = (ordered == ordered[:, Z.shape[1] // 2, None]).mean(axis=1) >= 0.5
         dummies = Z[tied | (levels <= 1 + self.groups.sizes[self.groups.owner])]
         # Among the dummies alone, the rows of a level of m rows stand out by a leverage of 1 / m,
-        # whichever level is the reference.
+        # whichever level is the reference. The cut-off is a little below that of a rare level.
         counted = self.equations.fit.terms.kept > 0.01
         gram = (dummies * (self.equations.objective.rows.freq * counted)) @ dummies.T
         hat = quadratic_forms(_inverse(gram, pseudo=True), dummies)
@@ -161,9 +162,8 @@ class Sandwich:
             omega = weighted_gram(scores, rows.mass * rows.relative * inflation)
         else:
             inflation = 1.0
-            omega = clustered(scores, rows.mass, self.clusters) * (
-                (rows.n - 1) / (left + self._nested)
-            )
+            factor = (rows.n - 1) / (left + nested_levels(rows, self.clusters))
+            omega = clustered(scores, rows.mass, self.clusters) * factor
         if rare.any():
             # Such a row moves the estimates at least as much as one from the model would.
             curvature, variance = (part[0, 0] for part in equations.expected)
@@ -175,17 +175,6 @@ class Sandwich:
             k, Z = len(equations.fit.coef), equations.within[:, rare]
             omega[:k, :k] += (Z * (shortfall * rows.mass * rows.relative)[rare]) @ Z.T
         return omega
-
-    @property
-    def _nested(self) -> int:
-        """The absorbed levels that lie within clusters, whose sums they leave as they are."""
-        rows, ways = self.equations.objective.rows, () if self.clusters is None else self.clusters.T
-        nested = [
-            factor
-            for factor in (() if rows.levels is None else rows.levels.factors)
-            if any(_is_nested(factor.codes, way) for way in ways)
-        ]
-        return Levels(tuple(nested)).freedom(rows.mass)
 
     @property
     def _left(self) -> float:
@@ -276,37 +265,6 @@ class Sandwich:
         if self.clusters is not None:
             return min(self.cluster_counts) - 1.0
         return objective.loss.family.test_freedom(self._left)
-
-
-def _is_nested(codes: Index, clusters: Index) -> bool:
-    of_level = np.empty(codes.max() + 1, np.intp)
-    of_level[codes] = clusters
-    return np.array_equal(of_level[codes], clusters)
-
-
-def cluster_counts(clusters: Index, freq: Array) -> list[int]:
-    """For each way of clustering, the number of clusters that have weight."""
-    return [int(np.count_nonzero(np.bincount(way, freq))) for way in clusters.T]
-
-
-def clustered(scores: Array, freq: Array, clusters: Index) -> Array:
-    """The summed outer products of the clusters' scores.
-
-    Two ways count twice the pairs of rows that share both clusters, so those are taken off once
-    (Cameron, Gelbach and Miller, 2011).
-    """
-
-    def one_way(labels: Index) -> Array:
-        sums = np.array([np.bincount(labels, freq * score) for score in scores])
-        sums = sums.reshape(len(scores), labels.max() + 1)
-        count = int(np.count_nonzero(np.bincount(labels, freq)))
-        return sums @ sums.T * (count / max(count - 1, 1))
-
-    if clusters.shape[1] == 1:
-        return one_way(clusters[:, 0])
-    first, second = clusters.T
-    both = np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
-    return one_way(first) + one_way(second) - one_way(both)
 
 
 def _inverse(matrix: Array, pseudo: bool = False) -> Array:

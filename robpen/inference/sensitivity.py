@@ -55,7 +55,9 @@ def _bounded(loss: Loss) -> bool:
 def model_influence(loss: Loss, rows: Rows, eta: Array, scale: float) -> Array:
     """The influence on eta, and on the log of a free scale, when the data follow the model."""
     terms = loss.terms(rows, eta, scale)
-    scores = np.vstack([terms.score, terms.scale_score][: 1 + loss.family.free_scale])
+    scores = np.vstack(
+        [terms.score, terms.scale_score] if loss.family.free_scale else [terms.score]
+    )
     curvature = loss.expected(rows.take(slice(1)), eta[..., :1], scale)[0][:, :, 0]
     if eta.ndim > 1:
         return np.linalg.pinv(curvature) @ scores
@@ -81,7 +83,7 @@ def standardized_sensitivity(loss: Loss, rows: Rows, fit: Fit) -> Array:
 
 def _rising(curves: Array) -> Mask:
     """Which curves are still growing at the last probe."""
-    return curves[:, -1] > 1.005 * curves[:, -2:][:, 0]
+    return curves[:, -1] > 1.005 * curves[:, max(curves.shape[1] - 2, 0)]
 
 
 def gross_error_sensitivity(sandwich: Sandwich, to_user: Array) -> Array:

@@ -4,6 +4,7 @@ import numpy as np
 
 from robpen.arrays import Array, Index, compiled
 
+# The curve is only drawn, so its steps end far below what a plot can show.
 _MOST_STEPS, _TOLERANCE = 2000, 1e-7
 
 

@@ -51,11 +51,8 @@ def wrong_cells(
     rest = eta - slopes.T @ Z - rows.offset
     # Taking a gross cell out of eta leaves only its rounding error.
     gross = np.abs(slopes.T @ Z) > 1e9 * family.spread(rows)
-    rest = (np.where(gross, np.median(rest, axis=-1, keepdims=True), rest) + rows.offset)[
-        ..., index
-    ]
-    Z = Z[:, index]
-
+    rest = np.where(gross, np.median(rest, axis=-1, keepdims=True), rest) + rows.offset
+    rest, Z = rest[..., index], Z[:, index]
     odds, values = [family.contaminant(rows)[0][index]], [np.zeros(len(index))]
     for j, (column, slope) in enumerate(zip(used, slopes, strict=True)):
         mean, variance = (part[index] for part in expected(columns, gaps, column + 1))

@@ -174,10 +174,8 @@ class Design:
         columns = np.asarray(columns, dtype=np.intp)
         if self._is_own_kind(data):
             exog = as_matrix(data, WHAT)
-            exog, index = (
-                exog if len(columns) == exog.shape[1] else exog[:, columns],
-                pd.RangeIndex(exog.shape[0]),
-            )
+            exog = exog if len(columns) == exog.shape[1] else exog[:, columns]
+            index = pd.RangeIndex(exog.shape[0])
             find_gaps(exog, self.names[columns], index)
             exog = exog.toarray() if sparse.issparse(exog) and len(columns) < MANY_LEVELS else exog
             return NewRows(exog, self.new_offset(index, offset, exposure), index)

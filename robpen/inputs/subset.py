@@ -51,7 +51,6 @@ class Subset:
             return values
         if isinstance(values, np.ndarray):
             return values[self.positions]
-        frame = (to_pandas(values) if is_foreign(values) else pd.DataFrame(values)).iloc[
-            self.positions
-        ]
+        frame = to_pandas(values) if is_foreign(values) else pd.DataFrame(values)
+        frame = frame.iloc[self.positions]
         return frame.iloc[:, 0].array if frame.shape[1] == 1 else frame.to_numpy()

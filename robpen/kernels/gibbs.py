@@ -13,7 +13,6 @@ from robpen.arrays import Array, Index, Mask, compiled
 from robpen.kernels.cholesky import factorize, forward_solve
 from robpen.kernels.gram import dot
 from robpen.kernels.walk import (
-    CHARGE,
     FLOOR,
     ITEMS,
     SQUARES,
@@ -149,21 +148,6 @@ def _reweigh(model: Model, terrain: Terrain, size: float) -> None:
         for j in range(terrain.bounds[g], terrain.bounds[g + 1]):
             for other in range(terrain.bounds[g], j):
                 terrain.gram[j, other] = dot(terrain.columns[j], terrain.columns[other])
-
-
-@compiled
-def _restart(terrain: Terrain, state: State, inside: Mask) -> None:
-    squares = dot(terrain.target, terrain.target)
-    state.sums[SQUARES] = squares
-    state.sums[CHARGE] = 0.0
-    state.sums[FLOOR] = 1e-13 * squares + 1e-200
-    state.sizes[ITEMS] = state.sizes[TERMS] = 0
-    for j in range(len(state.place)):
-        state.place[j] = -1
-    begin(terrain, state)
-    for g in range(len(inside)):
-        if inside[g]:
-            move_term(terrain, state, g)
 
 
 @compiled
@@ -318,7 +302,10 @@ def sample(
             weighed = places[0]
         for j in range(len(model.shared)):
             terrain.ridge[j] = 1 / variance if model.shared[j] else terrain.ridge[j]
-        _restart(terrain, state, inside)
+        begin(terrain, state)
+        for g in range(len(inside)):
+            if inside[g]:
+                move_term(terrain, state, g)
         if t < 0:
             continue
         for s in range(SWEEPS):

@@ -7,6 +7,7 @@ import numpy as np
 from robpen.arrays import Array, Index, compiled
 from robpen.kernels.cholesky import factorize, full_solve
 
+# A safeguard: Newton's steps usually end it within ten.
 _MAX_SWEEPS = 2000
 # Among collinear columns rounding sets the limit, which shows as this many rounds without a gain.
 _STALLED = 5

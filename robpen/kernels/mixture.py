@@ -4,6 +4,7 @@ from robpen.arrays import Array, compiled
 
 # The contaminant may take half of the rows at most, or it would be the model.
 _MOST = 0.5
+# The shares are carried from one call to the next, so each call need only come close.
 _STEPS = 10
 
 

@@ -63,17 +63,17 @@ class State(NamedTuple):
 
 
 def new_state(terrain: Terrain, room: int) -> State:
-    """A state with no items in, and room for so many."""
-    items, squares = len(terrain.ridge), terrain.target @ terrain.target
+    """The memory for a state of up to so many items, which ``begin`` fills."""
+    items = len(terrain.ridge)
     return State(
         active=np.zeros(room, np.intp),
-        place=np.full(items, -1),
+        place=np.empty(items, np.intp),
         inverse=np.zeros((room, room)),
         coef=np.zeros(room),
         left=np.empty(items),
         cross=np.empty(items),
-        sums=np.array([squares, 0.0, terrain.observations, 0.0, 0.0, 1e-13 * squares + 1e-200]),
-        sizes=np.zeros(3, np.intp),
+        sums=np.empty(6),
+        sizes=np.empty(3, np.intp),
         scratch=np.empty((3, items)),
     )
 
@@ -302,9 +302,15 @@ def _record(terrain: Terrain, state: State, trail: Trail, term: int) -> None:
 
 @compiled
 def begin(terrain: Terrain, state: State) -> None:
-    """Fill in what a fit of no items leaves of each."""
-    columns, m = terrain.columns, len(terrain.columns)
+    """Set a state to the fit of no items."""
+    columns, m, sums = terrain.columns, len(terrain.columns), state.sums
+    sums[SQUARES], sums[KEPT] = dot(terrain.target, terrain.target), terrain.observations
+    sums[CHARGE] = sums[ASIDE] = sums[WORK] = 0.0
+    # The updates leave a rounding error of about this size in the sum of squares.
+    sums[FLOOR] = 1e-13 * sums[SQUARES] + 1e-200
+    state.sizes[ITEMS] = state.sizes[TERMS] = state.sizes[STEPS] = 0
     for j in range(len(state.left)):
+        state.place[j] = -1
         if terrain.known[j]:
             state.left[j] = terrain.gram[j, j]
         else:

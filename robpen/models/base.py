@@ -1,14 +1,13 @@
 """What all the models share: reading the data and the arguments, and fitting."""
 
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import patsy
 from statsmodels.base.model import Model
 
-from robpen.adaptation import Freedom, adapt, at_alpha, tuned
+from robpen.adaptation import Freedom, adapt, settle, tuned, with_alpha
 from robpen.families import Family
 from robpen.inference.alpha import choose_alpha
 from robpen.inference.sandwich import COV_TYPES
@@ -16,7 +15,7 @@ from robpen.inputs import Design, censoring, from_arrays, from_formula
 from robpen.inputs.arguments import checks
 from robpen.inputs.arguments.clusters import read_clusters
 from robpen.inputs.arguments.columns import read_groups, read_penalty, with_absorbed
-from robpen.inputs.arguments.fitting import read_lams, read_splits, read_start
+from robpen.inputs.arguments.fitting import read_start
 from robpen.inputs.arguments.response import (
     for_design,
     is_auto,
@@ -26,13 +25,14 @@ from robpen.inputs.arguments.response import (
     read_zeros,
     response_kind,
 )
+from robpen.inputs.arguments.tuning import read_tuning, with_folds
 from robpen.inputs.weights import KINDS, advice
 from robpen.losses import Loss, MinimumDistance
 from robpen.losses.power import PowerLoss
 from robpen.parallel import Workers
-from robpen.penalties import SCAD
+from robpen.penalties import L0, SCAD
 from robpen.results import Results
-from robpen.selection.procedure import CRITERIA, Options, estimate
+from robpen.selection.procedure import Options, estimate
 from robpen.solver.descent import MAX_STEPS
 from robpen.solver.specification import Specification
 
@@ -139,10 +139,9 @@ class PenalizedModel(Model):
         self._auto_alpha = is_auto(settings.get("alpha"))
         self._auto_penalty = is_auto(penalty)
         self.penalty = read_penalty(self.default_penalty if self._auto_penalty else penalty)
-        design = (
-            endog
-            if isinstance(endog, Design)
-            else from_arrays(
+        design = endog
+        if not isinstance(design, Design):
+            design = from_arrays(
                 endog,
                 exog,
                 intercept=checks.flag("intercept", intercept),
@@ -156,7 +155,6 @@ class PenalizedModel(Model):
                 offset=offset,
                 exposure=exposure,
             )
-        )
         self.family = for_design(self.family, design)
         loss = self._loss(
             self.family, **(settings | {"alpha": None} if self._auto_alpha else settings)
@@ -182,15 +180,13 @@ class PenalizedModel(Model):
                 f"{type(self).__name__} takes neither a spread nor zero inflation. Use DPD."
             )
         linear, counts = self.family.linear, self.family.discrete and not self.family.bounded
+        may_disperse = self.family.discrete and design.classes is None
         #: What the data may settle.
         self.left_open = Freedom(
             alpha=adaptive and settings["alpha"] is None,
             errors=widens and linear and is_auto(errors),
             spread=widens and linear and is_auto(spread),
-            dispersion=widens
-            and self.family.discrete
-            and dispersion is None
-            and design.classes is None,
+            dispersion=widens and may_disperse and dispersion is None,
             zeros=widens and counts and is_auto(zero_inflation),
         )
         loss = replace(loss, family=self.family)
@@ -341,61 +337,31 @@ class PenalizedModel(Model):
         if cov_type is None:
             cov_type = "HC2" if design.sampling_weights is None else "HC1"
         clusters = read_clusters(checks.choice("cov_type", cov_type, COV_TYPES), cov_kwds, design)
-        lams, seed = read_lams(lam), checks.seed(random_state)
-        unasked = criterion is None and cv is None and cv_groups is None and cv_repeats == 1
-        criterion, refit = self._tuning(lams, criterion, refit)
-        if self._auto_penalty and not (spec.penalty is None or spec.penalty.shrinks):
-            spec = spec if refit and loss.normalize else replace(spec, penalty=SCAD())
-        spec = with_absorbed(replace(spec, clusters=clusters), design, refit)
-        splits = []
-        if criterion.startswith("cv"):
-            if (
-                cv_groups is None
-                and clusters is not None
-                and (cv is None or isinstance(cv, Integral))
-            ):
-                cv_groups = clusters[:, 0]
-            splits = read_splits(cv, cv_repeats, cv_groups, design, spec.rows, self.family, seed)
-        elif cv is not None or cv_repeats != 1 or cv_groups is not None:
-            raise ValueError(
-                f"cv, cv_repeats and cv_groups need criterion='cv', not {criterion!r}."
-            )
-        options = Options(
-            lams,
-            criterion,
-            refit,
-            read_start(start, design, self.family),
-            splits,
-            seed,
-            Workers(n_jobs, checks.flag("progress", progress)),
-            leave_one_out=unasked and clusters is None,
+        options = replace(
+            read_tuning(self.penalty, lam, criterion, refit),
+            start=read_start(start, design, self.family),
+            seed=checks.seed(random_state),
+            workers=Workers(n_jobs, checks.flag("progress", progress)),
         )
-        # The papers' objective is taken literally.
-        freedom = self.left_open if loss.normalize else Freedom()
+        if options.lams is not None and not options.lams.all():
+            self._check_size(len(self.exog_names), "unpenalized (lam=0)")
+        if self._auto_penalty and spec.penalty == L0() and not (options.refit and loss.normalize):
+            spec = replace(spec, penalty=SCAD())
+        spec = with_absorbed(replace(spec, clusters=clusters), design, options.refit)
+        options = with_folds(options, spec, design, cv, cv_repeats, cv_groups)
         with options.workers.watching("fitting"):
-            spec, found, problem = adapt(spec, freedom, self._spread, options.start, seed)
-            table = choose_alpha(spec, found) if self._auto_alpha else None
-            if table is not None:
-                spec = tuned(replace(spec, loss=at_alpha(spec.loss, table.alpha)), found)
-            outcome = estimate(spec, options, found, None if table else problem)
-        results = Results(self, spec, options, outcome, cov_type, table)
+            results = self._fit(spec, options, cov_type)
         results.warn()
         return results
 
-    def _tuning(self, lams: Any, criterion: Any, refit: Any) -> tuple[str, bool]:
-        """The criterion and whether to refit, with the defaults that suit the penalty."""
-        ridge = self.penalty is not None and self.penalty.ridge == 1
-        criterion = ("cv" if ridge else "evidence") if criterion is None else criterion
-        checks.choice("criterion", criterion, CRITERIA)
-        refit = not ridge if refit is None else checks.flag("refit", refit)
-        if self.penalty is None and lams is not None and lams.any():
-            raise ValueError("lam needs a penalty, but penalty=None.")
-        counts = not criterion.startswith("cv") and (lams is None or len(lams) > 1)
-        if ridge and (refit or counts):
-            raise ValueError(
-                "ridge selects no columns, so it takes neither refit=True nor a criterion that "
-                "counts them. Use criterion='cv', or give one lam."
-            )
-        if lams is not None and not lams.all():
-            self._check_size(len(self.exog_names), "unpenalized (lam=0)")
-        return criterion, refit
+    def _fit(self, spec: Specification, options: Options, cov_type: str) -> Results:
+        # The papers' objective is taken literally.
+        freedom = self.left_open if spec.loss.normalize else Freedom()
+        spec, found, open_alpha = adapt(spec, freedom, self._spread, options.seed)
+        table = choose_alpha(tuned(spec, found), found) if self._auto_alpha else None
+        if table is not None:
+            spec = with_alpha(spec, table.alpha)
+        spec, problem = settle(spec, found, open_alpha, options.start)
+        return Results(
+            self, spec, options, estimate(spec, options, found, problem), cov_type, table
+        )

@@ -10,7 +10,7 @@ from scipy import sparse
 from robpen.arrays import Array, Index
 from robpen.columns.scaled import Columns
 from robpen.families import Rows
-from robpen.inference.effects import contrasts
+from robpen.inference.effects import contrasts, placed
 from robpen.inference.sandwich import Sandwich
 from robpen.inference.wald import JointTest, from_squares, joint_test
 from robpen.solver.objective import Fit
@@ -51,11 +51,7 @@ class Coefficients:
         columns, matrix = self._levels
         if matrix is None:
             return None
-        places = np.searchsorted(self.used, columns), np.arange(len(columns))
-        return (
-            sparse.csr_array((np.ones(len(columns)), places), (len(self.used), len(columns)))
-            @ matrix
-        )
+        return placed(matrix, np.searchsorted(self.used, columns), len(self.used))
 
     def _placed(self, standardized: Array) -> Array:
         found = np.zeros((len(self.used), *standardized.shape[1:]))
@@ -103,9 +99,8 @@ class Errors:
         found = self.sandwich.errors(combinations)
         if levels is None:
             return found
-        return np.hypot(
-            found, np.sqrt(self.sandwich.levels.variances(sparse.csr_array(points @ levels)))
-        )
+        variances = self.sandwich.levels.variances(sparse.csr_array(points @ levels))
+        return np.hypot(found, np.sqrt(variances))
 
     def at(self, positions: Index) -> Array:
         """The standard errors of the coefficients at these positions."""

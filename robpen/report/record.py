@@ -11,18 +11,15 @@ import pandas as pd
 from scipy import linalg
 
 from robpen.adaptation import Freedom
-from robpen.arrays import Array, Index, Mask
+from robpen.arrays import Array, Index
 from robpen.columns.groups import INTERCEPT
-from robpen.columns.passes import dense, raw_block
 from robpen.columns.scaled import Columns
 from robpen.columns.spread import FITTED, Spread
 from robpen.families import Family, Rows
 from robpen.inference.comparison import Comparison
-from robpen.inference.distances import robust_distances
 from robpen.inference.equations import Equations
 from robpen.inference.likelihood import Likelihood
 from robpen.inference.sandwich import Sandwich
-from robpen.inference.survival import concordance
 from robpen.inference.wald import JointTest, interval, pvalue
 from robpen.inputs import Design
 from robpen.inputs.arguments import checks
@@ -31,12 +28,10 @@ from robpen.losses import Loss
 from robpen.report.choice import Choice
 from robpen.report.coefficients import Coefficients, Errors
 from robpen.report.labels import by_class, by_name, coefficient_names, column_names
+from robpen.report.rows import ByRow
 from robpen.report.terms import Terms
 from robpen.solver.objective import Fit, Objective, Status
 from robpen.solver.problem import Solver
-
-#: By whether a row is flagged, plus two if it is far out in x.
-CLASSES = ["regular", "vertical outlier", "good leverage", "bad leverage"]
 
 
 def places_of(design: Design, used: Index) -> Index:
@@ -339,75 +334,6 @@ class FitRecord:
         return self.lines(self.table(alpha)[4:].T)
 
     @cached_property
-    def eta(self) -> Array:
-        """The linear predictor. The solver's own is cut off in rows with gross predictors."""
-        eta = self.fit.eta.copy()
-        gross = np.flatnonzero(np.abs(eta - self.rows.offset) > 1e30 * self.objective.spread)
-        if len(gross) and eta.ndim == 1:
-            with np.errstate(over="ignore"):
-                eta[gross] = self.coef @ raw_block(self.design.exog[gross], self.used)
-        return eta
-
-    @cached_property
-    def observed(self) -> Array:
-        """The response, on the scale of its mean."""
-        return self.family.observed(self.rows)
-
-    @cached_property
-    def row_scale(self) -> Any:
-        return self.loss.row_scale(self.fit.eta, self.fit.scale)
-
-    @cached_property
-    def standardized(self) -> Array:
-        """Each residual over its standard deviation under the fit."""
-        return self.family.residuals(self.rows, self.fit.eta, self.row_scale)
-
-    @cached_property
-    def weights(self) -> Array:
-        """The robustness weights, from 1 at the most probable response down to 0."""
-        peak = self.loss.peak(self.rows, self.fit.eta, self.fit.scale)
-        return np.minimum(self.fit.terms.kept / peak, 1.0)
-
-    @cached_property
-    def flags(self) -> Mask:
-        """The rows that the fit makes improbable."""
-        return self.family.outliers(self.rows, self.fit.eta, self.row_scale)
-
-    @cached_property
-    def looks_like(self) -> pd.Index:
-        """Each row's most probable class."""
-        likeliest = self.family.mode(self.rows, self.fit.eta, 1.0).astype(np.intp)
-        return self.design.classes[likeliest]  # type: ignore[index]
-
-    @cached_property
-    def sides(self) -> Array:
-        """1 in the rows that are censored on the right, and -1 on the left."""
-        return np.zeros(len(self.rows.y)) if self.rows.censored is None else self.rows.censored
-
-    @cached_property
-    def concordance(self) -> float:
-        return concordance(self.rows.y, self.sides, self.eta, self.rows.mass)
-
-    @cached_property
-    def distances(self) -> tuple[Array, float]:
-        """Each row's robust distance in the selected columns, and their cut-off."""
-        measured = self.slopes[~self.terms.coded[self.slopes]]
-        return robust_distances(dense(self.design.exog, measured), self.rows.freq)
-
-    @property
-    def classes(self) -> Index:
-        """Each row's position in ``CLASSES``."""
-        distance, cutoff = self.distances
-        return self.flags + 2 * (distance > cutoff)
-
-    @cached_property
-    def rsquared(self) -> float:
-        """The share of the variance that the fit explains, under the robustness weights."""
-        weights = self.weights * self.rows.mass
-        live = weights > 1e-12 * weights.max()
-        weights = weights[live] / weights[live].sum()
-        mean, scale = self.family.moderate_mean(self.fit.eta), self.row_scale
-        unexplained = self.family.unexplained(self.rows, mean, scale)[live] @ weights
-        mean = mean[..., live].T
-        explained = np.sum(weights @ (mean - self.design.intercept * (weights @ mean)) ** 2)
-        return float(explained / (explained + unexplained + 1e-300))
+    def by_row(self) -> ByRow:
+        parts = self.design, self.objective, self.fit, self.coefficients, self.terms
+        return ByRow(*parts, self.slopes)

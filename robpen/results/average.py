@@ -1,5 +1,6 @@
 """The model average, labelled in the user's names and units."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +14,7 @@ from robpen.averaging import claims
 from robpen.averaging.posterior import Posterior
 from robpen.columns.gaps import filled
 from robpen.columns.groups import Groups
-from robpen.inference.effects import contrasts
+from robpen.inference.effects import contrasts, placed
 from robpen.inference.wald import interval
 from robpen.inputs import Design
 from robpen.inputs.arguments import checks
@@ -22,7 +23,7 @@ from robpen.report.labels import by_class, by_name
 from robpen.report.record import FitRecord
 from robpen.report.summary import Summary, summarize_average
 from robpen.results.class_prediction import ClassPrediction
-from robpen.results.prediction import Prediction, Predicts
+from robpen.results.prediction import Given, Prediction, Predicts
 
 # The mean of a response that is not linear in eta is taken over this many values of eta.
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
@@ -68,8 +69,7 @@ class Average(Predicts):
         if levels is None:
             return sparse.csr_array((count, 0))
         columns, matrix = contrasts(levels, np.ones(len(self._design.rows)))
-        places = columns % count, np.arange(len(columns))
-        return sparse.csr_array((np.ones(len(columns)), places), (count, len(columns))) @ matrix
+        return placed(matrix, columns % count, count)
 
     @cached_property
     def _coef(self) -> Array:
@@ -78,7 +78,7 @@ class Average(Predicts):
     def _flat(self, values: Array) -> Array:
         """Values for the coefficients in the order of ``params``."""
         values = np.broadcast_to(values, self._coef.shape)
-        return np.roll(values, 1, axis=0)[1 - self._design.intercept :].ravel()
+        return (np.roll(values, 1, axis=0) if self._design.intercept else values[:-1]).ravel()
 
     @cached_property
     def params(self) -> Any:
@@ -190,10 +190,9 @@ class Average(Predicts):
         The arguments are those of :meth:`robpen.Results.get_prediction`, but every column is
         needed. A missing cell is taken at its column's mean, and widens the intervals.
         """
-        design, columns = self._design, np.arange(len(self._design.names))
-        given = exog, offset, exposure, unseen
+        given = Given(exog, offset, exposure, unseen, var_weights)
         return _Averaged(
-            self._record, design, columns, given, var_weights, self._posterior, self._at
+            self._record, self._design, given, self._posterior, self._at
         ).for_response()
 
 
@@ -211,9 +210,16 @@ class _Averaged(Prediction):
 
     _averaged = True
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments[:-2])
-        self._posterior, at = arguments[-2:]
+    def __init__(
+        self,
+        record: FitRecord,
+        design: Design,
+        given: Given,
+        posterior: Posterior,
+        at: Callable[[Any], tuple[Array, Any]],
+    ) -> None:
+        super().__init__(record, design, np.arange(len(design.names)), given)
+        self._posterior = posterior
         self._part, self._variance = at(self._new.exog)
 
     @cached_property

@@ -85,7 +85,7 @@ def _choice(
         find_path=partial(label_path, design, path, options.workers),
         find_held_out_variance=partial(eta_variance, spec, options, estimate),
         find_inclusion=partial(_inclusion, design, spec, estimate, averaging),
-        find_dense=averaging.is_dense if _selects(estimate) else bool,
+        find_dense=partial(_dense, estimate, averaging),
     )
 
 
@@ -93,6 +93,10 @@ def _selects(estimate: Estimate) -> bool:
     """Whether the fit is a sound one on a support that was chosen."""
     sound = estimate.reported.status in (Status.CONVERGED, Status.HELD, Status.SEPARATED)
     return estimate.path is not None and sound and not estimate.is_shrunken(estimate.reported)
+
+
+def _dense(estimate: Estimate, averaging: Averaging) -> bool:
+    return _selects(estimate) and averaging.is_dense()
 
 
 def _inclusion(

@@ -14,7 +14,8 @@ from robpen.inference.sandwich import Sandwich
 from robpen.inference.sensitivity import gross_error_sensitivity, standardized_sensitivity
 from robpen.inference.unusual import x_distances
 from robpen.inputs.messages import in_full
-from robpen.report.record import CLASSES, FitRecord
+from robpen.report.record import FitRecord
+from robpen.report.rows import CLASSES
 from robpen.solver.predictors import Predictors
 
 
@@ -118,7 +119,7 @@ class Influence:
     @property
     def distance_cutoff(self) -> float:
         """The robust distance beyond which a row counts as a leverage point."""
-        return self._record.distances[1]
+        return self._record.by_row.distances[1]
 
     @cached_property
     def x_distance(self) -> pd.Series:
@@ -143,13 +144,13 @@ class Influence:
         """
         record, sandwich = self._record, self._record.sandwich
         columns = {
-            "std_resid": record.standardized,
-            "weight": record.weights,
-            "distance": record.distances[0],
+            "std_resid": record.by_row.standardized,
+            "weight": record.by_row.weights,
+            "distance": record.by_row.distances[0],
             "leverage": np.nan if sandwich is None else sandwich.leverage,
             "cooks_d": np.nan if sandwich is None else sandwich.cooks,
-            "outlier": record.flags,
-            "class": pd.Categorical.from_codes(record.classes, CLASSES),
+            "outlier": record.by_row.flags,
+            "class": pd.Categorical.from_codes(record.by_row.classes, CLASSES),
             "x_distance": self.x_distance.to_numpy(),
             "unusual_x": self.unusual_x.to_numpy(),
         }

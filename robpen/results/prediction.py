@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -55,15 +55,23 @@ class Predicts:
         with ``"average"`` it has the average effect of the levels, over the rows of the fit.
         """
         prediction = self.get_prediction(exog, offset=offset, exposure=exposure, unseen=unseen)
-        kinds = "mean", "linear", "median", "survival"
-        which = checks.choice(
-            "which", which, kinds[: 4 if isinstance(prediction, Prediction) else 2]
-        )
+        ordered = ("median", "survival") if isinstance(prediction, Prediction) else ()
+        which = checks.choice("which", which, ("mean", "linear", *ordered))
         if (which == "survival") == (times is None):
             raise ValueError('times and which="survival" go together.')
         if which == "survival":
             return prediction.survival(times)
         return getattr(prediction, which if which == "linear" else f"predicted_{which}")
+
+
+class Given(NamedTuple):
+    """The arguments of ``get_prediction``."""
+
+    exog: Any
+    offset: Any
+    exposure: Any
+    unseen: str
+    var_weights: Any
 
 
 class Prediction:
@@ -75,17 +83,14 @@ class Prediction:
 
     _averaged = False
 
-    def __init__(
-        self, record: FitRecord, design: Design, columns: Index, given: tuple, var_weights: Any
-    ) -> None:
-        """``given`` holds the new rows, their offset and exposure, and what an unseen level is."""
+    def __init__(self, record: FitRecord, design: Design, columns: Index, given: Given) -> None:
         self._record, self._design, self._given = record, design, given
-        self._new, self._weights = self._columns(columns), var_weights
-        if given[0] is None and var_weights is None:
+        self._new, self._weights = self._columns(columns), given.var_weights
+        if given.exog is None and given.var_weights is None:
             self._weights = design.var_weights
 
     def _columns(self, columns: Index) -> NewRows:
-        design, (exog, offset, exposure, unseen) = self._design, self._given
+        design, (exog, offset, exposure, unseen, _) = self._design, self._given
         if exog is not None:
             return design.new_rows(exog, columns, offset, exposure, unseen)
         if not len(design.rows):
@@ -254,8 +259,10 @@ class Prediction:
         record, eta = self._record, self._eta
         family, scale, error = record.family, self._obs_scale, self._obs_error
         if family.location:
-            normal = interval(0.0, 1.0, np.inf, 2 * min(probability, 1 - probability))[1]
-            student = interval(0.0, 1.0, self._freedom[1], 2 * min(probability, 1 - probability))[1]
+            alpha = 2 * min(probability, 1 - probability)
+            normal, student = (
+                interval(0.0, 1.0, df, alpha)[1] for df in (np.inf, self._freedom[1])
+            )
             own = family.quantile(probability, self._rows(eta), 0 * eta, scale)
             reach = np.sign(own) * np.hypot(own, normal * error) * student / normal
             return family.as_response(eta + reach)
@@ -279,8 +286,7 @@ class Prediction:
         """
         frame = pd.DataFrame({"mean": self.predicted_mean.to_numpy()}, self._new.index)
         frame["mean_se"] = self.se_mean.to_numpy()
-        for name in ("mean", "obs")[: 1 if self._record.family.bounded else 2]:
-            frame[[f"{name}_ci_lower", f"{name}_ci_upper"]] = self.conf_int(
-                name == "obs", alpha
-            ).to_numpy()
+        frame[["mean_ci_lower", "mean_ci_upper"]] = self.conf_int(False, alpha).to_numpy()
+        if not self._record.family.bounded:
+            frame[["obs_ci_lower", "obs_ci_upper"]] = self.conf_int(True, alpha).to_numpy()
         return frame

@@ -24,7 +24,7 @@ from robpen.results.average import Average
 from robpen.results.build import build_record
 from robpen.results.class_prediction import ClassPrediction
 from robpen.results.influence import Influence
-from robpen.results.prediction import Prediction, Predicts
+from robpen.results.prediction import Given, Prediction, Predicts
 from robpen.results.selected import Selected
 from robpen.results.statistics import Statistics
 from robpen.results.storage import Storage
@@ -105,7 +105,7 @@ class Results(WaldTests, Predicts, AfterSelection, Storage, Statistics, Plots): 
         record, flagged = self._record, "no data"
         chosen = f"{self.df_model} of {len(record.design.names)} columns selected"
         if self.model is not None:
-            flagged = f"{record.flags.sum()} of {len(record.flags)} rows flagged"
+            flagged = f"{record.by_row.flags.sum()} of {len(record.by_row.flags)} rows flagged"
         return f"<{record.loss.name} results: {chosen}, {flagged}>"
 
     def _repr_html_(self) -> str:
@@ -125,8 +125,8 @@ class Results(WaldTests, Predicts, AfterSelection, Storage, Statistics, Plots): 
         The interval for an observation also needs the columns in ``spread_params``. It is for a
         new row of weight 1, unless ``var_weights`` are given.
         """
-        record, given = self._record, (exog, offset, exposure, unseen)
-        return Prediction(record, record.design, record.slopes, given, var_weights).for_response()
+        record, given = self._record, Given(exog, offset, exposure, unseen, var_weights)
+        return Prediction(record, record.design, record.slopes, given).for_response()
 
     def average(
         self, *, n_jobs: int | None = None, random_state: Any = None, progress: bool = True
@@ -206,7 +206,7 @@ class Results(WaldTests, Predicts, AfterSelection, Storage, Statistics, Plots): 
         if design.predictors > 1:
             coef = coef @ np.linalg.inv(against_first(design.predictors)).T
         at = np.flatnonzero(np.isin(used, record.terms.numbers))
-        fit = record.objective, record.eta, record.fit.scale, record.flags
+        fit = record.objective, record.by_row.eta, record.fit.scale, record.by_row.flags
         rows, columns, *cells = wrong_cells(design.exog, design.gaps, used[at], coef[at], *fit)
         parts = design.rows[rows], design.names[columns], *cells
         return pd.DataFrame(dict(zip(["row", "column", "value", "expected"], parts, strict=True)))
@@ -225,9 +225,9 @@ class Results(WaldTests, Predicts, AfterSelection, Storage, Statistics, Plots): 
         table = {
             "label": design.classes[record.rows.y.astype(np.intp)],
             "probability": np.exp(record.family.likelihood(record.rows, record.fit.eta, 1.0).log_f),
-            "looks_like": record.looks_like,
+            "looks_like": record.by_row.looks_like,
         }
-        return pd.DataFrame(table, design.rows)[record.flags].sort_values("probability")
+        return pd.DataFrame(table, design.rows)[record.by_row.flags].sort_values("probability")
 
     @property
     def path(self) -> PathResults | None:

@@ -16,7 +16,11 @@ class Selected(WaldTests, BareResults):
         super().__init__(record, pd.Series(record.coef, record.names), record.covariance())
         self._record, self.scale = record, record.likelihood.scale
         self.aic, self.bic = record.likelihood.aic, record.likelihood.bic
-        self.nobs, self.df_model, self.rsquared = record.rows.n, len(record.slopes), record.rsquared
+        self.nobs, self.df_model, self.rsquared = (
+            record.rows.n,
+            len(record.slopes),
+            record.by_row.rsquared,
+        )
         rows = record.rows.n - record.design.intercept
         self.rsquared_adj = 1 - (1 - self.rsquared) * rows / max(record.df_resid, 1)
 

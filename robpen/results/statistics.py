@@ -194,19 +194,23 @@ class Statistics(statsmodels.Results):
         """Harrell's share of the pairs of rows, of known order, that the fit orders rightly."""
         if self._record.design.predictors > 1:
             raise ValueError("Classes have no order, so there is no concordance.")
-        return self._record.concordance
+        return self._record.by_row.concordance
 
     @cached_property
     def fittedvalues(self) -> Any:
         """The fitted means, by row label; for the binomial family and classes, probabilities."""
         record = self._record
-        return by_row(record.design, record.family.response_mean(record.eta, record.fit.scale))
+        return by_row(
+            record.design, record.family.response_mean(record.by_row.eta, record.fit.scale)
+        )
 
     @cached_property
     def resid(self) -> Any:
         """The response, or its limit, less the fitted mean."""
         record = self._record
-        observed = record.design.endog if record.family.logged else record.observed
+        observed = (
+            record.design.endog if record.family.logged else record.family.observed(record.rows)
+        )
         return by_row(record.design, observed) - self.fittedvalues
 
     @cached_property
@@ -215,7 +219,7 @@ class Statistics(statsmodels.Results):
 
         In other families they are over the root of the variance function, as in ``GLM``.
         """
-        return self._by_row(self._record.likelihood.pearson(self._record.standardized))
+        return self._by_row(self._record.likelihood.pearson(self._record.by_row.standardized))
 
     @property
     def scale(self) -> float:
@@ -244,7 +248,7 @@ class Statistics(statsmodels.Results):
     @cached_property
     def robustness_weights(self) -> pd.Series:
         """How much each row counts, from 1 at the most probable response down to 0."""
-        return self._by_row(self._record.weights)
+        return self._by_row(self._record.by_row.weights)
 
     @cached_property
     def outliers(self) -> pd.Series:
@@ -252,9 +256,9 @@ class Statistics(statsmodels.Results):
 
         For a binary response, where the label's probability is below 0.025, or less if it is rare.
         """
-        return self._by_row(self._record.flags)
+        return self._by_row(self._record.by_row.flags)
 
     @cached_property
     def rsquared(self) -> float:
         """The share of the variance that the fit explains, under the robustness weights."""
-        return self._record.rsquared
+        return self._record.by_row.rsquared

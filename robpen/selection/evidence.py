@@ -31,6 +31,7 @@ TIE = 0.02
 CLEAR = 2 * math.log(20)
 #: A row that is less likely to be sound than this is discarded.
 HOPELESS = 1e-4
+# The EM algorithm usually takes under ten steps. One that creeps on has no clear mode to find.
 _MOST_STEPS = 60
 
 
@@ -188,9 +189,8 @@ class Evidence:
             step = curvature.solve(predictors.total(mass * at.e) - precision * coef)
             moved = predictors.at(step)
             if family.trust < np.inf:
-                reach = Stride.of(family, scale, moved, eta, rows.share, sound, weights).reach(
-                    family
-                )
+                stride = Stride.of(family, scale, moved, eta, rows.share, sound, weights)
+                reach = stride.reach(family)
                 step, moved = reach * step, reach * moved
             coef, spent = coef + step, np.maximum(1 - precision * curvature.variances(), 0.0)
             if family.free_scale:

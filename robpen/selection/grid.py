@@ -16,8 +16,8 @@ _STEPS = np.exp(np.cumsum(0.09 + 0.02 * np.arange(1, 61)))
 _BELOW = 31
 # Under the papers' literal loss, only a narrow range lies between the empty model and a collapse.
 _EVEN_STEPS = 1.04 ** np.arange(1, 241)
-# Ridge never empties the model; like glmnet, the grid treats it as this much of a lasso.
-_LEAST_L1 = 1e-3
+#: Ridge never empties the model; like glmnet, the grid treats it as this much of a lasso.
+LEAST_L1 = 1e-3
 
 
 @dataclass(frozen=True)
@@ -73,5 +73,5 @@ def unit_thresholds(problem: Problem, penalty: Penalty) -> Array:
     # At so large a lambda, no pilot can be beyond a knot.
     large = 1e30 * problem.objective.spread
     shrinkage = problem.shrinkage(penalty, large)
-    least = _LEAST_L1 * shrinkage.level * shrinkage.unit if penalty.ridge else 0.0
+    least = LEAST_L1 * shrinkage.level * shrinkage.unit if penalty.ridge else 0.0
     return np.maximum(shrinkage.thresholds, least) / large

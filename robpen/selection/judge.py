@@ -108,7 +108,8 @@ def _for_dependence(found: Search, clusters: Index, seed: int) -> Search:
     evidence, best, at = found.evidence, found.best, found.rows
     groups, rows = evidence.columns.groups, evidence.rows
     free = np.flatnonzero(groups.free & (groups.sizes < _PROBED))
-    Z = evidence.columns.take(free[:: 1 + groups.sizes[free].sum() // _PROBED], trimmed=True)
+    probed = free[:: 1 + groups.sizes[free].sum() // _PROBED]
+    Z = evidence.columns.take(probed, trimmed=True)
     weights = rows.mass * at.sound * at.information
     scores = rowwise.times(at.information, at.residual)
     # Of several predictors, the first stands for all.
@@ -146,9 +147,8 @@ def for_fit(judge: Search, chosen: Index) -> Search:
     plain = replace(evidence, mixture=replace(evidence.mixture, rows=rows), cells=Cells())
     if at.wrong.any() and rows.freq @ ~at.wrong > 2 * len(mode.coef):
         hidden = plain.working(mode.groups, mode.coef, mode.scale).sound > HOPELESS
-        if rows.share @ at.wrong > _RESISTED or rows.freq @ (at.wrong & hidden) >= many(
-            int(rows.n)
-        ):
+        unnoticed = rows.freq @ (at.wrong & hidden) >= many(int(rows.n))
+        if rows.share @ at.wrong > _RESISTED or unnoticed:
             rows = replace(rows, weight=rows.relative * ~at.wrong)
             plain = replace(plain, mixture=replace(plain.mixture, rows=rows))
     best = plain.mode(mode.groups, mode.coef, None if random else mode.scale)

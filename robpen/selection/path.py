@@ -74,10 +74,8 @@ class Tracer:
         if not self.problem.objective.loss.normalize:
             yield from ((lam, self.solve(lam, self.problem.origin)) for lam in lams.tolist())
             return
-        if (
-            self.penalty.ridge == 1
-            and 2 * len(self.problem.columns.groups.order) < self.problem.objective.rows.n
-        ):
+        few = 2 * len(self.problem.columns.groups.order) < self.problem.objective.rows.n
+        if self.penalty.ridge == 1 and few:
             # A ridge on few columns is as near to the start as to any solution on the way.
             fit = self.problem.origin
             for lam in lams.tolist():
@@ -105,11 +103,8 @@ class Tracer:
 
     def report(self, solution: Fit, tolerance: float | None = None) -> Fit:
         """The fit that is reported for a solution."""
-        saturated = (
-            len(solution.coef) / self.problem.columns.groups.count
-            >= self.problem.objective.rows.n - 1
-            > 0
-        )
+        columns = len(solution.coef) / self.problem.columns.groups.count
+        saturated = columns >= self.problem.objective.rows.n - 1 > 0
         if not self.refit or not self.penalty.shrinks or saturated:
             return solution
         return self.problem.refit(solution.groups, tolerance or self.tolerance)

@@ -133,9 +133,9 @@ def _on_complete_rows(
     closed = replace(spec, groups=replace(spec.groups, factor=factor))
     problem = prepare(closed, for_fit(found.judge, solution.groups))
     tracer = replace(tracer, problem=problem)
-    return tracer, tracer.solve(
-        lam, problem.robust, TIGHT
-    ) if tracer.penalty.shrinks else problem.robust
+    if not tracer.penalty.shrinks:
+        return tracer, problem.robust
+    return tracer, tracer.solve(lam, problem.robust, TIGHT)
 
 
 def _affords(cells: Cells, groups: Groups, rows: Rows, chosen: Index) -> bool:

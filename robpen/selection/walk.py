@@ -97,6 +97,7 @@ def stroll(
     ``loose`` stroll lets them have those, at the same cost for a column.
     """
     arrays, start, terms = terrain.arrays, terrain.mode.groups, int(terrain.local.free.sum())
+    # Four swaps at each size, from the mode's up by three terms and back to one below it.
     sizes = _size(terrain, start) + np.array([0, 1, 2, 3, 2, 1, 0, -1])
     sizes = np.concatenate([[size + 1, size] * 4 for size in sizes.clip(0, terms - 1)])
     plan = np.tile(sizes, 1 if brief else 1 + terms // len(sizes))

@@ -21,6 +21,7 @@ from robpen.solver.steering import Steering
 
 #: Steps are measured by the change in eta, in units of sigma where it has units.
 TIGHT, LOOSE = 1e-10, 1e-4
+# The default of ``maxiter``. A fit usually takes ten to thirty steps.
 MAX_STEPS = 500
 # Steps along which the loss has this little curvature head for infinite coefficients.
 _FLAT = 1e-8

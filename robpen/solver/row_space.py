@@ -65,10 +65,8 @@ class RowSpace:
         forced = groups.carry(warm.groups, warm.coef, groups.forced)
         rest = warm.eta - objective.rows.offset - forced @ self._Z[:k]
         coef = np.r_[forced, self._Z[k:] @ (self._columns.weights * rest) / self._norms[k:]]
-        fit = descend(
-            objective, self._Z, self._chosen, coef, warm.scale,
-            quadratic=np.diag(lam * (self._norms > 0)), floor=floor, tolerance=tolerance,
-        )  # fmt: skip
+        start, ridge = (self._Z, self._chosen, coef, warm.scale), np.diag(lam * (self._norms > 0))
+        fit = descend(objective, *start, quadratic=ridge, floor=floor, tolerance=tolerance)
         everywhere = self._columns.products(self._dual @ fit.coef[k:]) / self._share
         everywhere[groups.positions(groups.forced)] = fit.coef[:k]
         return replace(fit, coef=everywhere[groups.positions(self._chosen)])

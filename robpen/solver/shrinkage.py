@@ -58,6 +58,5 @@ class Shrinkage:
         along = np.outer(direction, direction) * (owner[:, None] == owner)
         across = (np.eye(len(coef)) - along) * (self.groups.sizes > 1)[owner]
         hessian = bends[owner] * along + (slopes / norms)[owner] * across
-        return slopes[owner] * direction + self.ridge[owner] * coef, hessian + np.diag(
-            self.ridge[owner]
-        )
+        ridge = self.ridge[owner]
+        return slopes[owner] * direction + ridge * coef, hessian + np.diag(ridge)

@@ -52,6 +52,11 @@ def flag(what: str, value: Any) -> bool:
     return bool(value)
 
 
+def listed(names: Any) -> list[Any]:
+    """One name, or several, as a list."""
+    return [names] if np.ndim(names) == 0 and not isinstance(names, set) else list(names)
+
+
 def level(alpha: Any, what: str = "alpha") -> float:
     """The share of samples that an interval may miss, or another rate of errors."""
     if number(what, alpha) >= 1:

@@ -11,7 +11,7 @@ from robpen import penalties
 from robpen.arrays import Array, Index
 from robpen.columns.groups import Groups
 from robpen.inputs import Design
-from robpen.inputs.arguments.checks import choice
+from robpen.inputs.arguments.checks import choice, listed
 from robpen.levels import REFERENCE
 from robpen.penalties import AdaptiveLasso, Penalty
 from robpen.solver.specification import Specification
@@ -35,12 +35,8 @@ def read_groups(
         own = _weights(design, penalty.weights, "AdaptiveLasso's weights")
         factors = np.multiply(factors, own, out=np.zeros(p), where=(factors > 0) & (own > 0))
     if unpenalized is not None:
-        names = (
-            [unpenalized]
-            if np.ndim(unpenalized) == 0 and not isinstance(unpenalized, set)
-            else unpenalized
-        )
-        factors[design.locate([name for name in names if name != "Intercept"], "unpenalized")] = 0.0
+        names = [name for name in listed(unpenalized) if name != "Intercept"]
+        factors[design.locate(names, "unpenalized")] = 0.0
     first = _first_of_group(design, groups)
     if penalty is None:
         if weights is not None:

@@ -81,8 +81,7 @@ def random_splits(
         raise ValueError(
             f"{what} needs {parts} parts, but there are only {clusters.max() + 1} rows or groups."
         )
-    strata = rows.y / trials_of(rows) if family.bounded else np.zeros(n)
-    strata = strata if rows.censored is None else rows.censored
+    strata = rows.y / trials_of(rows) if family.bounded else rows.sides
     return folds(parts, repeats, strata, clusters, np.random.default_rng(seed))
 
 

@@ -25,7 +25,7 @@ from robpen.families import (
 )
 from robpen.families.base import trials_of
 from robpen.inputs import Design
-from robpen.inputs.arguments.checks import choice, flag, number
+from robpen.inputs.arguments.checks import choice, flag, listed, number
 from robpen.inputs.messages import in_full, row_name
 
 _FAMILIES = {
@@ -140,7 +140,7 @@ def read_spread(family: Family, spread: Any, design: Design) -> Index | None:
         raise ValueError(
             f"spread is for the linear model without censoring, not for family={family.name!r}."
         )
-    names = [spread] if np.ndim(spread) == 0 and not isinstance(spread, set) else list(spread)
+    names = listed(spread)
     fitted = "fitted" in names and "fitted" not in design.names and "fitted" not in design.terms
     columns = design.locate([name for name in names if not fitted or name != "fitted"], "spread")
     return np.append(columns, np.full(int(fitted), FITTED)) if len(columns) or fitted else None
@@ -165,12 +165,10 @@ def _weighted(design: Design, family: Family) -> Rows:
     if precision is not None and family.discrete:
         weight = precision if weight is None else weight * precision
     rows = Rows.of(design.endog, design.offset, counts_of(design), design.trials, weight)
+    if precision is None:
+        return rows
     # Sigma is compared with the spread of y, so until it is reported it is the typical row's.
-    return (
-        rows
-        if precision is None
-        else replace(rows, precision=precision / unit_weight(design, family))
-    )
+    return replace(rows, precision=precision / unit_weight(design, family))
 
 
 def unit_weight(design: Design, family: Family) -> float:

@@ -37,7 +37,7 @@ class _Model:
         self.row_scale = float(np.ravel(self.loss.row_scale(self.eta, self.scale))[0])
         #: The unit of eta.
         self.unit = self.family.unit(self.row_scale)
-        self.parameters = ["β", self.family.scale_name][: 1 + self.family.free_scale]
+        self.parameters = ["β", self.family.scale_name] if self.family.free_scale else ["β"]
 
     def responses(self, eta: Array, count: int) -> tuple[Array, Array]:
         """Responses that reach far into the tails at ``eta``, and where to draw them."""

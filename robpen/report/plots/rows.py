@@ -14,7 +14,8 @@ from robpen.inference.sensitivity import typical_rows
 from robpen.inference.survival import kaplan_meier
 from robpen.report.plots import canvas
 from robpen.report.plots.labels import PointLabels
-from robpen.report.record import CLASSES, FitRecord
+from robpen.report.record import FitRecord
+from robpen.report.rows import CLASSES
 
 _CLASSES = list(zip(CLASSES, (canvas.BLUE, canvas.RED, canvas.GREEN, canvas.PURPLE), strict=True))
 _FLAGS = [("not flagged", canvas.BLUE), ("flagged", canvas.RED)]
@@ -73,8 +74,8 @@ def _scatter(
 
 def _worst(record: FitRecord, most: int) -> Index:
     """The flagged rows, from the largest residual down."""
-    flagged = np.flatnonzero(record.flags)
-    return flagged[np.argsort(-np.abs(record.standardized[flagged]), kind="stable")[:most]]
+    flagged = np.flatnonzero(record.by_row.flags)
+    return flagged[np.argsort(-np.abs(record.by_row.standardized[flagged]), kind="stable")[:most]]
 
 
 def _cutoffs(record: FitRecord) -> Array:
@@ -85,8 +86,8 @@ def _cutoffs(record: FitRecord) -> Array:
 
 def outlier_map(record: FitRecord, ax: Any, most: int) -> list[Any]:
     """Standardized residuals against robust distances."""
-    ax, residuals, cutoffs = canvas.panel(ax, 4.6), record.standardized, _cutoffs(record)
-    (x, reach), kinds = record.distances, record.classes
+    ax, residuals, cutoffs = canvas.panel(ax, 4.6), record.by_row.standardized, _cutoffs(record)
+    (x, reach), kinds = record.by_row.distances, record.by_row.classes
     leverage = np.flatnonzero(kinds == 2)
     named = np.append(_worst(record, most), leverage[np.argsort(-x[leverage])][: most // 3])
     if reach < np.inf:
@@ -107,7 +108,7 @@ def outlier_map(record: FitRecord, ax: Any, most: int) -> list[Any]:
 
 def quantile_residuals(record: FitRecord, seed: int) -> Array:
     """Dunn and Smyth's residuals, which are standard normal under the model even for counts."""
-    family, at = record.family, (record.rows, record.fit.eta, record.row_scale)
+    family, at = record.family, (record.rows, record.fit.eta, record.by_row.row_scale)
     below, above = family.tails(*at)
     mass, share = family.atom(*at), np.random.default_rng(seed).random(len(below))
     below, above = below - share * mass, above - (1 - share) * mass
@@ -119,10 +120,10 @@ def diagnostics(record: FitRecord, most: int, seed: int) -> list[Any]:
     """Residuals against fitted values, their quantiles, and the robustness weights."""
     shape = (2, 2, (8.5, 7.4)) if record.family.censorable else (1, 3, (11.5, 3.8))
     fitted, qq, weights, *more = canvas.panels(*shape)
-    family, flags, freq = record.family, record.flags, record.rows.freq
+    family, flags, freq = record.family, record.by_row.flags, record.rows.freq
     style = flags.astype(np.intp), _FLAGS, _worst(record, most)
     if isinstance(family, LocationScale) and not family.censorable:
-        residuals, quantile = record.standardized, family.density.quantile
+        residuals, quantile = record.by_row.standardized, family.density.quantile
         names = "Fitted value", "Standardized residual"
     else:
         residuals, quantile = quantile_residuals(record, seed), special.ndtri
@@ -131,7 +132,7 @@ def diagnostics(record: FitRecord, most: int, seed: int) -> list[Any]:
     order, expected = np.argsort(residuals), np.empty(len(residuals))
     scores = special.ndtri((np.cumsum(freq[order]) - freq[order] / 2) / freq.sum())
     expected[order] = np.interp(scores, _SCORES, [quantile(p) for p in special.ndtr(_SCORES)])
-    eta = record.eta
+    eta = record.by_row.eta
     if eta.ndim > 1:
         eta, names = family.mean(eta).max(axis=0), ("Probability of the likeliest class", names[1])
     across = eta.clip(*canvas.window(eta if flags.all() else eta[~flags]))
@@ -141,7 +142,7 @@ def diagnostics(record: FitRecord, most: int, seed: int) -> list[Any]:
     fitted.axhline(0, **canvas.GUIDE)
     diagonal = np.linspace(expected.min(), expected.max(), 100)
     qq.plot(diagonal, diagonal, **canvas.GUIDE)
-    by_row = np.arange(len(flags), dtype=float), record.weights
+    by_row = np.arange(len(flags), dtype=float), record.by_row.weights
     _scatter(weights, record, by_row, by_row, *style)
     fitted.set(xlabel=names[0], ylabel=names[1])
     qq.set(xlabel="Quantile under the model", ylabel=names[1])
@@ -160,11 +161,13 @@ def _survival(record: FitRecord, ax: Any) -> None:
     rows, ends = record.rows, [family.density.quantile(p) for p in (0.001, 0.999)]
     z = standardized(rows.y, record.fit.eta, sigma_of(rows, record.fit.scale))
     curves = [("Kaplan-Meier, all rows", rows.mass, canvas.GRAY)]
-    if record.flags.any():
-        curves.append(("without the flagged", rows.mass * ~record.flags, canvas.BLUE))
+    if record.by_row.flags.any():
+        curves.append(("without the flagged", rows.mass * ~record.by_row.flags, canvas.BLUE))
     for label, mass, color in curves:
-        if mass @ (record.sides == 0):
-            ax.step(*kaplan_meier(z, record.sides, mass), where="post", color=color, label=label)
+        if mass @ (record.rows.sides == 0):
+            ax.step(
+                *kaplan_meier(z, record.rows.sides, mass), where="post", color=color, label=label
+            )
     grid = np.linspace(ends[0], ends[1], 200)
     ax.plot(grid, 1 - family.density.cdf(grid), color=canvas.RED, linewidth=1, label="the fit")
     ax.set(xlim=ends, ylim=(0, 1.02), xlabel="Standardized residual", ylabel="Share above")

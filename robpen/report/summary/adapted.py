@@ -13,6 +13,7 @@ from robpen.report.record import FitRecord
 
 # Two estimates differ beyond chance at this level, over all the coefficients.
 _LEVEL = 0.01
+# So many of those that differ are named, which keeps the note to a few lines.
 _SHOWN = 3
 
 
@@ -61,11 +62,12 @@ def estimand(record: FitRecord) -> Iterator[str]:
         return
     unusual = len(record.added) or family != record.named.family or record.alpha_adapted
     many = (
-        rows.mass @ record.flags > 2 * rows.n * family.chance_of_flag(rows, fit.eta, fit.scale) + 2
+        rows.mass @ record.by_row.flags
+        > 2 * rows.n * family.chance_of_flag(rows, fit.eta, fit.scale) + 2
     )
     if record.obstacle or record.separated or not (unusual or many):
         return
-    if many and stand_apart(family.tails(rows, fit.eta, fit.scale), record.flags, rows.mass):
+    if many and stand_apart(family.tails(rows, fit.eta, fit.scale), record.by_row.flags, rows.mass):
         return
     table = record.comparison()
     # A sure difference may still be too small to change a conclusion.

@@ -11,6 +11,7 @@ from robpen.inference.wald import interval, pvalue
 from robpen.report.record import FitRecord
 from robpen.report.summary.render import Cells, printable
 
+# The slopes of log sigma are seldom the point, so a shortened table shows no more of them.
 _SPREAD_LINES = 5
 
 

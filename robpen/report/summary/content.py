@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from robpen.inference.sandwich import cluster_counts
+from robpen.inference.clusters import cluster_counts
 from robpen.inference.sensitivity import efficiency, standardized_sensitivity
 from robpen.report.record import FitRecord
 from robpen.report.summary.coefficients import coefficients
 from robpen.report.summary.notes import alerts, notes
 from robpen.report.summary.render import Cells, Summary, numbered, printable
 
+# The bounds on the lines of coefficients, and the lines in all that still fit on a page.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_LINES = 30, 5, 59
+# So many labels of rows fit on one line.
 _INFLUENTIAL = 5
 # Longer names and labels are cut in the header, where they would stretch every line.
 _LONGEST = 24
@@ -89,9 +91,9 @@ def _model(record: FitRecord) -> Cells:
             ("Right-censored:", 1),
             ("Left-censored:", -1),
         ):
-            if count := record.rows.freq @ (record.sides == side):
+            if count := record.rows.freq @ (record.rows.sides == side):
                 right.append((label, f"{count:.10g}"))
-        left.append(("Concordance:", f"{record.concordance:.3f}"))
+        left.append(("Concordance:", f"{record.by_row.concordance:.3f}"))
     right.append(("Selected:", f"{len(record.slopes)} of {len(design.names)}"))
     right.append(("Df Residuals:", f"{max(record.df_resid, 0):.10g}"))
     if record.clusters is not None:
@@ -109,7 +111,7 @@ def _model(record: FitRecord) -> Cells:
         right.append((f"{name}:", f"{value:.4g}"))
         right.append((f"{name} std err:", "at its bound" if bounded else f"{error:.3g}"))
     right.append(
-        ("Robust R-squared:" if loss.robustness else "R-squared:", f"{record.rsquared:.3f}")
+        ("Robust R-squared:" if loss.robustness else "R-squared:", f"{record.by_row.rsquared:.3f}")
     )
     right.append(("Converged:", "yes" if record.converged else "NO"))
     return [[*one, *other] for one, other in zip_longest(left, right, fillvalue=("", ""))]
@@ -117,7 +119,7 @@ def _model(record: FitRecord) -> Cells:
 
 def _influence(record: FitRecord) -> Cells:
     loss, rows, fit = record.loss, record.rows, record.fit
-    flagged = rows.freq @ record.flags
+    flagged = rows.freq @ record.by_row.flags
     chance = np.sum(rows.freq * record.family.chance_of_flag(rows, fit.eta, fit.scale))
     sensitivity = standardized_sensitivity(loss, rows, fit)[0]
     leaders = "not available"

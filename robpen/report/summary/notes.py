@@ -41,7 +41,7 @@ def troubles(record: FitRecord) -> Iterator[tuple[type[Warning], str]]:
         yield exceptions.SeparationWarning, text
     if record.fit.status is Status.EXACT:
         text = (
-            f"Exact fit: {record.rows.freq @ ~record.flags:g} of {record.rows.n:g} rows lie "
+            f"Exact fit: {record.rows.freq @ ~record.by_row.flags:g} of {record.rows.n:g} rows lie "
             "exactly on the fit, so its scale is zero and there are no standard errors. If the "
             "response is a count or a category, use a family for those."
         )
@@ -68,7 +68,7 @@ def troubles(record: FitRecord) -> Iterator[tuple[type[Warning], str]]:
 def alerts(record: FitRecord) -> Iterator[str]:
     """What goes at the top of the summary."""
     yield from (text for _, text in troubles(record))
-    share = record.rows.share @ record.flags
+    share = record.rows.share @ record.by_row.flags
     if share > _MANY_FLAGS:
         verb = "sets aside" if record.loss.robustness else "flags"
         yield f"The fit {verb} {share:.0%} of the rows, so it describes only part of the data."

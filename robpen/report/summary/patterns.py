@@ -16,6 +16,7 @@ _SURPRISE = 0.01
 # A row carries a coefficient if its standard error would grow by this factor without the row,
 # and it is far out if it lies this many robust scales from the middle of the column.
 _CARRIES, _FAR = 1.4, 4.0
+# At this correlation, a column leaves another a tenth of its variance.
 _STAND_IN = 0.95
 # Stand-ins are sought for this many selected columns, and this many findings of a kind are named.
 _CHECKED, _NAMED = 30, 3
@@ -49,10 +50,10 @@ def findings(record: FitRecord) -> Iterator[str]:
 
 def _wrong_labels(record: FitRecord) -> Iterator[str]:
     if (classes := record.design.classes) is not None:
-        flagged = np.flatnonzero(record.flags)
-        for i in flagged[np.argsort(record.weights[flagged], kind="stable")]:
+        flagged = np.flatnonzero(record.by_row.flags)
+        for i in flagged[np.argsort(record.by_row.weights[flagged], kind="stable")]:
             row, label = row_name(record.design.rows, i), classes[int(record.rows.y[i])]
-            yield f"{row} is {label}, but looks like {record.looks_like[i]}"
+            yield f"{row} is {label}, but looks like {record.by_row.looks_like[i]}"
 
 
 def _carriers(record: FitRecord) -> Iterator[str]:
@@ -64,7 +65,7 @@ def _carriers(record: FitRecord) -> Iterator[str]:
     leverage = sandwich.own_leverage
     single = (sandwich.groups.sizes == 1)[sandwich.groups.owner]
     single[lead:] &= ~record.terms.coded[columns[lead:]]
-    fitted = ~record.flags & (record.rows.freq > 0)
+    fitted = ~record.by_row.flags & (record.rows.freq > 0)
     suspects = np.flatnonzero((leverage > 1 - _CARRIES**-2) & fitted)
     if not len(suspects):
         return
@@ -82,7 +83,7 @@ def _carriers(record: FitRecord) -> Iterator[str]:
 
 def _clustered_flags(record: FitRecord) -> Iterator[str]:
     counted = record.rows.freq > 0
-    flags, eta = record.flags[counted], record.fit.eta[..., counted]
+    flags, eta = record.by_row.flags[counted], record.fit.eta[..., counted]
     if flags.sum() < 3 or flags.all() or record.fit.status is Status.EXACT:
         return
     factors = record.design.factors

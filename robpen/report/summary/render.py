@@ -11,6 +11,7 @@ from functools import cached_property
 from statsmodels.iolib import summary as statsmodels
 from statsmodels.iolib.table import SimpleTable
 
+# As in statsmodels.
 WIDTH = 78
 Cells = list[list[str]]
 
@@ -93,11 +94,11 @@ class Summary(statsmodels.Summary):
 
         rule = "=" * width
         lines = [self.title.center(width).rstrip(), rule]
-        lines += [line for alert in self.alerts for line in wrap(alert)] + [rule] * bool(
-            self.alerts
-        )
+        if self.alerts:
+            lines += [*(line for alert in self.alerts for line in wrap(alert)), rule]
         lines += [*map(pairs, self.model), rule, header, "-" * width, *body, rule]
-        lines += [*map(pairs, self.influence), rule] * bool(self.influence)
+        if self.influence:
+            lines += [*map(pairs, self.influence), rule]
         return "\n".join(lines + [line for note in self.notes for line in wrap(note, "    ")])
 
     def as_html(self) -> str:

@@ -10,6 +10,7 @@ from robpen.arrays import Array, Index, blocks
 from robpen.kernels.cholesky import invert, least_squares
 from robpen.kernels.gram import quadratic_forms, weighted_gram
 from robpen.selection.cross_validation import CrossValidation
+from robpen.selection.grid import LEAST_L1
 from robpen.selection.path import Path, Score, Step
 from robpen.selection.shortcuts.squares import square_weights
 from robpen.solver.objective import Fit
@@ -127,7 +128,8 @@ class Linearized(CrossValidation):
         for last in range(0, len(lams), _STRIDE):
             best, step, near = visit(last, fit)
             _, latest, fit = tried[-1]
-            if latest.score.behind(step.score):
+            # Above the lasso's own top the fits may all be alike, and their scores mere noise.
+            if latest.lam < LEAST_L1 * lams[0] and latest.score.behind(step.score):
                 break
         for stride in (_STRIDE // 2, _STRIDE // 4):
             for at in sorted({max(best - stride, 0), min(best + stride, last)} - {best}):
