@@ -297,7 +297,7 @@ class PenalizedModel(Model):
             The penalty level, or the levels to choose from. By default, an automatic path.
         criterion : {"evidence", "ebic", "hbic", "cv", "cv_1se"}
             How lambda is chosen. The default is ``"evidence"``; for ridge it is ``"cv"``,
-            which with normal errors and no folds given leaves out one row at a time.
+            which leaves out one row at a time where it can, unless folds are given.
         refit : bool
             Report the unpenalized fit on the selected columns. True by default, except for ridge.
         start : {"auto", "rlars"}, coefficients or Results
