@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from common import has_r, in_r, measured, run, seconds
+from matplotlib import pyplot
 from scipy import sparse
 from sklearn.linear_model import LassoCV
 from threadpoolctl import threadpool_limits
@@ -24,7 +25,7 @@ from robpen.datasets import simulate
 from robpen.sklearn import DPDRegressor
 
 SHAPES = [(100, 500), (200, 20_000), (5_000, 1_000), (200_000, 20)]
-WIDE_SHAPES = {"150 x 300": (150, 300), "150 x 10,000": (150, 10_000), "30,000 x 30": (30_000, 30)}
+VARIANT_SHAPES = [(150, 300), (150, 10_000), (2_000, 500), (30_000, 30)]
 
 
 def whole(data: pd.DataFrame, **options: Any) -> str:
@@ -92,7 +93,7 @@ def tasks(options: Namespace) -> pd.DataFrame:
             {"criterion": "cv", "refit": False},
         ),
     ]:
-        samples = [simulate(scenario, random_state=options.seed + k) for k in range(5)]
+        samples = [simulate(scenario, random_state=options.seed + k) for k in range(15)]
         penalty = "lasso" if "lasso" in name else "auto"
         models = [
             partial(robpen.dpd, "y ~ .", s.data, family=family, penalty=penalty) for s in samples
@@ -135,6 +136,12 @@ def spoiled_response(rng: np.random.Generator, X: Any) -> np.ndarray:
     return y + 20 * (np.arange(len(y)) % 10 == 0)
 
 
+def drawn_path(y: Any, X: Any) -> None:
+    figure = bare(y, X).plot_path()
+    figure.canvas.draw()
+    pyplot.close(figure)
+
+
 def beyond(options: Namespace) -> pd.DataFrame:
     """Seconds for a fit by arrays, and the time of what follows it as a multiple of that."""
     rng, table = np.random.default_rng(options.seed), {}
@@ -147,6 +154,7 @@ def beyond(options: Namespace) -> pd.DataFrame:
         fit = seconds(partial(bare, y, X))
         row = table[name] = {"fit, s": fit}
         row["path"] = seconds(lambda y=y, X=X: bare(y, X).path, 3) / fit - 1
+        row["plot_path, drawn"] = seconds(partial(drawn_path, y, X), 3) / fit - 1
         if name in samples:
             row["all of formula, fit and summary"] = (
                 seconds(partial(whole, samples[name].data)) / fit
@@ -238,6 +246,7 @@ def variants(options: Namespace) -> pd.DataFrame:
         f"family={f}": (robpen.DPD, {"family": f}, {})
         for f in ("binomial", "poisson", "gamma", "negative_binomial")
     }
+    models["binomial ridge"] = (robpen.DPD, {"family": "binomial", "penalty": "ridge"}, {})
     models["alpha=auto"] = (robpen.DPD, {"alpha": "auto"}, {})
     for name, value in [
         ("refit", False),
@@ -247,7 +256,8 @@ def variants(options: Namespace) -> pd.DataFrame:
     ]:
         models[f"{name}={value}"] = (robpen.DPD, {}, {name: value})
     table: dict = {}
-    for shape, (n, p) in WIDE_SHAPES.items():
+    for n, p in VARIANT_SHAPES:
+        shape = f"{n:,} x {p:,}"
         sample, rng = (
             simulate("B-y", n, p, random_state=options.seed),
             np.random.default_rng(options.seed),

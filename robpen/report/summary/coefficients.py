@@ -11,8 +11,8 @@ from robpen.inference.wald import interval, pvalue
 from robpen.report.record import FitRecord
 from robpen.report.summary.render import Cells, printable
 
-# The slopes of log sigma are seldom the point, so a shortened table shows no more of them.
-_SPREAD_LINES = 5
+# The slopes of log sigma are seldom the point, so by default they take no more lines than this.
+_SPREAD_LINES = 6
 
 
 def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cells, str | None]:
@@ -39,7 +39,8 @@ def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cel
         plain = hidden == total - sum(map(len, lines))
         rows.append([f"({hidden} more{'' if plain else ' term' + 's' * (hidden > 1)})", *[""] * 6])
     slopes = record.added.iloc[: len(record.spread_params)]
-    shown = slopes if most is None else slopes.iloc[:_SPREAD_LINES]
+    whole = most is None or len(slopes) <= _SPREAD_LINES
+    shown = slopes if whole else slopes.iloc[: _SPREAD_LINES - 1]
     for name, value in shown.items():
         error = record.error_of(str(name))
         wald = value / error, pvalue(value / error, record.freedom)
