@@ -132,6 +132,16 @@ def test_the_chosen_fit_is_the_best_eligible_row_of_the_path(family, penalty, cr
     assert f"({criterion})" in str(results.summary())
 
 
+@pytest.mark.parametrize("penalty", ["l0", "lasso"])
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_the_papers_criterion_skips_only_the_fits_that_cannot_win(family, penalty):
+    model = robpen.DPD(*draw(family, n=400, p=60), family=family, penalty=penalty)
+    short = model.fit(criterion="hbic")
+    every = model.fit(criterion="hbic", lam=short.lam * np.geomspace(1, 1e-5, 60))
+    assert short.path.table["size"].max() < 40 < every.path.table["size"].max()
+    assert short.support.equals(every.support)
+
+
 def test_the_summary_names_the_best_subset_and_scad_is_scad():
     y, X = draw()
     assert "L0 (best subset)" in str(robpen.DPD(y, X).fit().summary())

@@ -22,6 +22,8 @@ COV_TYPES = ("HC0", "HC1", "HC2", "HC3", "model", "nonrobust", "cluster")
 _RARE = 5
 # A row with more leverage than this is fitted exactly, and its residual says nothing at all.
 _FULL_LEVERAGE = 0.99
+# A singular value that is this small a part of the largest is rounding.
+_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -272,8 +274,10 @@ def _inverse(matrix: Array, pseudo: bool = False) -> Array:
     if not np.isfinite(matrix).all():
         return np.full(matrix.shape, np.nan)
     norms = np.sqrt(np.abs(matrix.diagonal())) + 1e-150
-    left, values, right = np.linalg.svd(matrix / norms / norms[:, None])
-    real = values > 1e-13 * values.max(initial=0.0)
-    if not pseudo and not real.all():
-        return np.full(matrix.shape, np.nan)
-    return (right[real].T / values[real]) @ left[:, real].T / norms / norms[:, None]
+    unit = matrix / norms / norms[:, None]
+    # A decomposition by singular values costs many times what an inverse does.
+    if not len(unit) or np.linalg.cond(unit, 1) < 1 / _ROUNDING:
+        return np.linalg.inv(unit) / norms / norms[:, None]
+    if pseudo:
+        return np.linalg.pinv(unit, _ROUNDING) / norms / norms[:, None]
+    return np.full(matrix.shape, np.nan)

@@ -9,7 +9,7 @@ import numpy as np
 
 from robpen.selection.evidence import CLEAR
 from robpen.selection.mixture import Mixture, first_shares
-from robpen.selection.path import Criterion, Score
+from robpen.selection.path import Criterion, Score, Step
 from robpen.selection.prior import log_choose
 from robpen.selection.search import Search
 from robpen.solver.objective import Fit, Status
@@ -79,22 +79,48 @@ class ExtendedBIC(InSample):
 @dataclass(frozen=True)
 class RobustHBIC(InSample):
     """The source papers' ``log sigma^2 + k log(log n) log(p) / n``. It may fall again among large
-    models, so the path goes on until they collapse."""
+    models, so the path goes on until they collapse, or until no misfit could pay for their size."""
 
     name: ClassVar[str] = "hbic"
     window: ClassVar[float] = np.inf
 
     def score(self, solution: Fit, lam: float) -> Score:
         problem, fit = self.tracer.problem, self.tracer.report(solution)
-        groups, n = problem.columns.groups, problem.objective.rows.n
         if self.crowded(fit):
             return Score(np.inf, fit.status)
-        linear = problem.objective.loss.family.location
-        misfit = 2 * math.log(fit.scale) if linear else self.deviance(fit) / n
-        columns = max(int(groups.sizes[groups.free].sum()), 2)
-        charge = problem.size(fit) * math.log(math.log(max(n, 3))) * math.log(columns) / n
+        misfit = self._misfit(fit)
         collapsed = solution.status is Status.COLLAPSED or fit.scale < problem.floor
-        return Score(misfit + charge, Status.COLLAPSED if collapsed else fit.status, misfit)
+        status = Status.COLLAPSED if collapsed else fit.status
+        return Score(misfit + self._charge(problem.size(fit)), status, misfit)
+
+    def ends(self, step: Step, solution: Fit, least: float) -> bool:
+        window = CLEAR / self.tracer.problem.objective.rows.n
+        hopeless = self._least_misfit + self._charge(step.size) > least + window
+        return hopeless or super().ends(step, solution, least)
+
+    def _misfit(self, fit: Fit) -> float:
+        objective = self.tracer.problem.objective
+        if objective.loss.family.location:
+            return 2 * math.log(fit.scale)
+        return self.deviance(fit) / objective.rows.n
+
+    @cached_property
+    def _least_misfit(self) -> float:
+        """That of all the columns together, if there are rows enough to know it."""
+        problem = self.tracer.problem
+        if 2 * self._columns >= problem.objective.rows.n:
+            return -np.inf
+        full = problem.refit(problem.columns.groups.open, self.tracer.tolerance)
+        return self._misfit(full) if full.status is Status.CONVERGED else -np.inf
+
+    @cached_property
+    def _columns(self) -> int:
+        groups = self.tracer.problem.columns.groups
+        return max(int(groups.sizes[groups.free].sum()), 2)
+
+    def _charge(self, size: int) -> float:
+        n = self.tracer.problem.objective.rows.n
+        return size * math.log(math.log(max(n, 3))) * math.log(self._columns) / n
 
 
 @dataclass(frozen=True)
