@@ -40,6 +40,11 @@ def on_arrays(y: Any, X: Any) -> str:
     return str(bare(y, X).summary())
 
 
+def multiple(work: Callable[[], Any], unit: Callable[[], Any]) -> float:
+    """One time over another. The two take turns, since the machine's pace drifts."""
+    return float(np.median([seconds(work, 1) / seconds(unit, 1) for _ in range(3)]))
+
+
 def python_peers() -> dict[str, Callable[[Any, Any], Any]]:
     peers = {"LassoCV": lambda y, X: LassoCV(cv=10, eps=0.01).fit(X, y)}
     if find_spec("skglm"):
@@ -136,10 +141,20 @@ def spoiled_response(rng: np.random.Generator, X: Any) -> np.ndarray:
     return y + 20 * (np.arange(len(y)) % 10 == 0)
 
 
-def drawn_path(y: Any, X: Any) -> None:
-    figure = bare(y, X).plot_path()
+def drawn_path(results: robpen.Results) -> None:
+    figure = results.plot_path()
     figure.canvas.draw()
     pyplot.close(figure)
+
+
+def after_fit(y: Any, X: Any, work: Callable[[robpen.Results], Any]) -> float:
+    """The time of some work on a new result, over that of its fit. The first round warms up."""
+    ratios = []
+    for _ in range(4):
+        start, results, fitted = time.perf_counter(), bare(y, X), time.perf_counter()
+        work(results)
+        ratios.append((time.perf_counter() - fitted) / (fitted - start))
+    return float(np.median(ratios[1:]))
 
 
 def beyond(options: Namespace) -> pd.DataFrame:
@@ -151,17 +166,15 @@ def beyond(options: Namespace) -> pd.DataFrame:
         X = scattered(rng, n, p, 20 * p)
         problems[f"{n:,} x {p:,}, sparse"] = spoiled_response(rng, X), X
     for name, (y, X) in problems.items():
-        fit = seconds(partial(bare, y, X))
-        row = table[name] = {"fit, s": fit}
-        row["path"] = seconds(lambda y=y, X=X: bare(y, X).path, 3) / fit - 1
-        row["plot_path, drawn"] = seconds(partial(drawn_path, y, X), 3) / fit - 1
+        fit = partial(bare, y, X)
+        row = table[name] = {"fit, s": seconds(fit)}
+        row["path"] = after_fit(y, X, lambda results: results.path)
+        row["plot_path, drawn"] = after_fit(y, X, drawn_path)
         if name in samples:
-            row["all of formula, fit and summary"] = (
-                seconds(partial(whole, samples[name].data)) / fit
+            row["all of formula, fit and summary"] = multiple(
+                partial(whole, samples[name].data), fit
             )
-            row["average"] = (
-                seconds(lambda y=y, X=X: bare(y, X).average(progress=False), 3) / fit - 1
-            )
+            row["average"] = after_fit(y, X, lambda results: results.average(progress=False))
     return pd.DataFrame(table).T
 
 
@@ -271,16 +284,16 @@ def variants(options: Namespace) -> pd.DataFrame:
             "gamma": rng.gamma(5, mean / 5),
             "negative_binomial": rng.poisson(rng.gamma(5, mean / 5)),
         }
-        units = seconds(partial(whole, data)), seconds(partial(on_arrays, sample.y, X))
-        column = table[shape] = {"default, ms": " / ".join(f"{1e3 * unit:.0f}" for unit in units)}
+        units = partial(whole, data), partial(on_arrays, sample.y, X)
+        took = " / ".join(f"{1e3 * seconds(unit):.0f}" for unit in units)
+        column = table[shape] = {"default, ms": took}
         for name, (model, arguments, fitting) in models.items():
             y = responses[arguments.get("family", "gaussian")]
             builds = partial(model.from_formula, "y ~ .", data.assign(y=y)), partial(model, y, X)
-            times = (seconds(partial(_fit, build, arguments, fitting), 3, 1.0) for build in builds)
-            column[name] = _ratios(times, units)
+            column[name] = _ratios([partial(_fit, b, arguments, fitting) for b in builds], units)
         fits = [(robpen.dpd("y ~ .", data).fit(), data), (robpen.DPD(sample.y, X).fit(), X)]
         for name, work in AFTER_THE_FIT.items():
-            column[name] = _ratios((seconds(partial(work, *fit), 3, 1.0) for fit in fits), units)
+            column[name] = _ratios([partial(work, *fit) for fit in fits], units)
     return pd.DataFrame(table)
 
 
@@ -298,8 +311,8 @@ def _fit(build: Callable[..., Any], arguments: dict, fitting: dict) -> str:
     return str(build(**arguments).fit(progress=False, **fitting).summary())
 
 
-def _ratios(times: Any, units: Any) -> str:
-    return " / ".join(f"{took / unit:.1f}" for took, unit in zip(times, units, strict=True))
+def _ratios(works: Any, units: Any) -> str:
+    return " / ".join(f"{multiple(*pair):.1f}" for pair in zip(works, units, strict=True))
 
 
 def workers(options: Namespace) -> pd.DataFrame:
