@@ -148,3 +148,12 @@ def test_the_diagnostics_set_the_fit_against_the_kaplan_meier_curve():
     assert_allclose(y, stats.gumbel_l.sf(x), atol=0.05)
     assert_allclose(lines[-1].get_ydata(), stats.gumbel_l.sf(lines[-1].get_xdata()), atol=1e-6)
     pyplot.close("all")
+
+
+@pytest.mark.filterwarnings("ignore::robpen.exceptions.CollapseWarning")
+def test_a_fold_in_which_every_time_is_censored_still_predicts():
+    rng = np.random.default_rng(0)
+    X, events = rng.normal(size=(14, 3)), np.arange(14) < 2
+    model = robpen.DPD(rng.weibull(1, 14), X, family="weibull", status=events)
+    results = model.fit(criterion="cv", cv=[(np.arange(2, 14), np.arange(2))])
+    assert np.isfinite(results.predict()).all()

@@ -138,6 +138,8 @@ class Censored(LocationScale):
         if rows.censored is not None:
             # A limit that the fit respects says nothing about how close the fit is.
             telling = rows.censored * residuals >= 0
+            if not rows.freq @ telling:
+                return scale
             rows = replace(rows, freq=rows.freq * telling)
             # Under heavy censoring the other rows all lie in one tail, so only their spread counts.
             residuals = residuals - median(residuals, rows.mass)

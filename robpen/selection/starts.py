@@ -40,6 +40,7 @@ def linearized(climber: Climber) -> Mode:
     """
     evidence, rows = climber.evidence, climber.evidence.rows
     freq = rows.freq * evidence.family.located(rows)
+    freq = freq if freq.any() else rows.freq
     linear = Rows.of(evidence.family.linearized(rows), rows.offset, freq, weight=rows.weight)
     linear = replace(linear, levels=rows.levels)
     mixture = Mixture(LocationScale(), linear, evidence.mixture.robust)
