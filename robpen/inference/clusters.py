@@ -35,7 +35,7 @@ def clustered(scores: Array, freq: Array, clusters: Index) -> Array:
     def one_way(labels: Index) -> Array:
         sums = np.array([np.bincount(labels, freq * score) for score in scores])
         sums = sums.reshape(len(scores), labels.max() + 1)
-        count = int(np.count_nonzero(np.bincount(labels, freq)))
+        (count,) = cluster_counts(labels[:, None], freq)
         return sums @ sums.T * (count / max(count - 1, 1))
 
     if clusters.shape[1] == 1:

@@ -77,10 +77,14 @@ class Sandwich:
         weights = equations.weights * equations.objective.rows.mass
         return equations.with_held(Predictors(equations.within, self.groups.count).gram(weights))
 
+    @cached_property
+    def _information_inverse(self) -> Array:
+        return _inverse(self._information, pseudo=True)
+
     @property
     def carried(self) -> tuple[Array, Array]:
         """How each row enters each weighted least squares coefficient, and their variances."""
-        inverse = _inverse(self._information, pseudo=True)
+        inverse = self._information_inverse
         return inverse @ self._whitened, inverse.diagonal()
 
     @property
@@ -90,7 +94,7 @@ class Sandwich:
     @cached_property
     def own_leverage(self) -> Array:
         """The part of the leverage that is not due to absorbed levels, per predictor."""
-        inverse, Z = _inverse(self._information, pseudo=True), self._whitened
+        inverse, Z = self._information_inverse, self._whitened
         hat = quadratic_forms(inverse, Z).reshape(self.groups.count, -1)
         return hat.mean(axis=0) * self.equations.objective.rows.relative
 
@@ -126,7 +130,7 @@ class Sandwich:
         # Among the dummies alone, the rows of a level of m rows stand out by a leverage of 1 / m,
         # whichever level is the reference. The cut-off is a little below that of a rare level.
         counted = self.equations.fit.terms.kept > 0.01
-        gram = (dummies * (self.equations.objective.rows.freq * counted)) @ dummies.T
+        gram = weighted_gram(dummies, self.equations.objective.rows.freq * counted)
         hat = quadratic_forms(_inverse(gram, pseudo=True), dummies)
         usual = min(np.median(hat), 0.3)
         stands_out = hat > usual + 0.75 * (1 - usual) / _RARE
