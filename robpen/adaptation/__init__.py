@@ -1,11 +1,20 @@
-"""Fitting the model of the sound rows, and the default alpha, to the data.
+"""Which rows are wrong, and which of two fits is reported.
 
-A divergence discounts whatever its model cannot explain, so too narrow a model gives a wrong answer
-with small standard errors.
+A divergence discounts whatever its model cannot explain, and so takes its own lack of fit for
+contamination. This package tells the two apart.
 """
 
-from robpen.adaptation.procedure import adapt, settle, tuned, with_alpha
-from robpen.adaptation.rivals import Freedom
-from robpen.adaptation.robustness import USUAL, at_alpha
+from robpen.adaptation.freedom import USUAL, Freedom
+from robpen.adaptation.named import search_named, tuned
+from robpen.adaptation.procedure import Verdict, adapt, at_alpha, with_alpha
 
-__all__ = ["USUAL", "Freedom", "adapt", "at_alpha", "settle", "tuned", "with_alpha"]
+__all__ = [
+    "USUAL",
+    "Freedom",
+    "Verdict",
+    "adapt",
+    "at_alpha",
+    "search_named",
+    "tuned",
+    "with_alpha",
+]

@@ -6,14 +6,14 @@ density or a share of zeros ties them to each other.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import optimize
 
-from robpen.arrays import Array, Index, clip
+from robpen.arrays import Array, clip
 from robpen.columns.spread import Spread
 from robpen.families import Family, Rows
 
@@ -24,55 +24,43 @@ _FARTHEST = 1e4
 
 
 @dataclass(frozen=True)
-class Sample:
-    """Some rows of a design, and on them the standardized columns of a support."""
+class Candidate:
+    """A model on one support, at some values of its parameters."""
 
     X: Any
-    #: Which rows of X these are; None for all.
-    index: Index | None
-    rows: Rows
+    #: The rows, but for their spread; and on them the standardized columns of the support.
+    unstretched: Rows
     Z: Array
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A model of the sound rows of a sample, at some values of its parameters."""
-
-    sample: Sample
     family: Family
     coef: Array
     scale: float
     spread: Spread | None = None
-    #: Further parameters of whatever measures the misfit, and for each its bounds and its
-    #: standard error in one row.
-    extra: Array = field(default_factory=lambda: np.zeros(0))
-    bounds: tuple[tuple[float, float, float], ...] = ()
 
     @cached_property
     def eta(self) -> Array:
         """The linear predictor."""
-        return self.coef @ self.sample.Z + self.sample.rows.offset
+        return self.coef @ self.Z + self.unstretched.offset
 
     @cached_property
     def spread_columns(self) -> Array:
         """The standardized columns of the spread."""
         if self.spread is None:
             return np.zeros((0, len(self.eta)))
-        return self.spread.standardized(self.sample.X, self.eta, self.sample.index)
+        return self.spread.standardized(self.X, self.eta)
 
     @cached_property
     def rows(self) -> Rows:
         """The rows, each with its own sigma."""
-        return _stretched(self.sample.rows, self.spread, self.spread_columns)
+        return _stretched(self.unstretched, self.spread, self.spread_columns)
 
 
 def _stretched(rows: Rows, spread: Spread | None, columns: Array) -> Rows:
     return replace(rows, stretch=None if spread is None else spread.stretch(columns))
 
 
-#: From a family, rows, eta, scale and extra parameters: a misfit in the units of minus the log
+#: From a family, rows, eta and a scale: a misfit in the units of minus the log
 #: likelihood, and how fast each row lowers it along eta and along the log of its scale.
-Misfit = Callable[[Family, Rows, Array, float, Array], tuple[float, Array, Any]]
+Misfit = Callable[[Family, Rows, Array, float], tuple[float, Array, Any]]
 
 
 def fit_jointly(start: Candidate, misfit: Misfit, weights: Array, tolerance: float) -> Candidate:
@@ -80,12 +68,14 @@ def fit_jointly(start: Candidate, misfit: Misfit, weights: Array, tolerance: flo
 
     A spread along the fitted value keeps to the start's fitted values throughout.
     """
-    family, Z, W, k = start.family, start.sample.Z, start.spread_columns, len(start.coef)
+    family, Z, W, k = start.family, start.Z, start.spread_columns, len(start.coef)
     information, count = family.fisher(start.rows, start.eta, start.scale)[0], weights.sum()
     # In these coordinates, a unit is about a standard error in any direction.
     for_coef, for_spread = _whitener(Z, weights * information), _whitener(W, 2 * weights)
     first = k + len(W)
-    origin, bounds = list(start.extra), list(start.bounds)
+    # For the shape and the log scale: the value, its bounds, and its standard error in one row.
+    origin: list[float] = []
+    bounds: list[tuple[float, float, float]] = []
     if family.shape is not None:
         origin, bounds = [*origin, family.shape[1]], [*bounds, (*family.shape_range, 1.0)]
     differenced = range(first, first + len(origin))
@@ -99,20 +89,19 @@ def fit_jointly(start: Candidate, misfit: Misfit, weights: Array, tolerance: flo
     limits = (table[:, :2] - np.array(origin)[:, None]) / unit[:, None]
 
     def candidate(x: Array) -> Candidate:
-        others, own = origin + unit * x[first:], len(start.extra)
+        others = origin + unit * x[first:]
         return replace(
             start,
-            family=family if family.shape is None else family.reshaped(float(others[own])),
+            family=family if family.shape is None else family.reshaped(float(others[0])),
             coef=start.coef + for_coef @ x[:k],
             scale=math.exp(others[-1]) if family.free_scale else start.scale,
             spread=start.spread and start.spread.moved(for_spread @ x[k:first]),
-            extra=others[:own],
         )
 
     def at(x: Array) -> tuple[float, Array, Any]:
         now = candidate(x)
-        rows = _stretched(start.sample.rows, now.spread, W)
-        return misfit(now.family, rows, now.eta, now.scale, now.extra)
+        rows = _stretched(start.unstretched, now.spread, W)
+        return misfit(now.family, rows, now.eta, now.scale)
 
     def value_and_gradient(x: Array) -> tuple[float, Array]:
         (value, e, t), gradient = at(x), np.empty(len(x))

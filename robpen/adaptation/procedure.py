@@ -1,78 +1,61 @@
-"""From the model that the user named to the one that is fitted."""
+"""The rule for the default fit.
+
+The formula and the family fix the question: what maximum likelihood would give on the sound rows.
+Robustness decides only which rows those are. Where the minimum-divergence fit agrees with that
+within chance it is reported, since it is the more precise under long tails.
+"""
 
 import math
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from robpen.adaptation.joint import PRECISE, fit_jointly
-from robpen.adaptation.rivals import Freedom
-from robpen.adaptation.robustness import FOR_TIES, affordable_alpha, at_alpha, needed_alpha
-from robpen.adaptation.widen import sample_of, specified, widen
-from robpen.arrays import MAD_TO_SD, Array, Index
-from robpen.columns.spread import FITTED
-from robpen.families import Family, Rows
-from robpen.losses.power import PowerLoss
-from robpen.selection.judge import search
-from robpen.selection.prepare import StartChoice, is_crowded, prepare
+from robpen.adaptation.agreement import agrees
+from robpen.adaptation.freedom import Freedom
+from robpen.adaptation.labels import FOR_WRONG_LABELS, has_wrong_labels
+from robpen.adaptation.named import tuned
+from robpen.adaptation.screening import Screening, doubted, first_screening, revised
+from robpen.adaptation.start import robust_residuals
+from robpen.arrays import Index, Mask
+from robpen.columns.spread import Spread
+from robpen.losses import Loss
+from robpen.selection.evidence import CLEAR
+from robpen.selection.judge import for_fit, search
+from robpen.selection.prepare import StartChoice, prepare
 from robpen.selection.search import Search
+from robpen.solver.objective import Status
 from robpen.solver.problem import Problem
 from robpen.solver.specification import Specification
 
-# The model is widened and the support searched in turn, at most this often.
-_ROUNDS = 2
-# With fewer rows for each coefficient, the residuals show the fit more than the errors.
-_ROWS_EACH = 10
-# Ties matter once this share of the responses are equal.
-_TIED = 0.2
+# The supports are searched again if the dispersion has changed by this share, at most this often.
+_MOVED, _SEARCHES = 0.1, 2
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What was found where the sound rows do not follow the named model, or the two fits differ."""
+
+    wrong: Mask
+    spread: Spread | None
+    #: If maximum likelihood is reported, this gives the divergence's fit on any support.
+    divergence: Callable[[Index], Problem] | None = None
 
 
 class Adapted(NamedTuple):
-    """The model to fit, its search, and whether alpha is still left to the data."""
+    """The model to fit, with its search and its problem. It has no verdict if the model holds."""
 
     spec: Specification
     found: Search
-    open_alpha: bool
+    problem: Problem
+    verdict: Verdict | None = None
 
 
-def adapt(spec: Specification, freedom: Freedom, spread: Index | None, seed: int) -> Adapted:
-    """Search, and widen the model as far as it is left open.
-
-    ``spread`` holds the user's columns for it.
-    """
-    found = search(spec, seed)
-    if freedom.errors and (tied := _for_ties(spec, found, seed)):
-        spec, found = tied
-        spec, freedom = with_alpha(spec, FOR_TIES) if freedom.alpha else spec, Freedom()
-    for _ in range(_ROUNDS):
-        crowded = is_crowded(found.evidence.rows, len(found.best.coef), _ROWS_EACH)
-        if crowded or _is_exact(spec, found):
-            freedom = Freedom(alpha=freedom.alpha)
-        wider = widen(spec, found, freedom, spread)
-        if wider is None:
-            break
-        spec, before, spread = specified(spec, wider), found.best.groups, None
-        found = search(spec, seed, (found, wider.coef, wider.scale))
-        if np.array_equal(before, found.best.groups):
-            break
-    return Adapted(spec, found, freedom.alpha)
-
-
-def settle(
-    spec: Specification, found: Search, open_alpha: bool, start: StartChoice
-) -> tuple[Specification, Problem]:
-    """The model at its final alpha, shape and spread, and its problem."""
-    if open_alpha:
-        spec = with_alpha(spec, affordable_alpha(spec.loss, found.evidence.rows, found))
-    final = tuned(spec, found)
-    problem = prepare(final, found, start)
-    if open_alpha and not _is_exact(spec, found):
-        alpha = needed_alpha(problem, found)
-        if alpha != spec.loss.robustness:
-            final = tuned(with_alpha(spec, alpha), found)
-            problem = prepare(final, found, start)
-    return final, problem
+def at_alpha(loss: Loss, alpha: float) -> Loss:
+    """The same divergence with another robustness."""
+    return replace(loss, alpha=alpha)  # type: ignore[call-arg]
 
 
 def with_alpha(spec: Specification, alpha: float) -> Specification:
@@ -80,55 +63,112 @@ def with_alpha(spec: Specification, alpha: float) -> Specification:
     return replace(spec, loss=at_alpha(spec.loss, alpha))
 
 
-def _is_exact(spec: Specification, found: Search) -> bool:
-    family = spec.loss.family
-    at_floor = found.best.scale < 1e3 * found.evidence.scale_range[0]
-    return family.free_scale and family.exact_at_floor and at_floor
+def adapt(
+    spec: Specification, found: Search, freedom: Freedom, start: StartChoice, seed: int
+) -> Adapted:
+    """The fit to report, given the robust search under the named model."""
+    robust = _prepared(spec, found, start)
+    if freedom == Freedom():
+        return robust
+    if spec.loss.family.labelled(spec.rows):
+        return _for_labels(robust, start, seed) if freedom.alpha else robust
+
+    residuals = robust_residuals(found, spec.rows, seed)
+    first = first_screening(residuals, freedom)
+    screening = doubted(first, residuals)
+    named = spec.loss.family
+    holds = not first.misfit and screening.family(named, freedom) == named
+    holds = holds and np.array_equal(first.wrong, screening.wrong)
+    if holds and (not freedom.alpha or agrees(robust.problem, first.wrong)):
+        return robust
+
+    screening = revised(screening, residuals.evidence, residuals.mode, spec.rows, named, freedom)
+    screening, likely, other = _search_sound_rows(spec, screening, freedom, seed)
+    verdict = Verdict(screening.wrong, screening.spread)
+    misjudged = screening.wrong_variance or likely.loss.family != named
+    if freedom.alpha and (misjudged or _disagree(robust, other, screening)):
+        return _by_likelihood(robust, _prepared(likely, other, start), verdict)
+    if misjudged:
+        # The user's alpha stands, but the price of a term must allow for the variance.
+        judged = _robust_view(robust, other, other.best.groups)
+        return _prepared(spec, judged, start)._replace(verdict=verdict)
+    return robust._replace(verdict=verdict if screening.misfit else None)
 
 
-def _for_ties(spec: Specification, found: Search, seed: int) -> tuple[Specification, Search] | None:
-    """The model in which sigma cannot shrink onto tied responses, if it has done so.
-
-    No density should give a tied value a probability above 1, over the distance to the others.
-    """
-    rows, (center, spread) = spec.rows, spec.rows.location
-    step = spread / MAD_TO_SD
-    least, tied = step / math.sqrt(2 * math.pi), rows.y - rows.offset == center
-    if found.best.scale >= least or not _TIED <= rows.share @ tied < 1:
-        return None
-    # A fit that goes through other values as well is exact in earnest.
-    misses = np.abs(rows.y - found.rows.eta) > step / 4
-    if rows.share @ (misses & ~tied) < rows.share @ ~tied / 2 and _is_exact(spec, found):
-        return None
-    family = replace(spec.loss.family, least=least)  # type: ignore[type-var]
-    held = replace(spec, loss=replace(spec.loss, family=family))
-    other = search(held, seed)
-    explained = len(other.best.coef) > spec.groups.intercept
-    return (held, other) if explained or rows.share @ tied < 0.9 else None
+def _prepared(spec: Specification, found: Search, start: StartChoice) -> Adapted:
+    spec = tuned(spec, found)
+    return Adapted(spec, found, prepare(spec, found, start))
 
 
-def tuned(spec: Specification, found: Search) -> Specification:
-    """The specification at the shape and the spread that minimize the loss on the best support."""
-    family, loss = spec.loss.family, spec.loss
-    if not isinstance(loss, PowerLoss) or (family.shape is None and spec.spread is None):
-        return spec
-    now = replace(sample_of(spec, found), family=family)
-    loss, at = loss.literal(), (now.rows, now.eta, now.scale)
-    terms, sound = loss.terms(*at), found.rows.sound * now.rows.mass + 1e-12
-    units = sound @ found.rows.information / (sound @ loss.expected(*at)[0][0, 0])
-    units *= terms.divisor(now.rows) * now.rows.effective
+def _for_labels(robust: Adapted, start: StartChoice, seed: int) -> Adapted:
+    """No label can be set aside by itself. So either all are sound, or the divergence is needed."""
+    spec, none = robust.spec, np.zeros(len(robust.spec.rows.y), dtype=bool)
+    if has_wrong_labels(robust.problem, robust.found):
+        if robust.problem.robust.status is Status.SEPARATED:
+            # The usual alpha has given up every label that stands in the way.
+            return robust
+        return _prepared(with_alpha(spec, FOR_WRONG_LABELS), robust.found, start)
+    if agrees(robust.problem, none):
+        return robust
+    likely = with_alpha(spec, 0.0)
+    fit = _prepared(likely, search(likely, seed), start)
+    return _by_likelihood(robust, fit, Verdict(none, None))
 
-    def misfit(
-        family: Family, rows: Rows, eta: Array, scale: float, _: Array
-    ) -> tuple[float, Array, Any]:
-        own = replace(loss, family=family)
-        terms = own.terms(rows, eta, scale)
-        each = units * rows.share / terms.divisor(rows)
-        t = None if terms.scale_score is None else each * terms.scale_score
-        return units * own.value(rows, eta, scale), each * terms.score, t
 
-    # A spread along the fitted value moves with the fit.
-    for _ in range(1 + (now.spread is not None and FITTED in now.spread.columns)):
-        now = fit_jointly(now, misfit, sound, PRECISE)
-    rows = replace(spec.rows, stretch=now.rows.stretch)
-    return replace(spec, rows=rows, loss=replace(spec.loss, family=now.family), spread=now.spread)
+def _search_sound_rows(
+    spec: Specification, screening: Screening, freedom: Freedom, seed: int
+) -> tuple[Screening, Specification, Search]:
+    """Select by the likelihood of the sound rows. The support may then show more wrong ones."""
+    named = spec.loss.family
+    for searches in range(1, _SEARCHES + 1):
+        loss = replace(at_alpha(spec.loss, 0.0), family=screening.family(named, freedom))
+        rows = screening.sound_rows(spec.rows)
+        likely = replace(spec, rows=rows, loss=loss, sandwich_prices=True)
+        found = search(likely, seed)
+        if searches == _SEARCHES:
+            break
+        judge, before = found.judge, screening
+        screening = revised(before, judge.evidence, judge.best, spec.rows, named, freedom)
+        same_rows = np.array_equal(before.wrong, screening.wrong)
+        same_family = before.overdispersed == screening.overdispersed
+        if same_rows and same_family and abs(math.log(screening.phi / before.phi)) < _MOVED:
+            break
+    return screening, likely, found
+
+
+def _disagree(robust: Adapted, other: Search, screening: Screening) -> bool:
+    """Whether the divergence has closed in on a part of the sound rows, has left out a term that
+    they clearly call for, or has other coefficients than they give."""
+    closed_in = robust.problem.robust.status in (Status.EXACT, Status.COLLAPSED)
+    if closed_in and screening.long_tailed:
+        return True
+    judge, chosen = other.judge, robust.found.best.groups
+    lacks = len(np.setdiff1d(judge.best.groups, chosen)) > 0
+    if lacks and judge.mode(chosen).score > judge.best.score + CLEAR:
+        return True
+    return len(other.factors) > len(robust.found.factors) or not agrees(
+        robust.problem, screening.wrong
+    )
+
+
+def _by_likelihood(robust: Adapted, likely: Adapted, verdict: Verdict) -> Adapted:
+    """The maximum likelihood fit, which can still show the divergence's beside it."""
+    robust.found.release()
+    divergence = partial(_divergence_on, robust, likely.found)
+    return likely._replace(verdict=replace(verdict, divergence=divergence))
+
+
+def _divergence_on(robust: Adapted, other: Search, chosen: Index) -> Problem:
+    return prepare(robust.spec, _robust_view(robust, other, chosen))
+
+
+def _robust_view(robust: Adapted, other: Search, chosen: Index) -> Search:
+    """A search whose supports are judged as in the ``other``, and fitted robustly to all the rows.
+    The chosen support sets out from the robust search's own fit."""
+    first, judge = robust.found.judge, other.judge
+    evidence = judge.evidence.under(first.evidence.family, first.evidence.rows, robust=True)
+    chosen = evidence.columns.groups.present(chosen)
+    scale = first.best.scale if np.array_equal(chosen, first.best.groups) else None
+    mode = evidence.mode(chosen, evidence.near(chosen, first.rows), scale)
+    alone = replace(judge, evidence=evidence, best=mode, modes={chosen.tobytes(): mode}, seen=[])
+    return replace(for_fit(alone, chosen), judged=judge)

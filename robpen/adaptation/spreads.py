@@ -1,100 +1,124 @@
-"""What sigma might depend on, in a linear model."""
+"""How the size of the residuals differs among the rows.
+
+The model is ``E|r| = s exp(w'g)``, where w holds the fitted value or some columns.
+"""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from robpen.adaptation.contest import residuals
-from robpen.adaptation.joint import Candidate
-from robpen.arrays import Array, Index, median, spread
+from robpen.arrays import Array, Index, Mask, clip, median, spread
+from robpen.columns.bulk import FAR
 from robpen.columns.groups import INTERCEPT
+from robpen.columns.scaled import Columns
 from robpen.columns.spread import FITTED, Spread, values_of
-from robpen.families.location import sigma_of
 from robpen.kernels.cholesky import aliased, least_squares
-from robpen.selection.search import Search
+from robpen.selection.evidence import CLEAR
 
 # A sigma of its own takes at least the first number of rows, so rarer values of a column get none.
 # Sigma follows at most the second number of columns.
 _FEWEST_ROWS, _MOST_COLUMNS = 8, 30
-# A row this many typical sigmas out has no say in the spread.
-_BEYOND_ANY_SIGMA = 30.0
+# A residual counts up to this many times the mean size, so that no few rows make a spread.
+_CAP = 4.0
+# The slopes are fitted until no sigma changes by more than this share, or for so many steps.
+_TOLERANCE, _MOST_STEPS = 0.01, 30
 
 
-def spreads(
-    now: Candidate, found: Search, scatter: Callable[[Array], Array]
-) -> Iterator[tuple[list[Candidate], int, int]]:
-    """Sigma along the fitted value, and along the term that the residuals' sizes follow most.
+@dataclass(frozen=True)
+class SpreadSearch:
+    """Forward selection of the terms that the sizes of some residuals ``z`` follow."""
 
-    Each comes as its trials, its number of parameters, and among how many it was picked.
-    """
-    z, mass = np.abs(residuals(now)), now.rows.mass
-    counted = mass * (z < _BEYOND_ANY_SIGMA)
-    if not counted.any():
-        return
-    sizes = np.minimum(z, 2.5) - np.average(np.minimum(z, 2.5), weights=counted)
-    columns, have = found.evidence.columns, () if now.spread is None else now.spread.columns
-    groups = columns.groups
-    noise = counted @ sizes**2 + 1e-300
-    squares = groups.sums(columns.products(scatter(counted * sizes)) ** 2) / noise
-    standing = squares - groups.sizes * math.log(now.rows.effective)
-    standing[(groups.sizes == 0) | (groups.sizes + len(have) > _MOST_COLUMNS)] = -np.inf
-    standing[groups.owner[np.isin(groups.order, [*have, INTERCEPT])]] = -np.inf
-    if (gaps := found.judge.evidence.cells.gaps) is not None:
-        # A spread is not worth the loss of any row.
-        incomplete = np.append(gaps.T @ found.evidence.rows.mass, 0.0)[groups.order]
-        standing[groups.sums(incomplete) > 0] = -np.inf
-    # Along one column, the fitted value is that column.
-    by_fitted = len(now.coef) > 1 + groups.intercept and FITTED not in have
-    options = [(np.array([FITTED]), 1)] * by_fitted
-    if standing.max() > 2 * math.log(len(groups)):
-        options.append((groups.columns(standing.argmax(keepdims=True)), len(groups)))
-    for which, among in options:
-        values = values_of(which, now.sample.X, now.eta, now.sample.index)
-        if len(which) == 1 and _unrelated(values[0], sizes, counted):
-            continue
-        wider = with_spread(now, which, _FEWEST_ROWS)
-        if added := len(wider.spread_columns) - len(have):
-            yield [wider, _reweighted(wider, counted)], added, among
+    z: Array
+    #: How much each row counts; and which rows give the mean size, since they are surely sound.
+    mass: Array
+    sound: Mask
+    columns: Columns
+    #: The fitted value, and whether it is a candidate. Along one column, it is that column.
+    eta: Array
+    by_fitted: bool
+
+    def run(self) -> Spread | None:
+        """The spread that the residuals clearly call for, if any."""
+        found = None
+        while (term := self._next_term(found)) is not None:
+            wider = with_term(found, term, self.columns.X, self.eta, self.mass, _FEWEST_ROWS)
+            if len(wider.columns) == (0 if found is None else len(found.columns)):
+                break
+            found = self._fitted(wider)
+        return found
+
+    def _sizes(self, under: Spread | None) -> Array:
+        """The capped sizes over their expected values, scaled to have the mean 1."""
+        sizes = np.abs(self.z)
+        if under is not None:
+            sizes = sizes / under.stretch(under.standardized(self.columns.X, self.eta))
+        sound = self.mass * self.sound
+        sizes = np.minimum(sizes, _CAP * (sound @ sizes) / (sound.sum() + 1e-300))
+        return sizes / (self.mass @ sizes / self.mass.sum() + 1e-300)
+
+    def _next_term(self, under: Spread | None) -> Index | None:
+        """The columns of the term whose score statistic most exceeds its price, if any does.
+
+        The price is Schwarz's log n for each column, 2 log G for the choice among G terms, and odds
+        of 20 to 1 for equal variances. A term that predicts the signed residuals even better than
+        their sizes marks rows that are shifted, not noisy, and is passed over.
+        """
+        mass, groups = self.mass, self.columns.distinct
+        taken = np.zeros(0, np.intp) if under is None else under.columns
+        sizes = self._sizes(under)
+        scores = np.array([sizes, sizes * np.sign(self.z)])
+        scores -= (scores @ mass / mass.sum())[:, None]
+        scores /= math.sqrt(mass @ scores[0] ** 2 + 1e-300)
+        each_column = math.log(max(mass.sum(), 1.0))
+
+        squares = self.columns.products(mass * scores).reshape(-1, 2) ** 2
+        of_sizes, of_signed = groups.sums(squares[:, 0]), groups.sums(squares[:, 1])
+        gains = of_sizes - groups.sizes * each_column - 2 * math.log(len(groups))
+        gains[(of_signed >= of_sizes) | (groups.sizes + len(taken) > _MOST_COLUMNS)] = -np.inf
+        gains[groups.owner[np.isin(groups.order, [*taken, INTERCEPT])]] = -np.inf
+        term, gain = groups.columns(gains.argmax(keepdims=True)), gains.max()
+
+        if self.by_fitted and FITTED not in taken:
+            of_sizes, of_signed = (scores @ (mass * standardized_fit(self.eta, mass))) ** 2
+            if of_sizes > of_signed and of_sizes - each_column > gain:
+                term, gain = np.array([FITTED]), of_sizes - each_column
+        return term if gain > CLEAR else None
+
+    def _fitted(self, found: Spread) -> Spread:
+        """Fisher scoring for ``sum w (|r| / E|r| - 1) = 0``, as in a gamma model."""
+        block = found.standardized(self.columns.X, self.eta)
+        for _ in range(_MOST_STEPS):
+            step = least_squares(block, self.mass, self._sizes(found) - 1)
+            largest = np.abs(step @ block).max()
+            found = found.moved(step / max(largest, 1.0))
+            if largest < _TOLERANCE:
+                break
+        return found
 
 
-def _reweighted(now: Candidate, counted: Array) -> Candidate:
-    """A rough fit of the spread, and of the coefficients under it. A noisy group's coefficient may
-    have settled on a few of its rows that agree by chance."""
-    logs = np.log(np.abs(residuals(now)) + 0.3)
-    step = least_squares(now.spread_columns, counted, logs - median(logs, counted))
-    now = replace(now, spread=now.spread and now.spread.moved(step))
-    z, sigma = residuals(now), sigma_of(now.rows, now.scale)
-    step = least_squares(now.sample.Z, counted * (np.abs(z) < 4) / sigma**2, z.clip(-4, 4) * sigma)
-    return replace(now, coef=now.coef + step)
+def standardized_fit(eta: Array, mass: Array) -> Array:
+    """The fitted values with mean 0 and variance 1, once the far ones are drawn in."""
+    deviations = eta - median(eta, mass)
+    unit = spread(deviations, mass) or 1.0
+    deviations = clip(deviations, -FAR * unit, FAR * unit) / unit
+    deviations -= mass @ deviations / mass.sum()
+    return deviations / math.sqrt(mass @ deviations**2 / mass.sum() + 1e-300)
 
 
-def _unrelated(values: Array, sizes: Array, counted: Array) -> bool:
-    """Whether the residuals' sizes correlate with the bulk of some values by under three standard
-    errors. Rows that are far out in both are bad leverage points, not a spread."""
-    values = values - median(values, counted)
-    reach = 2.5 * spread(values, counted)
-    counted = counted * (np.abs(values) <= reach)
-    values = values.clip(-reach, reach) / (reach or 1.0)
-    both = np.array([values, sizes])
-    both -= (both @ counted / counted.sum())[:, None]
-    (own, shared), (_, other) = both * counted @ both.T
-    return bool(counted.sum() * shared**2 <= 9 * own * other)
-
-
-def with_spread(now: Candidate, which: Index, fewest: int) -> Candidate:
-    """The candidate with more columns for its spread: those that differ in ``fewest`` rows or
-    more, and repeat no others."""
-    rows, values = now.rows, values_of(which, now.sample.X, now.eta, now.sample.index)
-    z = np.abs(residuals(now))
-    more = Spread.of(which, values, rows.mass, z <= max(_BEYOND_ANY_SIGMA, median(z, rows.mass)))
-    usable = np.array([rows.mass @ (each != median(each, rows.mass)) >= fewest for each in values])
+def with_term(
+    before: Spread | None, term: Index, X: Any, eta: Array, mass: Array, fewest: int
+) -> Spread:
+    """A spread with more columns: those of a term that differ in ``fewest`` rows or more, and
+    repeat no others. Their slopes are 0."""
+    values = values_of(term, X, eta)
+    usable = np.array([mass @ (each != median(each, mass)) >= fewest for each in values])
     at_reference = (values[usable] == 0).all(axis=0)
-    if usable.sum() > 1 and 0 < rows.mass @ at_reference < fewest:
+    if usable.sum() > 1 and 0 < mass @ at_reference < fewest:
         # A rare reference level shares the sigma of the next.
         usable[usable.argmax()] = False
-    found = more.take(usable) if now.spread is None else now.spread + more.take(usable)
-    block = found.standardized(now.sample.X, now.eta, now.sample.index) * np.sqrt(rows.share)
-    found = found.take(~aliased(block @ block.T))
-    return replace(now, spread=found if len(found.columns) else None)
+    found = Spread.of(term, values, mass).take(usable)
+    found = found if before is None else before + found
+    block = found.standardized(X, eta) * np.sqrt(mass / mass.sum())
+    return found.take(~aliased(block @ block.T))

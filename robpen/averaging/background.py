@@ -72,7 +72,7 @@ class Background:
     def _products(self, X: Any) -> tuple[Array, Array]:
         """Some rows' columns, or their products with the landmarks; and their squared norms."""
         if self._landmarks is None:
-            block = np.vstack(list(self._blocks(X)))
+            block = np.vstack([np.zeros((0, X.shape[0])), *self._blocks(X)])
             return block, np.sum(block**2, axis=0)
         products, norms = np.zeros((len(self._landmarks), X.shape[0])), np.zeros(X.shape[0])
         others = None if X is self._X else self._blocks(self._X)

@@ -67,8 +67,7 @@ class Averaging:
         small = n * p <= _CELLS and (evidence.family.linear or p <= _NARROW)
         if self._nearby is not None or not small:
             return self._nearby
-        posterior = self.posterior(None, Workers(progress=False))
-        return None if posterior.lost else posterior.inclusion
+        return self.posterior(None, Workers(progress=False)).inclusion
 
     def is_dense(self) -> bool:
         """Whether the evidence is for a background, beside the best support or in its place."""

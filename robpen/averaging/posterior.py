@@ -145,11 +145,6 @@ class Posterior:
             settled=settled,
         )
 
-    @property
-    def lost(self) -> bool:
-        """Whether rounding has ruined the draws, as it can beside a fit with no error left."""
-        return not np.all(np.abs(self.draws.columns) < HUGE**0.5 * self.scale)
-
     @cached_property
     def coef(self) -> Array:
         """The mean coefficients, in the user's units: a line for each column, the intercept's last,

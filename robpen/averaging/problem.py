@@ -13,7 +13,7 @@ from robpen.kernels import gibbs
 from robpen.kernels.cholesky import invert
 from robpen.kernels.walk import Terrain, new_state
 from robpen.levels import Absorbed
-from robpen.selection.terrain import WEAKEST, whitened
+from robpen.selection.terrain import whitened
 
 # The background's variance over one observation's: none, at odds of 1 to 2; or on a grid under a
 # half-Cauchy prior for its root. Spectra, which leave little noise, need the top of it.
@@ -32,6 +32,10 @@ _VAGUEST = 10.0
 _TOLD = 0.5
 # A state has at most this share of the observations as columns.
 _FULLEST = 0.5
+# The sampler updates an inverse, whose rounding grows like the square of its condition
+# number. So every coefficient has a prior precision of at least this share of the rows' weight,
+# which shrinks it by as little, and leaves even an exact fit some error to weigh the supports by.
+_WEAKEST = 1e-6
 
 
 @dataclass(frozen=True)
@@ -106,18 +110,20 @@ class Problem:
         # The background is of effects that are too small to be told singly. If the rows determined
         # most of them, it would stand in for terms that plainly belong.
         width = self.sites.evidence.columns.groups.sizes @ self.sites.evidence.columns.groups.free
-        priors[self.shrinkage(_SIZES).sum(axis=1) > _TOLD * width] -= 1e6
+        freedom = self.shrinkage(_SIZES).sum(axis=1)
+        priors[(_SIZES > 0) & (freedom >= _TOLD * width)] -= 1e6
         # The columns are measured against all that they leave: the errors and the background.
         ratios = _SLAB * (1 + _SIZES[:, None] * bool(self.observations)) / _VARIANCES
         others = (np.log(ratios) - ratios) / 2
         others -= np.logaddexp.reduce(others, axis=1, keepdims=True)
         pool, block = self.pool, np.ascontiguousarray(self.block)
-        grids = _SIZES, priors, _VARIANCES * self.unit, others
+        variances = np.minimum(_VARIANCES * self.unit, 1 / (_WEAKEST * self.weights.sum()))
+        grids = _SIZES, priors, variances, others
         return gibbs.Model(block, self.eigenvalues, pool.shared, pool.parts * self.unit, *grids)
 
     @cached_property
     def _ridge(self) -> Array:
-        return np.maximum(self.pool.ridge, WEAKEST * self.weights.sum())
+        return np.maximum(self.pool.ridge, _WEAKEST * self.weights.sum())
 
     def run(
         self, start: Position, rounds: int, seed: int, alone: bool = False

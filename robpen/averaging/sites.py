@@ -80,7 +80,7 @@ class Sites:
 
     def _ignoring(self, eta: Array) -> "Sites":
         """A gross value would count even at the least weight, so its row aims at ``eta``."""
-        sound = self.sound * self.usable
+        sound = self.sound * self.usable * (self.evidence.rows.mass > 0)
         target = np.where(sound > HOPELESS, self.target, eta)
         target = np.where(self.usable, target, np.median(target[..., self.usable]))
         return replace(self, target=target, sound=sound)
@@ -121,6 +121,8 @@ class Sites:
             unneeded = family.labelled(rows) and deviance > -2 * rows.mass @ log_f - CLEAR
             return np.ones(len(sound)) if unneeded else sound if sound.max() > 0.5 else self.sound
 
+        if family.linear and not self.evidence.mixture.robust:
+            return self
         if family.linear:
             own = family.row_variance(every, mean, scale) + variance
             squares = standardized(every.y, mean, np.sqrt(own)) ** 2

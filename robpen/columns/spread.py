@@ -31,9 +31,9 @@ class Spread:
     coef: Array
 
     @classmethod
-    def of(cls, columns: Index, values: Array, mass: Array, sound: Mask) -> "Spread":
+    def of(cls, columns: Index, values: Array, mass: Array) -> "Spread":
         """No difference yet, along the ``values`` of these columns, one in each row."""
-        bulk, kept = Bulk.of(values.T, mass, True), values[:, sound & (mass > 0)]
+        bulk, kept = Bulk.of(values.T, mass, True), values[:, mass > 0]
         low = np.maximum(bulk.center - FAR * bulk.spread, kept.min(axis=1))
         high = np.minimum(bulk.center + FAR * bulk.spread, kept.max(axis=1))
         width = np.where(high > low, high - low, 1.0)
@@ -56,9 +56,9 @@ class Spread:
         """The same with other slopes."""
         return replace(self, coef=self.coef + step)
 
-    def standardized(self, X: Any, fitted: Array, rows: Index | None = None) -> Array:
-        """The columns, one in each row, on all or some ``rows``."""
-        return self._scaled(values_of(self.columns, X, fitted, rows))
+    def standardized(self, X: Any, fitted: Array) -> Array:
+        """The columns, one in each row."""
+        return self._scaled(values_of(self.columns, X, fitted))
 
     def on_new_rows(self, own: Array, fitted: Array) -> Array:
         """The same from a matrix that holds just the ``own_columns``."""
@@ -73,16 +73,17 @@ class Spread:
         return np.sort(self.columns[self.columns != FITTED])
 
     def _scaled(self, values: Array) -> Array:
+        """A missing cell is taken for a typical one."""
         values = values.clip(self.low[:, None], self.high[:, None])
-        return (values - self.center[:, None]) / self.scale[:, None]
+        return np.nan_to_num((values - self.center[:, None]) / self.scale[:, None])
 
     def stretch(self, standardized: Array) -> Array:
         """Each row's sigma over the typical one."""
         return np.exp((self.coef @ standardized).clip(-MOST_LOG_STRETCH, MOST_LOG_STRETCH))
 
 
-def values_of(columns: Index, X: Any, fitted: Array, rows: Index | None = None) -> Array:
-    """Columns of ``X`` or the fitted value, one in each row, on all or some ``rows``."""
-    values = raw_block(X, np.maximum(columns, 0), rows)
+def values_of(columns: Index, X: Any, fitted: Array) -> Array:
+    """Columns of ``X`` or the fitted value, one in each row."""
+    values = raw_block(X, np.maximum(columns, 0))
     values[columns == FITTED] = fitted
     return values

@@ -129,6 +129,21 @@ class Family(ABC):
             found = (self.observed(rows) - mean) / np.sqrt(self.row_variance(rows, mean, scale))
         return found.clip(-1e300, 1e300)
 
+    def distances(self, rows: Rows, eta: Array, scale: Any) -> Array:
+        """Residuals on the family's natural scale: the signed roots of the rows' deviances."""
+        at = self.likelihood(rows, eta, scale)
+        saturated = self.likelihood(rows, self.linearized(rows), scale)
+        deviance = 2 * clip(saturated.log_f - at.log_f, 0.0, HUGE)
+        return np.sign(at.e) * np.sqrt(deviance)
+
+    def net_of_offset(self, rows: Rows) -> Array:
+        """The response without what the offset adds to it, such as a count over its exposure."""
+        return self.observed(rows) / (1.0 if self.bounded else bounded_mean(rows.offset))
+
+    def at_limit(self, rows: Rows) -> Mask:
+        """The responses at an end of what can be observed."""
+        return (rows.y == 0) | (self.bounded & (rows.y == trials_of(rows)))
+
     def retained(self, rows: Rows, eta: Array, scale: Any) -> Any:
         """The share of each row's information that censoring leaves."""
         return 1.0

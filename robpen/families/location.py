@@ -29,8 +29,6 @@ class LocationScale(Family):
     """``y = eta + sigma * error``."""
 
     density: Density = field(default_factory=Normal)
-    #: For tied responses, the least that sigma may be.
-    least: float = 0.0
     shape_range: ClassVar[tuple[float, float]] = (-MOST_SKEWNESS, MOST_SKEWNESS)
     linear: ClassVar[bool] = True
     location: ClassVar[bool] = True
@@ -77,10 +75,6 @@ class LocationScale(Family):
         at = self.density.moments(power)
         return Tie(at.et / at.ee * sigma_of(rows, scale), 1 - at.et**2 / (at.ee * at.tt))
 
-    @property
-    def exact_at_floor(self) -> bool:
-        return not self.least
-
     def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
         z = standardized(rows.y, eta, scale := sigma_of(rows, scale))
         return self._at(z, scale, self.density.score(z))
@@ -108,6 +102,15 @@ class LocationScale(Family):
 
     def row_variance(self, rows: Rows, mean: Array, scale: Any) -> Array:
         return self.variance(mean, sigma_of(rows, scale))
+
+    def distances(self, rows: Rows, eta: Array, scale: Any) -> Array:
+        return clip(self.residuals(rows, eta, scale), -HUGE, HUGE)
+
+    def net_of_offset(self, rows: Rows) -> Array:
+        return rows.y - rows.offset
+
+    def at_limit(self, rows: Rows) -> Mask:
+        return rows.sides != 0
 
     def tails(self, rows: Rows, eta: Array, scale: Any) -> tuple[Array, Array]:
         below = self.density.cdf(standardized(rows.y, eta, sigma_of(rows, scale)))
@@ -153,7 +156,7 @@ class LocationScale(Family):
 
     def scale_range(self, rows: Rows) -> tuple[float, float]:
         center, scale = rows.location
-        return min(_EXACT * scale + _ROUNDING * abs(center) + self.least, HUGE**2), HUGE**2
+        return min(_EXACT * scale + _ROUNDING * abs(center), HUGE**2), HUGE**2
 
     def supported_scale(self, rows: Rows, eta: Array, fitted: int, scale: float) -> float:
         return least_spread((rows.y - eta) / sigma_of(rows, 1.0), rows, fitted, scale)
@@ -175,10 +178,7 @@ class LocationScale(Family):
     def contaminant(self, rows: Rows) -> tuple[Array, Mask]:
         center, scale = rows.location
         log_g, tail = broad_density(standardized(rows.y, rows.offset + center, scale))
-        log_g -= math.log(scale)
-        if rows.outlying is None:
-            return log_g, tail
-        return np.logaddexp(log_g, rows.outlying), tail | (rows.outlying > log_g)
+        return log_g - math.log(scale), tail
 
     def cutoffs(self, rows: Rows, row: Rows, eta: Array, scale: float) -> Array:
         tails = (FLAG_PROBABILITY / 2, 1 - FLAG_PROBABILITY / 2)

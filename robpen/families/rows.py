@@ -27,8 +27,6 @@ class Rows:
     weight: Array | None = None
     #: In a linear model, each row's sigma over the typical one.
     stretch: Array | None = None
-    #: Each row's log density as one of a known cluster of outliers.
-    outlying: Array | None = None
     #: The inverse of each row's variance, up to a factor, as the user gave it.
     precision: Array | None = None
     #: 1 where the response lies above y, -1 where it lies below, and 0 where it is y.

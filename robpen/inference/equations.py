@@ -12,6 +12,7 @@ from robpen import rowwise
 from robpen.arrays import Array, beyond
 from robpen.families import Family, Rows
 from robpen.families.base import around_shape
+from robpen.inference.reach import Reach
 from robpen.levels import Absorbed
 from robpen.losses.base import DISCARDED, Terms, mean
 from robpen.solver.objective import Fit, Objective
@@ -39,6 +40,8 @@ class Equations:
     penalty: tuple[Array, Array] | None = None
     #: The centered columns, one in each row, from which the rows' stretch was estimated.
     spread_columns: Array | None = None
+    #: If the fit sets rows aside, the residuals beyond which a new one would have no say either.
+    reach: Reach | None = None
 
     @property
     def Z(self) -> Array:
@@ -191,7 +194,11 @@ class Equations:
     def at(self, rows: Rows, Z: Array, eta: Array, spread: Array | None = None) -> Array:
         """The estimating functions of new rows, whose columns are taken ``within`` the levels."""
         terms = self.objective.loss.terms(rows, eta, self.fit.scale)
-        return self._scores_at(rows, Z, eta, terms, spread)
+        scores = self._scores_at(rows, Z, eta, terms, spread)
+        if self.reach is None:
+            return scores
+        residuals = self.objective.loss.family.residuals(rows, eta, self.fit.scale)
+        return np.where(self.reach.holds(residuals), scores, 0.0)
 
     def _derivatives(self) -> tuple[Array, Array]:
         """Minus the derivatives of each row's scores, and of its part in the divisor."""

@@ -50,7 +50,9 @@ def eta_variance(spec: Specification, options: Options, found: Estimate) -> floa
     ):
         eta[test] = part
     family = found.problem.objective.loss.family
-    counted = ~family.outliers(rows, fit.eta, fit.scale) & ~np.isnan(eta) & (rows.mass > 0)
+    counted = ~np.isnan(eta) & (rows.mass > 0)
+    if spec.loss.robustness:
+        counted &= ~family.outliers(rows, fit.eta, fit.scale)
     return _excess(family, found, eta, counted) if counted.any() else 0.0
 
 

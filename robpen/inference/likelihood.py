@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from robpen.arrays import Array
+from robpen.families.quasi import phi_of
 from robpen.solver.objective import Fit, Objective, Status
 
 
@@ -75,7 +76,7 @@ class Likelihood:
         ``GLM`` divides a residual by the root of the variance function, and ``OLS`` by that of
         the scale.
         """
-        factor = self._factor if self._by_pearson else 1 / self.inflation
+        factor = 1 / self.inflation if self.objective.loss.family.location else self._factor
         return standardized * np.sqrt(factor * self._count_weights)
 
     @property
@@ -90,12 +91,12 @@ class Likelihood:
 
     @cached_property
     def llf(self) -> float:
-        """The log-likelihood of all the rows."""
+        """The log-likelihood of the rows that were fitted."""
         rows, scale = self.objective.rows, self.fit.scale
         if self._by_pearson and self.scale > 0:
             scale = self.scale
         counted = rows.freq > 0
-        log_f = self.objective.log_density(self.fit.eta, scale)
+        log_f = self.objective.log_density(self.fit.eta, scale) * phi_of(self.objective.loss.family)
         log_f = log_f + self.objective.loss.family.log_jacobian(rows)
         weights = rows.mass / self._count_weights
         weights = weights * (rows.n / weights.sum()) * self._count_weights

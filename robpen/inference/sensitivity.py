@@ -8,6 +8,7 @@ import numpy as np
 from robpen import rowwise
 from robpen.arrays import Array, Index, Mask
 from robpen.families import Rows
+from robpen.inference.reach import Reach
 from robpen.inference.sandwich import Sandwich
 from robpen.losses import Loss
 from robpen.solver.objective import Fit
@@ -52,24 +53,28 @@ def _bounded(loss: Loss) -> bool:
     return loss.robustness > 0 or loss.family.bounded
 
 
-def model_influence(loss: Loss, rows: Rows, eta: Array, scale: float) -> Array:
+def model_influence(
+    loss: Loss, rows: Rows, eta: Array, scale: float, reach: Reach | None = None
+) -> Array:
     """The influence on eta, and on the log of a free scale, when the data follow the model."""
     terms = loss.terms(rows, eta, scale)
     scores = np.vstack(
         [terms.score, terms.scale_score] if loss.family.free_scale else [terms.score]
     )
+    if reach is not None:
+        scores = np.where(reach.holds(loss.family.residuals(rows, eta, scale)), scores, 0.0)
     curvature = loss.expected(rows.take(slice(1)), eta[..., :1], scale)[0][:, :, 0]
     if eta.ndim > 1:
         return np.linalg.pinv(curvature) @ scores
     return scores / np.maximum(curvature.diagonal(), 1e-300)[:, None]
 
 
-def standardized_sensitivity(loss: Loss, rows: Rows, fit: Fit) -> Array:
+def standardized_sensitivity(loss: Loss, rows: Rows, fit: Fit, reach: Reach | None) -> Array:
     """The largest influence over y at the median row: on eta, in standard deviations of one
     observation's estimate of it, and on a free scale, relative to that scale."""
     (row, eta), scale = typical_rows(rows, fit, 1), fit.scale
     probes = _probes(loss, row, eta[..., 0], scale)
-    curves = model_influence(loss, probes, np.repeat(eta, len(probes.y), axis=-1), scale)
+    curves = model_influence(loss, probes, np.repeat(eta, len(probes.y), axis=-1), scale, reach)
     if eta.ndim > 1:
         information = loss.family.fisher(row, eta, scale)[0][..., 0]
         return np.sqrt(np.sum(information @ curves * curves, axis=0).max(keepdims=True))

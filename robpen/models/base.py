@@ -7,8 +7,8 @@ import numpy as np
 import patsy
 from statsmodels.base.model import Model
 
-from robpen.adaptation import Freedom, adapt, settle, tuned, with_alpha
-from robpen.families import Family
+from robpen.adaptation import Freedom, adapt, search_named, tuned, with_alpha
+from robpen.families import Binomial, Family, Poisson
 from robpen.inference.alpha import choose_alpha
 from robpen.inference.sandwich import COV_TYPES
 from robpen.inputs import Design, censoring, from_arrays, from_formula
@@ -179,15 +179,14 @@ class PenalizedModel(Model):
             raise ValueError(
                 f"{type(self).__name__} takes neither a spread nor zero inflation. Use DPD."
             )
-        linear, counts = self.family.linear, self.family.discrete and not self.family.bounded
-        may_disperse = self.family.discrete and design.classes is None
+        counted = type(self.family) is Poisson or type(self.family) is Binomial
+        has_zeros = not (self.family.location or self.family.bounded)
         #: What the data may settle.
         self.left_open = Freedom(
             alpha=adaptive and settings["alpha"] is None,
-            errors=widens and linear and is_auto(errors),
-            spread=widens and linear and is_auto(spread),
-            dispersion=widens and may_disperse and dispersion is None,
-            zeros=widens and counts and is_auto(zero_inflation),
+            spread=widens and self.family.linear and is_auto(spread),
+            dispersion=widens and counted and dispersion is None,
+            zeros=widens and has_zeros and is_auto(zero_inflation),
         )
         loss = replace(loss, family=self.family)
         self.specification = Specification(
@@ -357,11 +356,10 @@ class PenalizedModel(Model):
     def _fit(self, spec: Specification, options: Options, cov_type: str) -> Results:
         # The papers' objective is taken literally.
         freedom = self.left_open if spec.loss.normalize else Freedom()
-        spec, found, open_alpha = adapt(spec, freedom, self._spread, options.seed)
+        spec, found = search_named(spec, self._spread, options.seed)
         table = choose_alpha(tuned(spec, found), found) if self._auto_alpha else None
         if table is not None:
             spec = with_alpha(spec, table.alpha)
-        spec, problem = settle(spec, found, open_alpha, options.start)
-        return Results(
-            self, spec, options, estimate(spec, options, found, problem), cov_type, table
-        )
+        spec, found, problem, verdict = adapt(spec, found, freedom, options.start, options.seed)
+        fitted = estimate(spec, options, found, problem)
+        return Results(self, spec, options, fitted, cov_type, table, verdict)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,20 +10,22 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from robpen.adaptation import Freedom
+from robpen.adaptation import Freedom, Verdict
 from robpen.arrays import Array, Index
 from robpen.columns.groups import INTERCEPT
 from robpen.columns.scaled import Columns
 from robpen.columns.spread import FITTED, Spread
 from robpen.families import Family, Rows
+from robpen.inference import scatter
 from robpen.inference.comparison import Comparison
 from robpen.inference.equations import Equations
 from robpen.inference.likelihood import Likelihood
+from robpen.inference.reach import Reach
 from robpen.inference.sandwich import Sandwich
 from robpen.inference.wald import JointTest, interval, pvalue
 from robpen.inputs import Design
 from robpen.inputs.arguments import checks
-from robpen.inputs.arguments.response import unit_weight
+from robpen.inputs.arguments.response import counts_of, unit_weight
 from robpen.losses import Loss
 from robpen.report.choice import Choice
 from robpen.report.coefficients import Coefficients, Errors
@@ -62,6 +64,8 @@ class FitRecord:
     spread: Spread | None
     #: Gives the gradient and the Hessian of the fit's penalty, if it has one.
     penalty_derivatives: Callable[[], tuple[Array, Array] | None]
+    #: What the screening of the rows found; None if there was none, or the named model holds.
+    verdict: Verdict | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle leaves out the sandwich, whose matrices may be larger than the data."""
@@ -82,6 +86,42 @@ class FitRecord:
     @property
     def rows(self) -> Rows:
         return self.objective.rows
+
+    @cached_property
+    def counts(self) -> Array:
+        """How many observations each row stands for. In ``rows``, one that is set aside has none."""
+        return counts_of(self.design)
+
+    @property
+    def nobs(self) -> float:
+        return float(self.counts.sum())
+
+    @property
+    def by_likelihood(self) -> bool:
+        """Whether the default reports maximum likelihood on the sound rows."""
+        return self.verdict is not None and self.verdict.divergence is not None
+
+    @cached_property
+    def reach(self) -> Reach | None:
+        """The residuals within which a row counts, if rows are set aside by a fence."""
+        if not self.by_likelihood or self.family.labelled(self.rows):
+            return None
+        return self.by_row.reach
+
+    @cached_property
+    def scatter(self) -> scatter.Scatter:
+        """The distribution of a sound response."""
+        family, fit, verdict = self.family, self.fit, self.verdict
+        named = len(self.added) or family.censorable or family.labelled(self.rows)
+        if verdict is None or named:
+            return scatter.Scatter(family, spread=self.spread)
+        rows = replace(self.rows, freq=self.rows.freq * ~verdict.wrong)
+        if not family.linear:
+            return scatter.of_counts(family, rows, fit.eta, fit.scale, self.left_open)
+        if (spread := verdict.spread) is not None:
+            stretch = spread.stretch(spread.standardized(self.design.exog, fit.eta))
+            rows = replace(rows, stretch=stretch)
+        return scatter.of_measurements(family, rows, fit.eta, fit.scale, spread)
 
     @property
     def alpha(self) -> float | None:
@@ -193,7 +233,7 @@ class FitRecord:
         spread = None
         if self.spread is not None:
             spread = self.spread.standardized(self.design.exog, self.fit.eta)
-        equations = Equations(self.objective, take, self.fit, penalty, spread)
+        equations = Equations(self.objective, take, self.fit, penalty, spread, self.reach)
         return Sandwich(equations, self.columns.groups.take(groups), self.cov_type, self.clusters)
 
     @property
@@ -211,17 +251,20 @@ class FitRecord:
 
     @cached_property
     def spread_params(self) -> pd.Series:
-        """The slopes of the log of sigma."""
-        if self.spread is None:
+        """The slopes of the log of sigma, whether or not the fit weighs its rows by that."""
+        return self._slopes_of(self.spread or self.scatter.spread)
+
+    def _slopes_of(self, spread: Spread | None) -> pd.Series:
+        if spread is None:
             return pd.Series([], pd.Index([], dtype=object), float)
-        names = ["fitted" if j == FITTED else self.design.names[j] for j in self.spread.columns]
-        return pd.Series(self.spread.coef / self.spread.scale, names)
+        names = ["fitted" if j == FITTED else self.design.names[j] for j in spread.columns]
+        return pd.Series(spread.coef / spread.scale, names)
 
     @cached_property
     def added(self) -> pd.Series:
-        """The parameters that the textbook model lacks: those of the spread, then the shape."""
+        """The fit's parameters that the textbook model lacks: the spread's, then the shape."""
         shape = self.family.shape
-        values = self.spread_params.add_prefix("log sigma: ").to_dict()
+        values = self._slopes_of(self.spread).add_prefix("log sigma: ").to_dict()
         return pd.Series(values | dict([shape] if shape else []), dtype=float)
 
     @cached_property
@@ -318,7 +361,7 @@ class FitRecord:
     def comparison(self) -> pd.DataFrame:
         """Each coefficient beside maximum likelihood's, with a test of their difference."""
         solver = Solver(self.objective, self.columns, self.choice.max_steps)
-        both = Comparison(self.require("comparison"), solver, self.named.family)
+        both = Comparison(self.require("comparison"), solver, self.named.family, self.counts)
         coef, mapping = self.coef[self.explicit], self.coefficients.direct[self.explicit]
         other = mapping @ both.plain.equations.fit.coef
         gap, errors = coef - other, both.errors(mapping)
@@ -328,7 +371,19 @@ class FitRecord:
             pvalues = pvalue(np.where(same, 0.0, gap / errors), self.freedom)
         columns = {"coef": coef, "ml": other, "ml_std_err": both.plain.errors(mapping)}
         columns |= {"difference": gap, "std_err": errors, "pvalue": pvalues}
+        if self.by_likelihood:
+            columns["dpd"] = self.divergence_coef[self.explicit]
         return pd.DataFrame(columns, self.names[self.explicit])
+
+    @cached_property
+    def divergence_coef(self) -> Array:
+        """Beside maximum likelihood on the sound rows, the divergence's fit of the same columns."""
+        assert self.verdict is not None and self.verdict.divergence is not None
+        problem = self.verdict.divergence(self.fit.groups)
+        other = Coefficients(problem.columns, problem.objective.rows, problem.robust)
+        values = np.zeros(len(self.all_names) * self.design.predictors)
+        values[places_of(self.design, other.used)] = other.values
+        return values[self.places]
 
     def conf_int(self, alpha: float) -> pd.DataFrame:
         return self.lines(self.table(alpha)[4:].T)
@@ -336,4 +391,4 @@ class FitRecord:
     @cached_property
     def by_row(self) -> ByRow:
         parts = self.design, self.objective, self.fit, self.coefficients, self.terms
-        return ByRow(*parts, self.slopes)
+        return ByRow(*parts, self.slopes, None if self.verdict is None else self.verdict.wrong)

@@ -11,8 +11,10 @@ from robpen.arrays import Array, Index, Mask
 from robpen.columns.passes import dense, raw_block
 from robpen.families import Family, Rows
 from robpen.inference.distances import robust_distances
+from robpen.inference.reach import Reach
 from robpen.inference.survival import concordance
 from robpen.inputs import Design
+from robpen.inputs.arguments.response import counts_of
 from robpen.report.coefficients import Coefficients
 from robpen.report.terms import Terms
 from robpen.solver.objective import Fit, Objective
@@ -32,6 +34,8 @@ class ByRow:
     terms: Terms
     #: The selected columns.
     slopes: Index
+    #: The rows beyond the fences, if the model's own tail is no guide to the sound ones.
+    wrong: Mask | None = None
 
     @property
     def family(self) -> Family:
@@ -70,8 +74,15 @@ class ByRow:
 
     @cached_property
     def flags(self) -> Mask:
-        """The rows that the fit makes improbable."""
+        """The wrong rows. Where the model holds, they are those that it makes improbable."""
+        if self.wrong is not None:
+            return self.wrong
         return self.family.outliers(self.rows, self.fit.eta, self.row_scale)
+
+    @cached_property
+    def reach(self) -> Reach:
+        """The standardized residuals between which rows are taken for sound."""
+        return Reach.of(self.standardized, self.flags, self.rows.mass)
 
     @cached_property
     def looks_like(self) -> pd.Index:
@@ -87,7 +98,7 @@ class ByRow:
     def distances(self) -> tuple[Array, float]:
         """Each row's robust distance in the selected columns, and their cut-off."""
         measured = self.slopes[~self.terms.coded[self.slopes]]
-        return robust_distances(dense(self.design.exog, measured), self.rows.freq)
+        return robust_distances(dense(self.design.exog, measured), counts_of(self.design))
 
     @property
     def classes(self) -> Index:

@@ -18,6 +18,7 @@ from robpen.inference.effects import contrasts, placed
 from robpen.inference.wald import interval
 from robpen.inputs import Design
 from robpen.inputs.arguments import checks
+from robpen.inputs.arguments.response import counts_of
 from robpen.levels import Factor
 from robpen.report.labels import by_class, by_name
 from robpen.report.record import FitRecord
@@ -153,7 +154,8 @@ class Average(Predicts):
         most = None if max_rows is None else checks.count("max_rows", max_rows)
         table = pd.DataFrame(self._table(alpha), self._record.all_coefficient_names, _HEADINGS)
         sets = self.stand_ins()
-        return summarize_average(self._record, self._posterior, table, sets, alpha, most)
+        counts = counts_of(self._design)
+        return summarize_average(self._record, self._posterior, counts, table, sets, alpha, most)
 
     def __repr__(self) -> str:
         likely = int((self.inclusion > 0.5).sum())

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from robpen.adaptation import Freedom
-from robpen.arrays import Array
+from robpen.adaptation import Freedom, Verdict
+from robpen.arrays import Array, Mask
 from robpen.averaging.on_demand import Averaging
 from robpen.columns.groups import INTERCEPT
 from robpen.inference.alpha import ALPHAS, AlphaTable
@@ -21,7 +21,7 @@ from robpen.report.record import FitRecord
 from robpen.results.average import by_column
 from robpen.results.path import label_path
 from robpen.selection.procedure import Estimate, Options
-from robpen.solver.objective import Status
+from robpen.solver.objective import Fit, Status
 from robpen.solver.specification import Specification
 
 
@@ -35,15 +35,19 @@ def build_record(
     averaging: Averaging,
     cov_type: str,
     alpha_table: AlphaTable | None,
+    verdict: Verdict | None,
 ) -> FitRecord:
     """The record of the fit that is reported."""
     objective = estimate.problem.objective
     columns = estimate.problem.columns
     fit = estimate.reported
+    if verdict is not None and verdict.divergence is not None:
+        fit = _without(fit, verdict.wrong)
     (design, keep), clusters = design.complete_in(estimate.needed), spec.clusters
     if keep is not None:
         objective, fit = replace(objective, rows=objective.rows.take(keep)), fit.on_rows(keep)
         columns, clusters = columns.on_rows(keep), None if clusters is None else clusters[keep]
+        verdict = verdict and replace(verdict, wrong=verdict.wrong[keep])
     return FitRecord(
         design=design,
         objective=objective,
@@ -57,7 +61,15 @@ def build_record(
         left_open=left_open,
         spread=spec.spread,
         penalty_derivatives=partial(estimate.penalty_derivatives, estimate.reported),
+        verdict=verdict,
     )
+
+
+def _without(fit: Fit, wrong: Mask) -> Fit:
+    """The fit, in which the rows that were set aside have neither weight nor influence."""
+    parts = {name: getattr(fit.terms, name) for name in ("score", "scale_score", "kept")}
+    zeroed = {name: np.where(wrong, 0.0, part) for name, part in parts.items() if part is not None}
+    return replace(fit, terms=fit.terms._replace(**zeroed))
 
 
 def _choice(

@@ -113,8 +113,9 @@ class Influence:
     @cached_property
     def standardized_sensitivity(self) -> pd.Series:
         """The gross-error sensitivity in y under the model, free of the units and of x."""
-        values = standardized_sensitivity(self._record.loss, self._record.rows, self._record.fit)
-        return pd.Series(values, ["coef", self._record.family.scale_name][: len(values)])
+        record = self._record
+        values = standardized_sensitivity(record.loss, record.rows, record.fit, record.reach)
+        return pd.Series(values, ["coef", record.family.scale_name][: len(values)])
 
     @property
     def distance_cutoff(self) -> float:
@@ -126,7 +127,7 @@ class Influence:
         """How odd each row is over all the numeric columns, selected or not. The cut-off is 1."""
         record, design = self._record, self._record.design
         measured = np.flatnonzero(~record.terms.coded)
-        return pd.Series(x_distances(design.exog, measured, record.rows.freq), self._index)
+        return pd.Series(x_distances(design.exog, measured, record.counts), self._index)
 
     @property
     def unusual_x(self) -> pd.Series:

@@ -195,7 +195,7 @@ class Prediction:
     @cached_property
     def _stretch(self) -> Array | None:
         """Each row's sigma over the typical one. Only this needs the columns of the spread."""
-        spread = self._record.spread
+        spread = self._record.scatter.spread
         if spread is None:
             return None
         return spread.stretch(spread.on_new_rows(self._columns(spread.own_columns).exog, self._eta))
@@ -216,19 +216,21 @@ class Prediction:
     @property
     def predicted_median(self) -> pd.Series:
         """The median of the response."""
-        family = self._record.family
-        median = family.quantile(0.5, self._rows(self._eta), self._eta, self._scale)
+        scatter = self._record.scatter
+        family, eta = scatter.family, self._eta + scatter.shift
+        median = family.quantile(0.5, self._rows(eta), eta, scatter.scale(self._scale))
         return self._series(np.where(np.isnan(self._eta), np.nan, family.as_response(median)))
 
     def survival(self, times: Any) -> pd.DataFrame:
         """For each row, the probability that its response exceeds each of the ``times``."""
-        family, times = self._record.family, row_numbers(times, "times", np.size(times))
+        scatter, times = self._record.scatter, row_numbers(times, "times", np.size(times))
+        family, eta, scale = scatter.family, self._eta + scatter.shift, scatter.scale(self._scale)
         if np.isnan(times).any() or (family.logged and np.any(times < 0)):
             raise ValueError("times must be numbers, and a survival time is not negative.")
         values = np.log(np.maximum(times, 1e-300)) if family.logged else times
         values = np.floor(values) if family.discrete else values
         rows = (self._rows(np.full(len(self._eta), value)) for value in values)
-        below = [family.tails(each, self._eta, self._scale)[0] for each in rows]
+        below = [family.tails(each, eta, scale)[0] for each in rows]
         return pd.DataFrame(1 - np.transpose(below), self._new.index, times)
 
     def _rows(self, y: Array) -> Rows:
@@ -256,8 +258,9 @@ class Prediction:
 
     def _quantile(self, probability: float) -> Array:
         """A quantile of a new observation, allowing for the error in its mean."""
-        record, eta = self._record, self._eta
-        family, scale, error = record.family, self._obs_scale, self._obs_error
+        scatter, error = self._record.scatter, self._obs_error
+        family, eta = scatter.family, self._eta + scatter.shift
+        scale = scatter.scale(self._obs_scale)
         if family.location:
             alpha = 2 * min(probability, 1 - probability)
             normal, student = (

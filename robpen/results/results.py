@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robpen.adaptation import Verdict
 from robpen.arrays import against_first
 from robpen.averaging.on_demand import Averaging
 from robpen.exceptions import ConvergenceWarning
@@ -36,7 +37,7 @@ from robpen.solver.specification import Specification
 
 
 class Results(WaldTests, Predicts, AfterSelection, Storage, Statistics, Plots):  # type: ignore[misc]
-    """A fitted model. A pickle of it opens only in the version of robpen that wrote it.
+    """A fitted model.
 
     Attributes
     ----------
@@ -45,7 +46,7 @@ class Results(WaldTests, Predicts, AfterSelection, Storage, Statistics, Plots): 
     penalty : Penalty or None
         The penalty that was used. Passing it with ``lam`` reproduces the fit.
     alpha, c : float or None
-        The loss's robustness constant.
+        The loss's robustness constant: 0 if the fit is maximum likelihood on the sound rows.
     converged : bool
         Whether the iterations met their tolerance.
     nobs : float
@@ -62,6 +63,7 @@ class Results(WaldTests, Predicts, AfterSelection, Storage, Statistics, Plots): 
         estimate: Estimate,
         cov_type: str,
         alpha_table: AlphaTable | None,
+        verdict: Verdict | None,
     ) -> None:
         self._spec, self._options, self._estimate = spec, options, estimate
         self._averaging = Averaging(estimate.search, options.seed)
@@ -75,6 +77,7 @@ class Results(WaldTests, Predicts, AfterSelection, Storage, Statistics, Plots): 
             self._averaging,
             cov_type,
             alpha_table,
+            verdict,
         )
         super().__init__(model, record)
 
@@ -144,20 +147,10 @@ class Results(WaldTests, Predicts, AfterSelection, Storage, Statistics, Plots): 
         >>> average.inclusion[["x1", "x2"]].round(2).tolist()
         [1.0, 1.0]
         """
-        if not self._estimate.search.evidence.columns.groups.free.any():
-            raise ValueError(
-                "There is nothing to average over: every column is unpenalized, constant, or a "
-                "level of a large factor."
-            )
         seed = None if random_state is None else checks.seed(random_state)
         posterior = self._averaging.posterior(
             seed, Workers(n_jobs, checks.flag("progress", progress))
         )
-        if posterior.lost:
-            raise ValueError(
-                "There is no average: some columns pass exactly through the few distinct rows "
-                "that say anything, which leaves no error to weigh the supports by."
-            )
         if not posterior.settled:
             warnings.warn(UNSETTLED, ConvergenceWarning, stacklevel=2)
         return Average(self._record, self.model.design, self._spec.groups, posterior)
@@ -265,14 +258,15 @@ class Results(WaldTests, Predicts, AfterSelection, Storage, Statistics, Plots): 
     def compare(self) -> pd.DataFrame:
         """Each coefficient beside its ``alpha=0`` estimate on the same columns.
 
-        That is maximum likelihood in the family that you named, with one sigma for all rows.
+        That is maximum likelihood on all the rows, in the family that you named and with one sigma.
         Structural zeros, if the fit has them, are kept.
 
         Returns
         -------
         DataFrame
             ``coef``; ``ml`` and ``ml_std_err``; and their ``difference``, with its ``std_err``
-            and ``pvalue``.
+            and ``pvalue``. If the fit is maximum likelihood on the sound rows, ``dpd`` holds the
+            minimum-divergence estimates.
         """
         return self._record.comparison()
 

@@ -17,7 +17,7 @@ class Selected(WaldTests, BareResults):
         self._record, self.scale = record, record.likelihood.scale
         self.aic, self.bic = record.likelihood.aic, record.likelihood.bic
         self.nobs, self.df_model, self.rsquared = (
-            record.rows.n,
+            record.nobs,
             len(record.slopes),
             record.by_row.rsquared,
         )

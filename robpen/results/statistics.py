@@ -21,7 +21,7 @@ class Statistics(statsmodels.Results):
 
     def __init__(self, model: Any, record: FitRecord) -> None:
         self.model, self.k_constant, self._record = model, model.k_constant, record
-        self.cov_type, self.nobs, self.converged = record.cov_type, record.rows.n, record.converged
+        self.cov_type, self.nobs, self.converged = record.cov_type, record.nobs, record.converged
         self.penalty, self.lam = record.choice.penalty, record.choice.lam
         self.alpha, self.c = record.alpha, record.c
 
@@ -66,25 +66,26 @@ class Statistics(statsmodels.Results):
     @property
     def dispersion(self) -> float | None:
         """The dispersion of a gamma response, or of overdispersed counts."""
-        return self._scale(self._record.fit, "dispersion")
+        return self._scale(self._record.fit, "dispersion") or self._record.scatter.dispersion
 
     @property
     def family(self) -> Family:
         """The distribution of the sound rows, which may be wider than the model's own."""
-        return self._record.family
+        record = self._record
+        return record.family if record.family.linear else record.scatter.family
 
     @property
     def spread_params(self) -> pd.Series:
-        """The slopes of the log of sigma, if it varies. ``sigma`` is then the typical row's."""
+        """The slopes of the log of sigma, if it varies."""
         return self._record.spread_params
 
     def _shape(self, name: str) -> float | None:
-        shape = self._record.family.shape
+        shape = self.family.shape
         return float(shape[1]) if shape is not None and shape[0] == name else None
 
     @property
     def skewness(self) -> float | None:
-        """The skewness of the errors, if they are skewed."""
+        """The skewness of the errors, under ``errors="skewed"``."""
         return self._shape("skewness")
 
     @property
@@ -94,7 +95,7 @@ class Statistics(statsmodels.Results):
 
     @cached_property
     def added_bse(self) -> pd.Series:
-        """The standard errors of those three; NaN for one that rests on a bound."""
+        """The standard errors of those of the three that the fit estimates; NaN at a bound."""
         names = self._record.added.index
         return pd.Series([self._record.error_of(name) for name in names], names, float)
 
@@ -226,13 +227,13 @@ class Statistics(statsmodels.Results):
         """statsmodels' scale, on ``df_resid`` degrees of freedom and as robust as the fit.
 
         It is the variance of the errors in the linear model, Pearson's estimate of the dispersion
-        in the gamma family, and 1 for binary responses and counts.
+        in the gamma family, and 1 for binary responses and for counts that are not overdispersed.
         """
         return self._record.likelihood.scale
 
     @property
     def llf(self) -> float:
-        """The log-likelihood at the estimates, over all the rows: outliers count in full."""
+        """The log-likelihood at the estimates. Beside a divergence, outliers count in full."""
         return self._record.likelihood.llf
 
     @property
@@ -252,9 +253,10 @@ class Statistics(statsmodels.Results):
 
     @cached_property
     def outliers(self) -> pd.Series:
-        """True where the two-sided tail probability under the fit is below 0.0027 (3 sigma).
+        """True for the rows that neither the model nor the rows like them can explain.
 
-        For a binary response, where the label's probability is below 0.025, or less if it is rare.
+        Where the model holds, those have a two-sided tail probability below 0.0027 (3 sigma), or a
+        label whose probability is below 0.025, or less if it is rare.
         """
         return self._by_row(self._record.by_row.flags)
 

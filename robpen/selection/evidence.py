@@ -104,6 +104,11 @@ class Evidence:
         ceiling = self.family.scale_ceiling(self.rows, self.columns.groups.intercept)
         return low, max(min(high, ceiling), low) if self.mixture.robust else high
 
+    def under(self, family: Family, rows: Rows, robust: bool) -> "Evidence":
+        """The same columns, levels and prior under another likelihood, with no cell in doubt."""
+        mixture = Mixture(family.smoothed(), replace(rows, levels=self.rows.levels), robust)
+        return replace(self, mixture=mixture, cells=replace(self.cells, doubted=False))
+
     def at(self, mode: Mode) -> Working:
         """The rows at a mode."""
         return self.working(mode.groups, mode.coef, mode.scale, mode.effects)

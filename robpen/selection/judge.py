@@ -11,15 +11,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from robpen import rowwise
 from robpen.arrays import Array, Index
 from robpen.columns.bulk import Bulk, many
 from robpen.columns.scaled import Columns
 from robpen.kernels.cholesky import least_squares
-from robpen.levels import REFERENCE, Absorbed, Factor, Levels
+from robpen.levels import REFERENCE, Factor, Levels
 from robpen.selection.cells import Cells
 from robpen.selection.evidence import CLEAR, HOPELESS, Evidence
 from robpen.selection.mixture import Mixture
+from robpen.selection.prices import for_dependence, for_unequal_variance
 from robpen.selection.prior import ODDS, Prior
 from robpen.selection.search import Search, explore
 from robpen.solver.specification import Specification
@@ -27,8 +27,6 @@ from robpen.solver.specification import Specification
 # The usual alpha resists about this share of wrong rows, if they stand out. If wrong cells spoil
 # more, or many that do not stand out, their rows are set aside before the fit.
 _RESISTED = 0.25
-# The design effect is the mean over this many columns.
-_PROBED = 50
 
 
 def search(
@@ -36,7 +34,7 @@ def search(
 ) -> Search:
     """The best support, with its mode on the rows that it is fitted to.
 
-    A ``known`` search under a narrower model comes with coefficients and a scale for this one.
+    A ``known`` search under another shape or spread comes with coefficients and a scale for this one.
     Only the surroundings of its best support are searched again.
     """
     rows, groups = spec.rows, spec.groups
@@ -65,8 +63,10 @@ def search(
                 trial = explore(wider, seed)
                 if trial.best.score + cost < found.best.score:
                     found, taken = trial, (*taken, factor)
+    if spec.sandwich_prices and groups.free.any():
+        found = for_unequal_variance(found, seed)
     if spec.clusters is not None and groups.free.any():
-        found = _for_dependence(found, spec.clusters, seed)
+        found = for_dependence(found, spec.clusters, seed)
     return for_fit(replace(found, factors=taken), found.best.groups)
 
 
@@ -97,39 +97,6 @@ def _random_clusters(spec: Specification, columns: Columns) -> Iterator[Factor]:
         alone = len(labels) == len(codes)
         if not alone and all(columns.weights @ (probe - each) ** 2 > 1e-10 for each in fitted):
             yield Factor(codes, np.full(len(labels), REFERENCE), random=True)
-
-
-def _for_dependence(found: Search, clusters: Index, seed: int) -> Search:
-    """The search at a higher price for each term, if the rows of a cluster depend on each other
-    beyond their shared effect, as in a time series.
-
-    A column of noise then gains the design effect times as much (Rao and Scott, 1981).
-    """
-    evidence, best, at = found.evidence, found.best, found.rows
-    groups, rows = evidence.columns.groups, evidence.rows
-    free = np.flatnonzero(groups.free & (groups.sizes < _PROBED))
-    probed = free[:: 1 + groups.sizes[free].sum() // _PROBED]
-    Z = evidence.columns.take(probed, trimmed=True)
-    weights = rows.mass * at.sound * at.information
-    scores = rowwise.times(at.information, at.residual)
-    # Of several predictors, the first stands for all.
-    weights, scores = (weights, scores) if groups.count == 1 else (weights[0, 0], scores[0])
-    if rows.levels is not None:
-        Z = Absorbed(rows.levels, weights).within(Z)[0]
-    variances = Z**2 @ (weights * rows.relative)
-    scores = (Z * (rows.mass * at.sound * scores))[variances > 0] / np.sqrt(
-        variances[variances > 0, None]
-    )
-    if not len(scores):
-        return found
-    effect = max(
-        np.mean([np.sum(np.bincount(way, score) ** 2) for score in scores]) for way in clusters.T
-    )
-    cost = (effect - 1) * (2 * math.log(ODDS * len(free)) + math.log(rows.effective))
-    if cost < CLEAR / 2:
-        return found
-    prior = replace(evidence.prior, extra=evidence.prior.extra + cost)
-    return explore(replace(evidence, prior=prior), seed, (best.groups, best.coef, best.scale))
 
 
 def for_fit(judge: Search, chosen: Index) -> Search:

@@ -6,7 +6,7 @@ import numpy as np
 
 from robpen.arrays import Array, blocks
 from robpen.kernels.cholesky import invert
-from robpen.kernels.gram import weighted_gram
+from robpen.kernels.gram import quadratic_forms, weighted_gram
 from robpen.levels import Absorbed, Levels
 
 
@@ -61,11 +61,13 @@ class Curvature:
     def __init__(self, predictors: Predictors, weights: Array, ridge: Array) -> None:
         self._k = k = len(predictors)
         self._absorbed = None
+        self._columns = predictors.Z
         if predictors.levels is None:
             self._inverse, self.log_determinant = invert(predictors.gram(weights), ridge)
             return
         self._absorbed = Absorbed(predictors.levels, weights, ridge[k:])
         left, self._through = self._absorbed.within(predictors.Z)
+        self._columns = left
         gram = Predictors(left).gram(weights) + Predictors(self._through).gram(ridge[k:])
         self._inverse, self.log_determinant = invert(gram, ridge[:k])
         # Several factors count as orthogonal.
@@ -78,6 +80,11 @@ class Curvature:
         own = totals[self._k :]
         slopes = self._inverse @ (totals[: self._k] - self._through @ own)
         return np.append(slopes, self._absorbed.solve(own) - slopes @ self._through)
+
+    def eta_variances(self) -> Array:
+        """The variance ``z' H^-1 z`` of each row's fitted value, for one linear predictor."""
+        found = quadratic_forms(self._inverse, self._columns)
+        return found if self._absorbed is None else found + self._absorbed.leverage
 
     def variances(self) -> Array:
         """The diagonal of the inverse."""

@@ -32,6 +32,8 @@ class Specification:
     factors: tuple[Factor, ...] = ()
     #: Each row's clusters, numbered from 0, with a column for each of one or two ways.
     clusters: Index | None = None
+    #: Whether a term's price follows the observed variance of its score, and not the model's.
+    sandwich_prices: bool = False
 
     def on_rows(self, index: Index) -> "Specification":
         """The same model on some of the rows."""

@@ -8,6 +8,7 @@ import numpy as np
 from robpen.arrays import Array, class_basis
 from robpen.families import Rows
 from robpen.families.base import trials_of
+from robpen.families.quasi import Quasi
 from robpen.inference.sensitivity import model_influence, typical_rows
 from robpen.losses import DensityPower, Loss
 from robpen.report.plots import canvas
@@ -28,6 +29,8 @@ class _Model:
 
     def __init__(self, record: FitRecord) -> None:
         self.loss, self.family, self.scale = record.loss, record.family, record.fit.scale
+        #: The fit's own loss has no influence beyond this.
+        self.reach = record.reach
         self.row, self.eta = typical_rows(record.rows, record.fit, 1)
         self.fitted = self.eta
         if self.eta.ndim > 1:
@@ -68,14 +71,20 @@ class _Model:
             etas = np.hstack([self.fitted, np.outer(self._axis, eta)])
             found = self._axis[None] @ model_influence(loss, rows, etas, scale)[:, 1:]
             return found.reshape(1, *y.shape) / (self._axis @ self._axis)
-        found = model_influence(loss, rows, np.append(self.eta, eta), scale)[:, 1:]
+        reach = self.reach if loss is self.loss else None
+        found = model_influence(loss, rows, np.append(self.eta, eta), scale, reach)[:, 1:]
         found[0] /= self.unit
-        return found.reshape(-1, *y.shape)
+        return found[: len(self.parameters)].reshape(-1, *y.shape)
 
 
 def _losses(record: FitRecord) -> tuple[dict[str, Loss], str]:
     """Maximum likelihood, then the fit's loss and its relatives; and which is the fit's."""
     loss: Any = record.loss
+    if record.reach is not None:
+        # A quasi-likelihood has no density for a divergence to take.
+        family = record.named.family if isinstance(loss.family, Quasi) else loss.family
+        others = {f"alpha = {a:g}": replace(loss, family=family, alpha=a) for a in (0.0, *_ALPHAS)}
+        return others | {"sound rows": loss}, "sound rows"
     if record.alpha is not None:
         alphas = sorted({0.0, *_ALPHAS, record.alpha})
         return {f"alpha = {a:g}": replace(loss, alpha=a) for a in alphas}, f"alpha = {loss.alpha:g}"

@@ -1,5 +1,6 @@
 """The rows: the outlier map and the residual panels."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -80,6 +81,8 @@ def _worst(record: FitRecord, most: int) -> Index:
 
 def _cutoffs(record: FitRecord) -> Array:
     """The Pearson residuals at which the flags begin, for the median row."""
+    if record.verdict is not None and not record.family.labelled(record.rows):
+        return np.array(record.by_row.reach)
     row, eta = typical_rows(record.rows, record.fit, 1)
     return record.family.cutoffs(record.rows, row, eta, record.fit.scale)
 
@@ -108,7 +111,9 @@ def outlier_map(record: FitRecord, ax: Any, most: int) -> list[Any]:
 
 def quantile_residuals(record: FitRecord, seed: int) -> Array:
     """Dunn and Smyth's residuals, which are standard normal under the model even for counts."""
-    family, at = record.family, (record.rows, record.fit.eta, record.by_row.row_scale)
+    scatter = record.scatter
+    family = scatter.family
+    at = record.rows, record.fit.eta + scatter.shift, scatter.scale(record.by_row.row_scale)
     below, above = family.tails(*at)
     mass, share = family.atom(*at), np.random.default_rng(seed).random(len(below))
     below, above = below - share * mass, above - (1 - share) * mass
@@ -120,7 +125,7 @@ def diagnostics(record: FitRecord, most: int, seed: int) -> list[Any]:
     """Residuals against fitted values, their quantiles, and the robustness weights."""
     shape = (2, 2, (8.5, 7.4)) if record.family.censorable else (1, 3, (11.5, 3.8))
     fitted, qq, weights, *more = canvas.panels(*shape)
-    family, flags, freq = record.family, record.by_row.flags, record.rows.freq
+    family, flags, freq = record.family, record.by_row.flags, record.counts
     style = flags.astype(np.intp), _FLAGS, _worst(record, most)
     if isinstance(family, LocationScale) and not family.censorable:
         residuals, quantile = record.by_row.standardized, family.density.quantile
@@ -160,7 +165,7 @@ def _survival(record: FitRecord, ax: Any) -> None:
     family: Any = record.family
     rows, ends = record.rows, [family.density.quantile(p) for p in (0.001, 0.999)]
     z = standardized(rows.y, record.fit.eta, sigma_of(rows, record.fit.scale))
-    curves = [("Kaplan-Meier, all rows", rows.mass, canvas.GRAY)]
+    curves = [("Kaplan-Meier, all rows", replace(rows, freq=record.counts).mass, canvas.GRAY)]
     if record.by_row.flags.any():
         curves.append(("without the flagged", rows.mass * ~record.by_row.flags, canvas.BLUE))
     for label, mass, color in curves:

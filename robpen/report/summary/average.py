@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from robpen.arrays import Array
 from robpen.averaging.posterior import Posterior
 from robpen.inputs.messages import listing
 from robpen.report.record import FitRecord
@@ -23,12 +24,16 @@ UNSETTLED = (
 def summarize_average(
     record: FitRecord,
     posterior: Posterior,
+    counts: Array,
     table: pd.DataFrame,
     sets: pd.DataFrame,
     alpha: float,
     most: int | None,
 ) -> Summary:
-    """The summary of a table with the columns coef, inclusion, lower and upper."""
+    """The summary of a table with the columns coef, inclusion, lower and upper.
+
+    Each row stands for ``counts`` observations.
+    """
     family, free = record.family, posterior.columns.groups.free
     scale = f"{posterior.scale * record.unit_weight**0.5:.4g}"
     model = [
@@ -37,7 +42,7 @@ def summarize_average(
             family.heading[0],
             printable(family.heading[1]),
             "Outliers, expected:",
-            f"{np.sum(1 - posterior.sound):.1f}",
+            f"{counts @ (1 - posterior.sound):.1f}",
         ],
         [
             "No. Terms:",

@@ -38,7 +38,7 @@ def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cel
     if hidden:
         plain = hidden == total - sum(map(len, lines))
         rows.append([f"({hidden} more{'' if plain else ' term' + 's' * (hidden > 1)})", *[""] * 6])
-    slopes = record.added.iloc[: len(record.spread_params)]
+    slopes = record.added.iloc[: 0 if record.spread is None else len(record.spread.columns)]
     whole = most is None or len(slopes) <= _SPREAD_LINES
     shown = slopes if whole else slopes.iloc[: _SPREAD_LINES - 1]
     for name, value in shown.items():

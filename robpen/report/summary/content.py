@@ -9,6 +9,7 @@ import numpy as np
 from robpen.inference.clusters import cluster_counts
 from robpen.inference.sensitivity import efficiency, standardized_sensitivity
 from robpen.report.record import FitRecord
+from robpen.report.summary.adapted import fit_shown
 from robpen.report.summary.coefficients import coefficients
 from robpen.report.summary.notes import alerts, notes
 from robpen.report.summary.render import Cells, Summary, numbered, printable
@@ -80,7 +81,7 @@ def _model(record: FitRecord) -> Cells:
         left.append(("Estimates:", "refitted" if choice.refitted else "penalized"))
     left.append(("Covariance Type:", record.cov_type))
 
-    right = [("No. Observations:", f"{record.rows.n:.10g}")]
+    right = [("No. Observations:", f"{record.nobs:.10g}")]
     if design.sampling_weights is not None:
         right.append(("Effective size:", f"{record.rows.effective:.1f}"))
     if len(design.dropped):
@@ -91,7 +92,7 @@ def _model(record: FitRecord) -> Cells:
             ("Right-censored:", 1),
             ("Left-censored:", -1),
         ):
-            if count := record.rows.freq @ (record.rows.sides == side):
+            if count := record.counts @ (record.rows.sides == side):
                 right.append((label, f"{count:.10g}"))
         left.append(("Concordance:", f"{record.by_row.concordance:.3f}"))
     right.append(("Selected:", f"{len(record.slopes)} of {len(design.names)}"))
@@ -119,9 +120,11 @@ def _model(record: FitRecord) -> Cells:
 
 def _influence(record: FitRecord) -> Cells:
     loss, rows, fit = record.loss, record.rows, record.fit
-    flagged = rows.freq @ record.by_row.flags
-    chance = np.sum(rows.freq * record.family.chance_of_flag(rows, fit.eta, fit.scale))
-    sensitivity = standardized_sensitivity(loss, rows, fit)[0]
+    flagged = record.counts @ record.by_row.flags
+    chance = 0.0
+    if record.verdict is None:
+        chance = np.sum(rows.freq * record.family.chance_of_flag(rows, fit.eta, fit.scale))
+    sensitivity = standardized_sensitivity(loss, rows, fit, record.reach)[0]
     leaders = "not available"
     if not record.obstacle and len(record.used):
         counted = np.flatnonzero(rows.freq)
@@ -133,7 +136,7 @@ def _influence(record: FitRecord) -> Cells:
     return [
         [
             "Outliers flagged:",
-            f"{flagged:.10g} ({flagged / rows.n:.1%})",
+            f"{flagged:.10g} ({flagged / record.nobs:.1%})",
             "Expected by chance:",
             f"{chance:.1f}",
         ],
@@ -143,5 +146,6 @@ def _influence(record: FitRecord) -> Cells:
             "Gross-error sensitivity:",
             f"{sensitivity:.3f}" if sensitivity < np.inf else "unbounded",
         ],
+        ["Fit shown:", fit_shown(record)],
         ["Most influential rows:", leaders],
     ]

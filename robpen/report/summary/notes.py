@@ -41,7 +41,7 @@ def troubles(record: FitRecord) -> Iterator[tuple[type[Warning], str]]:
         yield exceptions.SeparationWarning, text
     if record.fit.status is Status.EXACT:
         text = (
-            f"Exact fit: {record.rows.freq @ ~record.by_row.flags:g} of {record.rows.n:g} rows lie "
+            f"Exact fit: {record.counts @ ~record.by_row.flags:g} of {record.nobs:g} rows lie "
             "exactly on the fit, so its scale is zero and there are no standard errors. If the "
             "response is a count or a category, use a family for those."
         )
@@ -68,9 +68,9 @@ def troubles(record: FitRecord) -> Iterator[tuple[type[Warning], str]]:
 def alerts(record: FitRecord) -> Iterator[str]:
     """What goes at the top of the summary."""
     yield from (text for _, text in troubles(record))
-    share = record.rows.share @ record.by_row.flags
+    share = record.counts @ record.by_row.flags / record.nobs
     if share > _MANY_FLAGS:
-        verb = "sets aside" if record.loss.robustness else "flags"
+        verb = "sets aside" if record.named.robustness else "flags"
         yield f"The fit {verb} {share:.0%} of the rows, so it describes only part of the data."
 
 
@@ -87,7 +87,6 @@ def notes(record: FitRecord) -> Iterator[str]:
         yield "The estimates are shrunken, and the intervals are centered on them."
     yield from frame.remarks(record)
     yield from adapted.adaptations(record)
-    yield from adapted.estimand(record)
     if fit.status is Status.HELD:
         yield (
             "There are few rows for each coefficient, so sigma is fixed at the evidence's "
@@ -103,7 +102,7 @@ def notes(record: FitRecord) -> Iterator[str]:
             "A standard error is NaN where two-way clustering gives a negative variance. The "
             "clusters may be too few: cluster in one way."
         )
-    if not record.loss.robustness:
+    if not record.named.robustness:
         yield "This loss does not resist outliers: one wrong row can ruin the fit."
     few = len(record.terms.all) <= _FEW_TERMS
     if penalty is not None and few and (dropped := ", ".join(_dropped(record))):

@@ -3,16 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import special
 
 from robpen.arrays import MAD_TO_SD
 from robpen.columns.groups import INTERCEPT
 from robpen.inputs.messages import row_name
 from robpen.report.record import FitRecord
-from robpen.solver.objective import Status
+from robpen.report.summary.regions import regions
 
-# A pattern among the flags is reported if chance would produce it this rarely.
-_SURPRISE = 0.01
 # A row carries a coefficient if its standard error would grow by this factor without the row,
 # and it is far out if it lies this many robust scales from the middle of the column.
 _CARRIES, _FAR = 1.4, 4.0
@@ -33,8 +30,8 @@ def findings(record: FitRecord) -> Iterator[str]:
         ("Labels that look wrong:", _wrong_labels(record), "See wrong_labels()."),
         (
             "The flags concentrate",
-            _clustered_flags(record),
-            "This suggests unequal variance or a missing term, not contamination.",
+            regions(record),
+            "These rows may need a term of their own, or share a cause.",
         ),
         (
             "Not selected, but correlated above 0.95 with a selected column:",
@@ -79,37 +76,6 @@ def _carriers(record: FitRecord) -> Iterator[str]:
         far = deviations[i] > _FAR * MAD_TO_SD * np.median(deviations)
         if growth[j] > _CARRIES**2 and far and (single[j] or not sandwich.rare[i]):
             yield f"{row_name(record.design.rows, i)} carries {names[columns[j]]}"
-
-
-def _clustered_flags(record: FitRecord) -> Iterator[str]:
-    counted = record.rows.freq > 0
-    flags, eta = record.by_row.flags[counted], record.fit.eta[..., counted]
-    if flags.sum() < 3 or flags.all() or record.fit.status is Status.EXACT:
-        return
-    factors = record.design.factors
-    levels = sum(len(factor.categories) for factor in factors.values())
-    for name, factor in factors.items():
-        rows, flagged = (
-            np.bincount(factor.codes[counted] + 1, each, 2)[1:] for each in (None, flags)
-        )
-        chance = _at_least(flagged, flags.sum(), rows / len(flags))
-        at = int(chance.argmin())
-        if chance[at] * levels < _SURPRISE and flagged[at] >= 3:
-            yield f"in {name} = {factor.categories[at]} ({flagged[at]:g} of {flags.sum()})"
-    if record.family.bounded:
-        return
-    # A wrong predictor gives a fitted value beyond all others, which says nothing about variance.
-    low, high = eta[~flags].min(), eta[~flags].max()
-    inside = eta <= high + 0.25 * (high - low)
-    large = inside & (eta > np.quantile(eta[inside][:: 1 + len(eta) // 5000], 2 / 3))
-    count, total = (flags & large).sum(), (flags & inside).sum()
-    if count >= 3 and _at_least(count, total, large.sum() / inside.sum()) < _SURPRISE:
-        yield f"at large fitted values ({count} of {total} in the top third)"
-
-
-def _at_least(count: np.ndarray, total: int, share: np.ndarray) -> np.ndarray:
-    """The binomial probability of ``count`` or more."""
-    return np.where(count > 0, special.betainc(np.maximum(count, 1), total - count + 1, share), 1.0)
 
 
 def _stand_ins(record: FitRecord) -> Iterator[str]:

@@ -46,7 +46,7 @@ class Summary(statsmodels.Summary):
 
     title: str
     alerts: list[str]
-    #: Two pairs of label and value in each row; in ``influence``, the last row has one pair.
+    #: Two pairs of label and value in each row; in ``influence``, the last rows have one pair.
     model: Cells
     coefficients: Cells
     influence: Cells
@@ -76,9 +76,8 @@ class Summary(statsmodels.Summary):
         """The summary as plain text."""
         sizes = [max(map(len, column)) for column in zip(*self.coefficients, strict=True)]
         sizes[1:] = [max(size + 2, 7 if len(sizes) > 7 else 10) for size in sizes[1:]]
-        halves = [
-            len(row[i] + row[i + 1]) + 1 for row in self.model + self.influence[:-1] for i in (0, 2)
-        ]
+        paired = [row for row in self.model + self.influence if len(row) == 4]
+        halves = [len(row[i] + row[i + 1]) + 1 for row in paired for i in (0, 2)]
         width = max(WIDTH, sum(sizes), 2 * max(halves) + 4)
         sizes[0] += width - sum(sizes)
         header, *body = (

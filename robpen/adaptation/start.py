@@ -1,0 +1,77 @@
+"""The robust fit from which the rows are first screened."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from robpen.adaptation.residuals import Residuals
+from robpen.columns.bulk import FAR, spaced_rows
+from robpen.families import Rows
+from robpen.selection.cells import see
+from robpen.selection.evidence import Evidence, Mode, Working
+from robpen.selection.search import Search
+from robpen.selection.subsets import FEW_COLUMNS, s_estimate
+from robpen.solver.descent import scale_step
+
+# An S-estimate is made on this many rows, and is preferred if its sigma is under this share of the
+# search's. Chance alone seldom takes it that low.
+_SAMPLE, _TIGHTER = 500, 0.7
+# Normal errors within two sigma have this standard deviation.
+_WITHIN_TWO = 0.88
+# It is then refitted this often by least squares, on the rows that it does not flag.
+_REFITS = 2
+
+
+def robust_residuals(found: Search, rows: Rows, seed: int) -> Residuals:
+    """The residuals at the search's best mode, with every cell read as it is given.
+
+    Many rows a few sigma out can drag that mode until they seem to fit. An S-estimate then finds a
+    much smaller sigma, and takes its place.
+    """
+    judge = found.judge
+    evidence, mode, working = judge.evidence, judge.best, judge.rows
+    if working.wrong.any():
+        evidence = replace(evidence, cells=replace(evidence.cells, doubted=False))
+        working = evidence.at(mode)
+    if evidence.family.linear and not judge.plain and 0 < len(mode.coef) <= FEW_COLUMNS:
+        other = _s_estimate(evidence, mode, working, seed)
+        if evidence.scale_range[0] < other.scale < _TIGHTER * mode.scale:
+            mode = _reweighted(evidence, other)
+            working = evidence.at(mode)
+    if evidence.family.linear:
+        mode = _rescaled(evidence, mode, working)
+    return Residuals.at(evidence, mode, working, rows, working.sound >= 0.5)
+
+
+def _rescaled(evidence: Evidence, mode: Mode, working: Working) -> Mode:
+    """The mode with the sigma of the rows that it does not flag, by one scoring step. The mixture's
+    own is too small beside many outliers, whose broad density also takes the sound rows' tails."""
+    family, rows = evidence.family, evidence.rows
+    at = see(family, rows, working.eta, mode.scale)
+    mass = rows.mass * (working.blur == 0) * ~family.outliers(rows, working.eta, mode.scale)
+    step = mass @ np.where(mass > 0, at.t, 0.0) / (np.sum(mass * at.tt) + 1e-300)
+    return replace(mode, scale=scale_step(family, mode.scale, max(step, 0.0), robust=True))
+
+
+def _s_estimate(evidence: Evidence, mode: Mode, working: Working, seed: int) -> Mode:
+    """Outliers inflate its own scale, so sigma is that of the rows within two such scales."""
+    some = spaced_rows(evidence.rows.mass, _SAMPLE)
+    Z = evidence.columns.take(mode.groups, rows=some) if working.Z is None else working.Z[:, some]
+    y = (evidence.rows.y - working.shift)[some]
+    usable = np.abs(Z).max(axis=0) < FAR
+    rng = np.random.default_rng(seed)
+    coef, scale = s_estimate(Z, y, mode.coef, usable, evidence.scale_range[0], rng)
+    residuals = y - coef @ Z
+    near = residuals[np.abs(residuals) <= 2 * scale]
+    sigma = math.sqrt(near @ near / max(len(near), 1)) / _WITHIN_TWO
+    return replace(mode, coef=coef, scale=sigma)
+
+
+def _reweighted(evidence: Evidence, mode: Mode) -> Mode:
+    family, rows = evidence.family, evidence.rows
+    for _ in range(_REFITS):
+        flags = family.outliers(rows, evidence.at(mode).eta, mode.scale)
+        unflagged = replace(rows, freq=rows.freq * ~flags)
+        mode = evidence.under(family, unflagged, robust=False).mode(mode.groups, mode.coef)
+    return mode

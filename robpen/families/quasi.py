@@ -1,0 +1,109 @@
+"""Quasi-likelihoods: a family's mean and variance function, at any dispersion (Wedderburn, 1974).
+
+Dividing a log-likelihood by the dispersion phi leaves its maximum where it is, and makes every
+term pay phi times as much to be selected. There is no density to raise to a power, so these
+families serve at alpha = 0 only.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from robpen.arrays import Array, Mask, clip
+from robpen.densities.base import Moments
+from robpen.families.base import ETA_LIMIT, Family, Likelihood
+from robpen.families.binomial import Binomial
+from robpen.families.gamma import Gamma
+from robpen.families.poisson import Poisson
+from robpen.families.rows import Rows
+from robpen.families.zero_inflated import ZeroInflated
+
+
+@dataclass(frozen=True)
+class Quasi(Family):
+    """Put before a family, this multiplies its variance by ``phi``."""
+
+    phi: float = 1.0
+
+    def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
+        at = super().likelihood(rows, eta, scale)  # type: ignore[safe-super]
+        return Likelihood(at.log_f / self.phi, at.e / self.phi)
+
+    def fisher(self, rows: Rows, eta: Array, scale: float) -> tuple[Any, Any]:
+        return super().fisher(rows, eta, scale)[0] / self.phi, 0.0
+
+    def moments(self, rows: Rows, eta: Array, scale: Any, power: float) -> Moments:
+        return Moments(0.0, 0.0, self.fisher(rows, eta, scale)[0])
+
+    def variance(self, mean: Array, scale: Any) -> Array:
+        return self.phi * super().variance(mean, scale)  # type: ignore[safe-super]
+
+    def variance_factor(self, scale: float) -> float:
+        return self.phi
+
+
+@dataclass(frozen=True)
+class QuasiPoisson(Quasi, Poisson):
+    """Counts with the variance ``phi * mean``."""
+
+    name = "poisson"
+
+
+@dataclass(frozen=True)
+class QuasiBinomial(Quasi, Binomial):
+    """Successes with ``phi`` times the binomial variance."""
+
+    name = "binomial"
+
+
+@dataclass(frozen=True)
+class _Exponential(Gamma):
+    """The gamma family of dispersion 1, whose log density ``-y / mean - eta`` is finite at 0."""
+
+    dispersion: float | None = 1.0
+    scale_name = None  # type: ignore[assignment]
+
+    def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
+        eta = clip(eta, -3 * ETA_LIMIT, 3 * ETA_LIMIT)
+        ratio = np.minimum(rows.y, 1e100) * np.exp(-eta)
+        ratio = np.minimum(ratio, np.exp(ETA_LIMIT))
+        precision = self.precision_of(rows)
+        return Likelihood(-precision * (ratio + eta), precision * (ratio - 1))
+
+    def fisher(self, rows: Rows, eta: Array, scale: float) -> tuple[Any, Any]:
+        return self.precision_of(rows), 0.0
+
+    def linearized(self, rows: Rows) -> Array:
+        return ZeroInflated(Gamma()).linearized(rows)
+
+    def contaminant(self, rows: Rows) -> tuple[Array, Mask]:
+        return ZeroInflated(Gamma()).contaminant(rows)
+
+    def log_jacobian(self, rows: Rows) -> Any:
+        return 0.0
+
+    def distances(self, rows: Rows, eta: Array, scale: Any) -> Array:
+        return ZeroInflated(Gamma(1.0)).distances(rows, eta, 1.0)
+
+    def invalid(self, rows: Rows) -> tuple[Mask, str]:
+        return rows.y < 0, "0 or more"
+
+
+@dataclass(frozen=True)
+class QuasiGamma(Quasi, _Exponential):
+    """Amounts of 0 or more, with the variance ``phi * mean^2``."""
+
+    name = "gamma"
+
+
+def quasi(family: Family, phi: float) -> Family:
+    """The quasi-likelihood for Poisson or binomial counts, or for gamma amounts with zeros."""
+    if isinstance(family, Binomial):
+        return QuasiBinomial(family.link_name, phi=phi)
+    return QuasiPoisson(phi=phi) if family.discrete else QuasiGamma(phi=phi)
+
+
+def phi_of(family: Family) -> float:
+    """The factor on the variance of a quasi-likelihood; 1 for any other family."""
+    return family.phi if isinstance(family, Quasi) else 1.0
