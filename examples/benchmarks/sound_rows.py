@@ -49,7 +49,7 @@ def one(rng: np.random.Generator, kind: str, level: float, d: float, factor: flo
         "flagged": ours.outliers.mean(),
         "ml flagged": ml.outliers.mean(),
         "alpha": ours.alpha,
-        "textbook": ours.family == ours.model.family and not len(ours.spread_params),
+        "divergence": ours.alpha > 0,
     }
 
 
@@ -64,7 +64,7 @@ def grid(options: Namespace) -> pd.DataFrame:
             "flagged %": 100 * found.flagged.mean(),
             "by ML %": 100 * found["ml flagged"].mean(),
             "median alpha": found.alpha.median(),
-            "textbook %": 100 * found.textbook.mean(),
+            "DPD shown %": 100 * found.divergence.mean(),
         }
     return pd.DataFrame(table).T
 
@@ -76,12 +76,13 @@ def one_textbook(rng: np.random.Generator, scenario: str) -> dict:
     sample = robpen.datasets.simulate(scenario, random_state=rng)
     y = sample.y + 0.5 * shift * (np.arange(len(sample.y)) % 10 == 0)
     results = robpen.DPD(y, sample.X, family=family).fit()
-    kept = results.family == results.model.family and not len(results.spread_params)
-    return {"textbook model %": kept, "alpha of 0.3 %": results.alpha == 0.3}
+    wrong = sample.outliers | (y != sample.y)
+    flagged = results.outliers[wrong].mean() if wrong.any() else np.nan
+    return {"DPD shown %": results.alpha > 0, "wrong rows flagged %": flagged}
 
 
 def textbook(options: Namespace) -> pd.DataFrame:
-    """How often nothing is adapted where nothing needs to be."""
+    """How often the divergence is reported where its model holds."""
     scenarios = ["B-clean", "B-y", "B-x", "B-lev", "C-y", "B-near-20", "poisson-clean", "poisson-y"]
     scenarios += [f"a tenth shifted by {size} sigma" for size in (5, 6)]
     return pd.DataFrame({s: 100 * replicate(one_textbook, options, s).mean() for s in scenarios}).T

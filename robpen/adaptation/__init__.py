@@ -6,14 +6,13 @@ contamination. This package tells the two apart.
 
 from robpen.adaptation.freedom import USUAL, Freedom
 from robpen.adaptation.named import search_named, tuned
-from robpen.adaptation.procedure import Verdict, adapt, at_alpha, with_alpha
+from robpen.adaptation.procedure import Verdict, adapt, with_alpha
 
 __all__ = [
     "USUAL",
     "Freedom",
     "Verdict",
     "adapt",
-    "at_alpha",
     "search_named",
     "tuned",
     "with_alpha",

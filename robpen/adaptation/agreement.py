@@ -33,22 +33,25 @@ def agrees(problem: Problem, wrong: Mask) -> bool:
 
 def _is_close(problem: Problem, Z: Array, scores: Array, information: Array) -> bool:
     """Rao's statistic ``U' I^-1 U / phi``, which is the squared distance between the two fits in
-    standard errors. A free scale, phi, is the one that the sound rows show."""
+    standard errors. The dispersion phi is what the sound rows show after that step."""
     rows, family = problem.objective.rows, problem.objective.loss.family
     predictors = Predictors(Z, family.predictors, rows.levels)
     total_information = rows.mass @ rowwise.size(information) + 1e-300
     total = predictors.total(rows.mass * scores)
     ridge = np.full(len(total), 1e-8 * total_information)
-    statistic = total @ Curvature(predictors, rows.mass * information, ridge).solve(total)
-    phi = 1.0 if family.discrete else rows.mass @ scores**2 / total_information
+    step = Curvature(predictors, rows.mass * information, ridge).solve(total)
+    statistic = total @ step
+    left = scores - rowwise.times(information, predictors.at(step))
+    phi = np.mean(left**2 @ rows.mass) / total_information
+    phi = max(phi, 1.0) if family.discrete else phi
     return bool(statistic <= phi * special.chdtri(len(predictors) + rows.absorbed, _OUTSIDE))
 
 
 def _differs(problem: Problem, Z: Array, scores: Array, information: Array) -> bool:
     """Hausman's test along each column z, on the rows' own influences, which no few rows can win.
 
-    With e and psi the two estimating functions, and c the ratio of their curvatures, the fits differ
-    by a multiple of ``sum z (e - c psi)``, whose variance is ``sum z^2 (e - c psi)^2``.
+    With e and psi the two estimating functions, and c the ratio of their curvatures, the fits
+    differ by a multiple of ``sum z (e - c psi)``, whose variance is ``sum z^2 (e - c psi)^2``.
     """
     rows, terms = problem.objective.rows, problem.robust.terms
     if problem.objective.loss.family.linear:
@@ -57,8 +60,10 @@ def _differs(problem: Problem, Z: Array, scores: Array, information: Array) -> b
         information = information * (np.abs(scores) < limit)
         scores = scores.clip(-limit, limit)
     squares = Z**2
-    own_curvature = squares @ (rows.mass * rowwise.size(terms.weight)) + 1e-300
-    c = (squares @ (rows.mass * rowwise.size(information)) / own_curvature)[:, None]
+    curvature = squares @ (rows.mass * rowwise.size(information))
+    own_curvature = squares @ (rows.mass * rowwise.size(terms.weight))
+    # The divergence may have given up every row in which a column varies.
+    c = (curvature / np.maximum(own_curvature, 1e-100 * curvature + 1e-300))[:, None]
     e, psi = np.atleast_2d(scores), np.atleast_2d(terms.score)
 
     def summed(products: Array) -> Array:

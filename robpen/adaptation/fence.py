@@ -16,9 +16,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from robpen.arrays import HUGE, MAD_TO_SD, Array, Mask, clip, median
+from robpen.arrays import MAD_TO_SD, Array, Mask, median
 from robpen.columns.bulk import spaced_rows
 from robpen.families.base import FLAG_PROBABILITY
+from robpen.families.location import standardized
 
 #: Chance would produce a sign of misfit this rarely.
 LEVEL = 0.002
@@ -87,9 +88,11 @@ def screen(
     the scale. A tail is presumed long if the middle is skewed its way, if the other tail is long,
     or if the values are known to be ``long_tailed``.
     """
-    deviations = values - median(values, kept)
-    scale = max(MAD_TO_SD * median(np.abs(deviations), kept), resolution.least, 1e-100)
-    distances = clip(deviations, -HUGE * scale, HUGE * scale) / scale
+    some = np.flatnonzero(kept)
+    deviations = values - median(values[some], kept[some])
+    scale = MAD_TO_SD * median(np.abs(deviations[some]), kept[some])
+    scale = max(scale, resolution.least, 1e-100)
+    distances = standardized(deviations, 0.0, scale)
     beyond = np.zeros(len(values), dtype=bool)
     if np.abs(distances).max() > NEAREST:
         skew = _skew(distances, counts)
@@ -145,9 +148,7 @@ def _fence(distances: Array, counts: Array, tail: Tail, step: float) -> float:
     return fence
 
 
-def _clearest_fall(
-    distances: Array, counts: Array, total: float, tail: Tail, step: float
-) -> float:
+def _clearest_fall(distances: Array, counts: Array, total: float, tail: Tail, step: float) -> float:
     """The middle of the stretch over which the hazard falls most clearly, if that pays its price.
 
     The test is the likelihood ratio for two Poisson rates: that within the stretch, and that from
@@ -155,7 +156,7 @@ def _clearest_fall(
     """
     positions = np.minimum(_STEPS * np.log2(distances), _LAST)
     cells = positions.astype(np.intp)
-    ending = np.bincount(cells, counts)
+    ending = np.bincount(cells, counts).astype(float)
     passing = counts.sum() - np.cumsum(ending)
     width = math.log(2) / _STEPS
     covered = width * (passing + np.bincount(cells, counts * (positions - cells)))

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robpen.adaptation.agreement import agrees
+from robpen.adaptation.efficiency import affordable_alpha
 from robpen.adaptation.freedom import Freedom
 from robpen.adaptation.labels import FOR_WRONG_LABELS, has_wrong_labels
 from robpen.adaptation.named import tuned
@@ -21,7 +22,7 @@ from robpen.adaptation.screening import Screening, doubted, first_screening, rev
 from robpen.adaptation.start import robust_residuals
 from robpen.arrays import Index, Mask
 from robpen.columns.spread import Spread
-from robpen.losses import Loss
+from robpen.losses.power import at_alpha
 from robpen.selection.evidence import CLEAR
 from robpen.selection.judge import for_fit, search
 from robpen.selection.prepare import StartChoice, prepare
@@ -53,11 +54,6 @@ class Adapted(NamedTuple):
     verdict: Verdict | None = None
 
 
-def at_alpha(loss: Loss, alpha: float) -> Loss:
-    """The same divergence with another robustness."""
-    return replace(loss, alpha=alpha)  # type: ignore[call-arg]
-
-
 def with_alpha(spec: Specification, alpha: float) -> Specification:
     """The same model at another alpha."""
     return replace(spec, loss=at_alpha(spec.loss, alpha))
@@ -67,13 +63,15 @@ def adapt(
     spec: Specification, found: Search, freedom: Freedom, start: StartChoice, seed: int
 ) -> Adapted:
     """The fit to report, given the robust search under the named model."""
+    if freedom.alpha:
+        spec = with_alpha(spec, affordable_alpha(spec.loss, found))
     robust = _prepared(spec, found, start)
     if freedom == Freedom():
         return robust
     if spec.loss.family.labelled(spec.rows):
         return _for_labels(robust, start, seed) if freedom.alpha else robust
 
-    residuals = robust_residuals(found, spec.rows, seed)
+    residuals = robust_residuals(found, robust.problem.robust, spec.rows, seed)
     first = first_screening(residuals, freedom)
     screening = doubted(first, residuals)
     named = spec.loss.family

@@ -40,6 +40,8 @@ class Residuals:
     #: The zeros or the censored responses that share their value with many. They vouch for each
     #: other: the value is a limit of the measurement, and no slip.
     at_limit: Mask
+    #: The rows that the search has already set aside for a wrong cell, if there are any.
+    wrong_cell: Mask | bool = False
 
     @classmethod
     def at(
@@ -63,7 +65,7 @@ class Residuals:
     @property
     def counts(self) -> Array:
         """How much each residual says about the tails."""
-        counts = self.rows.mass * ~self.at_limit
+        counts = self.rows.mass * ~(self.at_limit | self.wrong_cell)
         return counts if counts.any() else self.rows.mass
 
     @property
@@ -99,7 +101,7 @@ def _eta_variances(evidence: Evidence, mode: Mode, working: Working, mass: Array
 
 
 def _at_common_limit(at_limit: Mask, rows: Rows, eta: Array, fitted: Mask) -> Mask:
-    """Those of the rows at a limit that share it with many, and whose fitted values are ordinary."""
+    """Those of the rows at a limit that share it with many, at ordinary fitted values."""
     if not (at_limit.any() and fitted.any()):
         return np.zeros(len(eta), dtype=bool)
     which = np.unique(rows.y[at_limit], return_inverse=True)[1]

@@ -1,8 +1,9 @@
 """Which rows are wrong: those that neither the model nor the rows like them can explain.
 
-A row is a *suspect* if a robust fit makes it improbable. A suspect is *wrong* if it also lies beyond
-the fence, where the tail of the other rows has ended. Only suspects are ever set aside, and once
-the search for them has begun none is taken back, so it ends, and no wrong row can hide another.
+A row is a *suspect* if a robust fit makes it improbable. A suspect is *wrong* if it also lies
+beyond a fence, where the tail of the other rows has ended. The robust fit gives the first fences,
+which are doubted if it misfits. Maximum likelihood on the other rows then gives further ones. That
+only ever adds wrong rows, so it ends, and a row that is known to be wrong cannot hide another.
 """
 
 import math
@@ -72,7 +73,7 @@ def first_screening(residuals: Residuals, freedom: Freedom) -> Screening:
     suspects = improbable & ~residuals.at_limit
     if found is not None:
         suspects &= np.abs(distances) > NEAREST
-    first = Screening(improbable, suspects, suspects & beyond, found)
+    first = Screening(improbable, suspects, (suspects & beyond) | residuals.wrong_cell, found)
     return _with_signs_of_misfit(first, residuals, freedom)
 
 
@@ -80,8 +81,9 @@ def doubted(first: Screening, residuals: Residuals) -> Screening:
     """The first screening, less what may be due to the robust fit's own lack of fit.
 
     That fit describes the bulk, and leaves out the regions where the mean bends. So if the model
-    misfits, and the wrong rows gather somewhere, they get the benefit of the doubt. Those that stand
-    apart under any model do not: in the response itself, or as a cluster of leverage points.
+    misfits, and the wrong rows gather somewhere or their fence is not clear, they get the benefit
+    of the doubt. Those that stand apart under any model do not: in the response itself, or as a
+    cluster of leverage points.
     """
     counts = residuals.counts
     judged_by_a_minority = counts @ ~first.improbable < _MAJORITY * counts.sum()
@@ -91,7 +93,7 @@ def doubted(first: Screening, residuals: Residuals) -> Screening:
     wrong = first.suspects & (in_y * residuals.z > 0)
     # A row that is as far out in y as its columns say is no leverage point: it is only large.
     leverage = (in_x != 0) & (in_x != in_y)
-    if counts @ (leverage & first.wrong) > counts @ leverage / 2:
+    if counts @ (leverage & first.improbable) > counts @ leverage / 2:
         wrong |= leverage & first.improbable
     if not (judged_by_a_minority or _gather(first.wrong, residuals)):
         kept = counts * ~first.wrong
@@ -138,10 +140,8 @@ def _beyond_fences(
     beyond, distances = screen(residuals.z, counts, kept, resolution)
     if not freedom.spread:
         return beyond, distances, None
-    evidence, eta = residuals.evidence, residuals.eta
-    columns = evidence.columns
-    slopes = len(residuals.mode.coef) - columns.groups.intercept + len(residuals.mode.effects)
-    found = SpreadSearch(residuals.z, counted, ~beyond, columns, eta, slopes > 1).run()
+    columns, eta = residuals.evidence.columns, residuals.eta
+    found = SpreadSearch(residuals.z, counted, ~beyond, columns, residuals.mode, eta).run()
     if found is None:
         return beyond, distances, None
     stretch = found.stretch(found.standardized(columns.X, eta))

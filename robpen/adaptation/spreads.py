@@ -12,16 +12,18 @@ import numpy as np
 from robpen.arrays import Array, Index, Mask, clip, median, spread
 from robpen.columns.bulk import FAR
 from robpen.columns.groups import INTERCEPT
+from robpen.columns.passes import raw_block
 from robpen.columns.scaled import Columns
 from robpen.columns.spread import FITTED, Spread, values_of
 from robpen.kernels.cholesky import aliased, least_squares
-from robpen.selection.evidence import CLEAR
+from robpen.selection.evidence import CLEAR, Mode
 
 # A sigma of its own takes at least the first number of rows, so rarer values of a column get none.
 # Sigma follows at most the second number of columns.
 _FEWEST_ROWS, _MOST_COLUMNS = 8, 30
-# A residual counts up to this many times the mean size, so that no few rows make a spread.
-_CAP = 4.0
+# A residual counts up to this many times the mean size. However far out, under half of a group's
+# rows then cannot set its sigma.
+_CAP = 2.0
 # The slopes are fitted until no sigma changes by more than this share, or for so many steps.
 _TOLERANCE, _MOST_STEPS = 0.01, 30
 
@@ -35,9 +37,9 @@ class SpreadSearch:
     mass: Array
     sound: Mask
     columns: Columns
-    #: The fitted value, and whether it is a candidate. Along one column, it is that column.
+    #: The fit that left them, and its linear predictor.
+    mode: Mode
     eta: Array
-    by_fitted: bool
 
     def run(self) -> Spread | None:
         """The spread that the residuals clearly call for, if any."""
@@ -63,7 +65,9 @@ class SpreadSearch:
 
         The price is Schwarz's log n for each column, 2 log G for the choice among G terms, and odds
         of 20 to 1 for equal variances. A term that predicts the signed residuals even better than
-        their sizes marks rows that are shifted, not noisy, and is passed over.
+        their sizes marks rows that are shifted, not noisy, and is passed over. A factor of the model
+        is not: its coefficients would take up a shift, so they have only settled on a few of a
+        noisy level's rows that agree by chance.
         """
         mass, groups = self.mass, self.columns.distinct
         taken = np.zeros(0, np.intp) if under is None else under.columns
@@ -76,15 +80,24 @@ class SpreadSearch:
         squares = self.columns.products(mass * scores).reshape(-1, 2) ** 2
         of_sizes, of_signed = groups.sums(squares[:, 0]), groups.sums(squares[:, 1])
         gains = of_sizes - groups.sizes * each_column - 2 * math.log(len(groups))
-        gains[(of_signed >= of_sizes) | (groups.sizes + len(taken) > _MOST_COLUMNS)] = -np.inf
+        shifted = (of_signed >= of_sizes) & (gains > CLEAR)
+        for group in self.mode.groups[shifted[self.mode.groups]]:
+            shifted[group] = not self._is_factor(group)
+        gains[shifted | (groups.sizes + len(taken) > _MOST_COLUMNS)] = -np.inf
         gains[groups.owner[np.isin(groups.order, [*taken, INTERCEPT])]] = -np.inf
-        term, gain = groups.columns(gains.argmax(keepdims=True)), gains.max()
+        term, gain = groups.columns(np.array([gains.argmax()])), gains.max()
 
-        if self.by_fitted and FITTED not in taken:
+        # Along one column, the fitted value is that column.
+        slopes = len(self.mode.coef) - groups.intercept + len(self.mode.effects)
+        if slopes > 1 and FITTED not in taken:
             of_sizes, of_signed = (scores @ (mass * standardized_fit(self.eta, mass))) ** 2
             if of_sizes > of_signed and of_sizes - each_column > gain:
                 term, gain = np.array([FITTED]), of_sizes - each_column
         return term if gain > CLEAR else None
+
+    def _is_factor(self, group: int) -> bool:
+        dummies = raw_block(self.columns.X, self.columns.distinct.columns(np.array([group])))
+        return all(len(np.unique(values)) <= 2 for values in dummies)
 
     def _fitted(self, found: Spread) -> Spread:
         """Fisher scoring for ``sum w (|r| / E|r| - 1) = 0``, as in a gamma model."""

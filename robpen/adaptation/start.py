@@ -13,26 +13,33 @@ from robpen.selection.evidence import Evidence, Mode, Working
 from robpen.selection.search import Search
 from robpen.selection.subsets import FEW_COLUMNS, s_estimate
 from robpen.solver.descent import scale_step
+from robpen.solver.objective import Fit
 
-# An S-estimate is made on this many rows, and is preferred if its sigma is under this share of the
-# search's. Chance alone seldom takes it that low.
-_SAMPLE, _TIGHTER = 500, 0.7
+# Chance seldom takes the divergence's sigma below the first share of the search's, or that of an
+# S-estimate, which is far less precise, below the second.
+_SMALLER, _TIGHTER = 0.9, 0.7
+# An S-estimate is made on this many rows.
+_SAMPLE = 500
 # Normal errors within two sigma have this standard deviation.
 _WITHIN_TWO = 0.88
 # It is then refitted this often by least squares, on the rows that it does not flag.
 _REFITS = 2
 
 
-def robust_residuals(found: Search, rows: Rows, seed: int) -> Residuals:
+def robust_residuals(found: Search, divergence: Fit, rows: Rows, seed: int) -> Residuals:
     """The residuals at the search's best mode, with every cell read as it is given.
 
-    Many rows a few sigma out can drag that mode until they seem to fit. An S-estimate then finds a
-    much smaller sigma, and takes its place.
+    A leverage point, or many rows a few sigma out, can drag that mode until they seem to fit. The
+    ``divergence``'s fit or an S-estimate then has a clearly smaller sigma, and takes its place.
     """
     judge = found.judge
     evidence, mode, working = judge.evidence, judge.best, judge.rows
     if working.wrong.any():
         evidence = replace(evidence, cells=replace(evidence.cells, doubted=False))
+        working = evidence.at(mode)
+    if evidence.family.linear and divergence.scale < _SMALLER * mode.scale:
+        coef = found.evidence.near(mode.groups, replace(found.rows, eta=divergence.eta))
+        mode = replace(mode, coef=coef, scale=divergence.scale)
         working = evidence.at(mode)
     if evidence.family.linear and not judge.plain and 0 < len(mode.coef) <= FEW_COLUMNS:
         other = _s_estimate(evidence, mode, working, seed)
@@ -41,7 +48,10 @@ def robust_residuals(found: Search, rows: Rows, seed: int) -> Residuals:
             working = evidence.at(mode)
     if evidence.family.linear:
         mode = _rescaled(evidence, mode, working)
-    return Residuals.at(evidence, mode, working, rows, working.sound >= 0.5)
+    fitted = found.evidence.rows
+    wrong_cell = (fitted.freq > 0) & (fitted.mass == 0)
+    residuals = Residuals.at(evidence, mode, working, rows, (working.sound >= 0.5) & ~wrong_cell)
+    return replace(residuals, wrong_cell=wrong_cell)
 
 
 def _rescaled(evidence: Evidence, mode: Mode, working: Working) -> Mode:

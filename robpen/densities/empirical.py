@@ -13,8 +13,8 @@ _KEPT = 101
 
 @dataclass(frozen=True, eq=False)
 class Empirical(Density):
-    """A histogram with a bar between each two of some quantiles. It describes new rows, and is never
-    fitted, so it need not have mean 0 and variance 1."""
+    """A histogram with a bar between each two of some quantiles. It describes new rows, and is
+    never fitted, so it need not have mean 0 and variance 1."""
 
     probabilities: Array
     values: Array

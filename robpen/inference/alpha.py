@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robpen.adaptation import at_alpha, with_alpha
+from robpen.adaptation import with_alpha
 from robpen.arrays import Array, Index
 from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
+from robpen.losses.power import at_alpha
 from robpen.selection.prepare import prepare
 from robpen.selection.search import Search
 from robpen.solver.descent import LOOSE, descend

@@ -25,6 +25,7 @@ from robpen.families import (
     Rows,
     ZeroInflated,
 )
+from robpen.families.quasi import QuasiGamma
 from robpen.selection.evidence import CLEAR
 
 # A dispersion and a share of zeros are sought within these bounds.
@@ -60,7 +61,7 @@ def of_counts(family: Family, rows: Rows, eta: Array, scale: float, freedom: Fre
     """The family for counts or amounts, with overdispersion or structural zeros where the user
     allows them and they pay their price: log n each, and odds of 20 to 1."""
     bases = [family]
-    if isinstance(family, Gamma):
+    if isinstance(family, QuasiGamma):
         bases = [Gamma()]
     elif freedom.dispersion and isinstance(family, Binomial):
         bases = [Binomial(family.link_name), BetaBinomial(family.link_name)]
@@ -75,7 +76,8 @@ def of_counts(family: Family, rows: Rows, eta: Array, scale: float, freedom: Fre
     for base, zeros in candidates:
         deviance, scatter = _most_likely(base, zeros, rows, eta, scale)
         scored.append((deviance + price * (zeros + base.free_scale), scatter))
-    return min(scored, key=lambda pair: pair[0])[1]
+    best = min(scored, key=lambda pair: pair[0])[1]
+    return Scatter(family) if best.family == family else best
 
 
 def _most_likely(
@@ -94,7 +96,8 @@ def _most_likely(
 
     def mean_deviance(logs: Array) -> float:
         at = scatter_at(logs)
-        return -2 * rows.share @ at.family.likelihood(rows, eta + at.shift, at.scale(scale)).log_f
+        log_f = at.family.likelihood(rows, eta + at.shift, at.scale(scale)).log_f
+        return -2 * float(rows.share @ log_f)
 
     bounds = np.log([_DISPERSIONS, _SHARES])
     start = np.log([0.5, max(rows.share @ (rows.y == 0) / 2, _SHARES[0])])

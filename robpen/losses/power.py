@@ -226,3 +226,8 @@ class RenyiPseudodistance(LogDensityPower):
     def value(self, rows: Rows, eta: Array, scale: float) -> float:
         gamma = super().value(rows, eta, scale)
         return -math.exp(-self.alpha * gamma) / self._unit() if self.alpha else gamma
+
+
+def at_alpha(loss: Loss, alpha: float) -> Loss:
+    """The same divergence with another robustness."""
+    return replace(loss, alpha=alpha)  # type: ignore[call-arg]

@@ -62,18 +62,20 @@ class PenalizedModel(Model):
         For times and the linear model: 1 for an observed response and 0 for a right-censored one;
         true for one that is below its value, a detection limit. Each may name a formula's column.
     dispersion : float, optional
-        Fixes the dispersion. By default gamma and the negative binomial estimate it, and Poisson
-        and binomial counts do so where the evidence is clear. 0 keeps those two strict.
+        Fixes the dispersion. By default gamma and the negative binomial estimate it. For Poisson
+        and binomial counts, the selection and the intervals allow for overdispersion where the
+        evidence is clear, unless this is 0.
     errors : str or Density
         In the linear model: ``"normal"``, ``"skewed"``, ``"laplace"``, ``"logistic"``, ``"t"``, or
-        an object from :mod:`robpen.densities`. The default, ``"auto"``, is normal unless the
-        evidence for skewed is clear, and allows for tied responses.
+        an object from :mod:`robpen.densities`. The default, ``"auto"``, is normal.
     spread : "auto", None, str or list of str
-        What the log of sigma depends on: what the data clearly call for, nothing, or these columns
-        or terms. ``"fitted"`` names the fitted value.
+        The columns or terms that the log of sigma depends on, by which the fit then weighs its
+        rows. ``"fitted"`` names the fitted value. With ``"auto"``, a spread that the data clearly
+        show enters only the flags, the selection and the prediction intervals.
     zero_inflation : "auto" or bool
-        Whether a share of the counts or gamma responses are structural zeros. The coefficients
-        describe the other rows, and ``predict`` gives the overall mean.
+        If True, a share of the counts or gamma responses are structural zeros: the coefficients
+        describe the other rows, and ``predict`` gives the overall mean. With ``"auto"`` the
+        coefficients describe the overall mean, and the prediction intervals allow for the zeros.
     unpenalized : str or list of str, optional
         Columns or terms that are always kept.
     penalty_weights : array_like or mapping, optional

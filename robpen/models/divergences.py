@@ -33,8 +33,9 @@ class DPD(_PowerModel):
         The response and the predictors.
     alpha : float or "auto"
         Robustness: 0 is maximum likelihood, and more resists outliers better at some cost in
-        efficiency. By default it is 0.3, unless the data clearly need more or cannot afford
-        that much. It is not the penalty level.
+        efficiency. It is not the penalty level. A number always gives the minimum-DPD fit. By
+        default that fit, usually at 0.3, is reported if it agrees with maximum likelihood on the
+        sound rows; otherwise the latter is.
     **arguments
         Those of :class:`robpen.PenalizedModel`.
 

@@ -89,7 +89,7 @@ class FitRecord:
 
     @cached_property
     def counts(self) -> Array:
-        """How many observations each row stands for. In ``rows``, one that is set aside has none."""
+        """The observations that each row stands for. In ``rows``, one set aside has none."""
         return counts_of(self.design)
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from robpen.adaptation import Freedom, Verdict
-from robpen.arrays import Array, Mask
+from robpen.arrays import Array
 from robpen.averaging.on_demand import Averaging
 from robpen.columns.groups import INTERCEPT
 from robpen.inference.alpha import ALPHAS, AlphaTable
@@ -21,7 +21,7 @@ from robpen.report.record import FitRecord
 from robpen.results.average import by_column
 from robpen.results.path import label_path
 from robpen.selection.procedure import Estimate, Options
-from robpen.solver.objective import Fit, Status
+from robpen.solver.objective import Status
 from robpen.solver.specification import Specification
 
 
@@ -42,7 +42,7 @@ def build_record(
     columns = estimate.problem.columns
     fit = estimate.reported
     if verdict is not None and verdict.divergence is not None:
-        fit = _without(fit, verdict.wrong)
+        fit = fit.without(verdict.wrong)
     (design, keep), clusters = design.complete_in(estimate.needed), spec.clusters
     if keep is not None:
         objective, fit = replace(objective, rows=objective.rows.take(keep)), fit.on_rows(keep)
@@ -63,13 +63,6 @@ def build_record(
         penalty_derivatives=partial(estimate.penalty_derivatives, estimate.reported),
         verdict=verdict,
     )
-
-
-def _without(fit: Fit, wrong: Mask) -> Fit:
-    """The fit, in which the rows that were set aside have neither weight nor influence."""
-    parts = {name: getattr(fit.terms, name) for name in ("score", "scale_score", "kept")}
-    zeroed = {name: np.where(wrong, 0.0, part) for name, part in parts.items() if part is not None}
-    return replace(fit, terms=fit.terms._replace(**zeroed))
 
 
 def _choice(

@@ -66,7 +66,7 @@ class Statistics(statsmodels.Results):
     @property
     def dispersion(self) -> float | None:
         """The dispersion of a gamma response, or of overdispersed counts."""
-        return self._scale(self._record.fit, "dispersion") or self._record.scatter.dispersion
+        return self._record.scatter.dispersion or self._scale(self._record.fit, "dispersion")
 
     @property
     def family(self) -> Family:

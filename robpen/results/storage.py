@@ -4,10 +4,12 @@ import copy
 from collections.abc import Callable
 from typing import Any, Self
 
-from statsmodels.iolib.smpickle import load_pickle, save_pickle
+from statsmodels.iolib.openfile import get_file_obj
+from statsmodels.iolib.smpickle import save_pickle
 
 from robpen.inputs.arguments import checks
 from robpen.report.bare import BareRecord
+from robpen.results.format_1 import Unpickler
 
 # The attributes that stay, and those whose use then raises an error.
 _WITHOUT_DATA = ("params", "cov_type", "nobs", "converged", "penalty", "lam", "alpha", "c")
@@ -43,7 +45,8 @@ class Storage:
     @classmethod
     def load(cls, fname: Any) -> Self:
         """Read what ``save`` wrote. A pickle can run any code: load only one that you trust."""
-        found = load_pickle(fname)
+        with get_file_obj(fname, "rb") as file:
+            found = Unpickler(file).load()
         if not isinstance(found, cls):
             raise TypeError(f"{fname!r} holds a {type(found).__name__}, not robpen's results.")
         return found

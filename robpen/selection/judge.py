@@ -34,7 +34,7 @@ def search(
 ) -> Search:
     """The best support, with its mode on the rows that it is fitted to.
 
-    A ``known`` search under another shape or spread comes with coefficients and a scale for this one.
+    A ``known`` search, under another shape or spread, comes with coefficients and a scale for this.
     Only the surroundings of its best support are searched again.
     """
     rows, groups = spec.rows, spec.groups

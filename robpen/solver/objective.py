@@ -49,6 +49,15 @@ class Fit:
     #: The coefficients of the absorbed levels.
     effects: Array | None = None
 
+    def without(self, wrong: Mask) -> "Fit":
+        """The same fit, in which some rows that it left out have neither weight nor influence."""
+        terms = self.terms._replace(
+            score=np.where(wrong, 0.0, self.terms.score), kept=np.where(wrong, 0.0, self.terms.kept)
+        )
+        if terms.scale_score is not None:
+            terms = terms._replace(scale_score=np.where(wrong, 0.0, terms.scale_score))
+        return replace(self, terms=terms)
+
     def on_rows(self, index: Index | Mask) -> "Fit":
         """The same fit, with the state of only some rows."""
         terms: Any = (

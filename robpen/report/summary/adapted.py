@@ -55,7 +55,10 @@ def adaptations(record: FitRecord) -> Iterator[str]:
             "the overall mean."
         )
     if record.alpha_adapted and not record.by_likelihood:
-        yield f"alpha is {record.alpha:g} instead of {record.named.robustness:g}, to resist wrong labels."
+        usual = record.named.robustness
+        raised = record.loss.robustness > usual
+        why = "more is needed to resist the wrong rows" if raised else "more would cost precision"
+        yield f"alpha is {record.alpha:g} instead of {usual:g}: {why}."
     if record.by_likelihood and record.choice.refitted and not record.obstacle:
         yield from _both_fits(record)
 
@@ -66,13 +69,13 @@ def _both_fits(record: FitRecord) -> Iterator[str]:
     own, other = record.coef[at], record.divergence_coef[at]
     gaps = np.nan_to_num(np.abs(own - other) / record.errors_at(at))
     order = np.argsort(-gaps, kind="stable")
-    asked = record.choice.unpenalized if record.choice.penalty else []
+    asked = record.choice.unpenalized if record.choice.penalty else record.used[:0]
     kept = np.isin(record.used[at], asked) & (record.used[at] != INTERCEPT)
     shown = [*order[kept[order]][:_KEPT], *order[~kept[order]][:_LARGEST]]
     pairs = [f"{record.names[at[j]]} {own[j]:.3g} against {other[j]:.3g}" for j in shown]
     if pairs:
         yield (
             f"This fit is for the mean. The minimum-{record.named.name} fit, which is for the "
-            f"typical row, differs: {'; '.join(pairs)}. See compare(), or pass "
-            f"alpha={record.named.robustness:g}."
+            f"typical row, differs: {'; '.join(pairs)}. See compare(); a number for alpha "
+            "gives that fit."
         )

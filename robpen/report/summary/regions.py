@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from robpen.arrays import Array, Index, Mask
+from robpen.columns.bulk import spaced_rows
 from robpen.columns.passes import dense
 from robpen.report.record import FitRecord
 from robpen.solver.objective import Status
@@ -16,6 +17,8 @@ from robpen.solver.objective import Status
 _SURPRISE, _FEWEST = 0.01, 3
 # Thresholds are sought along this many columns: those that correlate most with the flags.
 _SEARCHED = 3
+# The first of them is sought on this many rows at most.
+_SAMPLE = 20_000
 
 
 class _Cut(NamedTuple):
@@ -40,7 +43,8 @@ def regions(record: FitRecord) -> Iterator[str]:
     along = dict(zip(record.design.names[columns], dense(record.design.exog, columns), strict=True))
     if len(record.slopes) > 1 and not record.family.bounded:
         along["the fitted value"] = record.family.response_mean(record.by_row.eta, record.fit.scale)
-    cuts = {name: _best_cut(values[counted], flags) for name, values in along.items()}
+    some = spaced_rows(1.0 * counted, _SAMPLE)
+    cuts = {name: _best_cut(each[some], record.by_row.flags[some]) for name, each in along.items()}
     name = min(cuts, key=lambda each: cuts[each].log_chance, default=None)
     if name is not None and cuts[name].log_chance < math.log(_SURPRISE / len(record.design.names)):
         yield _range(name, along[name][counted], flags, cuts[name])
