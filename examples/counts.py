@@ -6,7 +6,7 @@ import robpen
 
 people = randhie.load_pandas().data.sample(4000, random_state=0)
 
-# These counts are far too dispersed to be Poisson. The fit finds that out, and says so.
+# These counts are far too dispersed to be Poisson. The selection and the errors allow for that.
 # The coinsurance rate is the treatment, so it stays in whatever the selection says.
 results = robpen.dpd("mdvis ~ .", people, family="poisson", unpenalized="lncoins").fit()
 print(results.summary())

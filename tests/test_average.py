@@ -15,7 +15,6 @@ from scipy import sparse, special
 
 import robpen
 from robpen.averaging import background, posterior, procedure
-from robpen.averaging.problem import Problem
 from robpen.datasets import simulate
 from robpen.exceptions import ConvergenceWarning
 from robpen.kernels import gibbs
@@ -233,24 +232,34 @@ def test_the_estimators_can_predict_with_the_average():
     assert (classifier.predict(X) == (classifier.predict_proba(X)[:, 1] > 0.5)).all()
 
 
-def test_without_a_selection_there_is_nothing_to_average():
+def test_without_a_selection_the_average_is_the_fit():
     results = robpen.dpd("y ~ v0 + v2", twins(), penalty=None).fit()
     assert results.inclusion.tolist() == [1, 1]
-    with pytest.raises(ValueError, match="nothing to average over"):
-        results.average()
+    average = results.average()
+    assert (np.abs(average.params - results.params) < results.bse).all()
+    assert average.dense == 0
     with pytest.raises(ValueError, match="fdr must be between 0 and 1"):
         robpen.dpd("y ~ .", twins()).fit().discoveries(10)
 
 
-def test_an_average_that_rounding_has_ruined_is_refused(monkeypatch):
-    results = robpen.dpd("y ~ .", simulate(p=20, random_state=0).data).fit()
-    run = Problem.run
+@pytest.mark.filterwarnings("ignore::robpen.exceptions.RobpenWarning")
+@pytest.mark.parametrize("noise", [0, 1e-6])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_nearly_exact_fit_on_nearly_collinear_columns_has_an_average(seed, noise):
+    rng = np.random.default_rng(seed)
+    salary = rng.uniform(3e4, 7e4, 50)
+    parts = np.outer(salary, [0.0765, 0.17, 1.2465]).round(2)
+    y, X = salary * (1 + noise * rng.standard_normal(50)), np.c_[parts, rng.normal(size=(50, 3))]
+    results = robpen.DPD(y, X).fit()
+    assert "Selected:" in str(results.summary())
+    assert_allclose(results.average().predict(), salary, rtol=1e-3)
 
-    def ruined(*arguments, **options):
-        chain, end = run(*arguments, **options)
-        chain.draws[:] = np.nan
-        return chain, end
 
-    monkeypatch.setattr(Problem, "run", ruined)
-    with pytest.raises(ValueError, match="no average"):
-        results.average()
+@pytest.mark.filterwarnings("ignore::robpen.exceptions.RobpenWarning")
+def test_a_constant_response_and_a_noiseless_spectrum_have_averages():
+    rng = np.random.default_rng(4)
+    bands = np.exp(-((np.linspace(0, 1, 150) - rng.random((8, 1))) ** 2) / 0.02)
+    amounts = rng.random((60, 8))
+    X = amounts @ bands + 1e-5 * rng.standard_normal((60, 150))
+    assert_allclose(robpen.DPD(np.full(60, 7.0), X).fit().average().predict(), 7)
+    assert_allclose(robpen.DPD(amounts[:, 0], X).fit().average().predict(), amounts[:, 0], atol=0.1)

@@ -21,7 +21,7 @@ EXAMPLES = {
     "quickstart": r"Selected: +5 of 500",
     "state_crime": r"District of Columbia .* bad leverage",
     "weak_signal": r"x12 +0\.\d+ +0\.\d+ +0\.00",
-    "counts": r"(?s)call for overdispersion.*Rate ratios",
+    "counts": r"(?s)times the variance of the model.*Rate ratios",
     "wrong_labels": r"True +0 +20",
     "tumour_types": r"(?s)Selected: +3 of 500.*is nerve, but looks like bone",
     "survival": r"(?s)Selected: +2 of 500.*hazard_upper",

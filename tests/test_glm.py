@@ -199,12 +199,12 @@ def test_a_level_with_only_zero_counts_is_separation():
     assert -30 < results.params["x7"] < -3
 
 
-def test_overdispersed_counts_are_fitted_as_negative_binomial():
+def test_overdispersed_counts_are_described_as_negative_binomial():
     y, X = draw("poisson")
-    assert "negative_binomial" not in str(robpen.DPD(y, X, family="poisson").fit().summary())
+    assert robpen.DPD(y, X, family="poisson").fit().family.name == "poisson"
     rng = np.random.default_rng(0)
     y = rng.poisson(20 * np.exp(X[:, 0]) * rng.gamma(2, 0.5, 200))
-    assert "negative_binomial" in str(robpen.DPD(y, X, family="poisson").fit().summary())
+    assert robpen.DPD(y, X, family="poisson").fit().family.name == "negative_binomial"
     results = robpen.DPD(y, X, family="negative_binomial").fit()
     assert results.dispersion == pytest.approx(0.5, abs=0.12)
 

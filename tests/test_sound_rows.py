@@ -35,8 +35,8 @@ def test_a_factor_that_changes_only_the_variance():
     assert results.support.tolist() == ["x0"]
     assert_allclose(results.spread_params, [0, np.log(5), 0], atol=0.25)
     assert results.outliers.mean() < 0.01
-    assert "a sigma that varies with site" in words(results)
-    assert "log sigma: site[T.c]" in words(results)
+    assert "Sigma varies with site" in words(results)
+    assert "log sigma: site[T.c]" in words(robpen.dpd("y ~ .", data, spread="site").fit())
     assert len(results.predict({"x0": [0.0]})) == 1
     bounds = results.get_prediction({"x0": [0, 0], "site": ["a", "c"]}).conf_int(obs=True)
     assert_allclose(bounds, [[-2, 2], [-10, 10]], rtol=0.2)
@@ -53,12 +53,13 @@ def test_sigma_may_grow_with_the_fitted_value():
     assert min(inside[mean[600:] > 1].mean(), inside[mean[600:] < -1].mean()) > 0.9
 
 
+@pytest.mark.parametrize("errors", ["auto", "skewed"])
 @pytest.mark.parametrize("side", [1, -1])
-def test_skewed_errors_keep_their_mean_beside_outliers(side):
+def test_skewed_errors_keep_their_mean_beside_outliers(side, errors):
     rng, X = columns(2, 1500)
     y = X[:, 0] + side * (rng.exponential(size=1500) - 1) + 30 * (np.arange(1500) < 100)
-    results = robpen.DPD(y, X).fit()
-    assert side * results.skewness > 1.8
+    results = robpen.DPD(y, X, errors=errors).fit()
+    assert results.skewness is None if errors == "auto" else side * results.skewness > 1.8
     assert results.params["Intercept"] == pytest.approx(0, abs=0.08)
     assert results.outliers[:100].all()
     assert results.outliers[100:].mean() < 0.01
@@ -78,20 +79,18 @@ def test_a_shifted_tenth_is_outliers_and_not_skew(n, shift):
     rng, X = columns(4, n)
     wrong = np.arange(n) % 10 == 0
     results = robpen.DPD(X[:, 0] + rng.standard_normal(n) + shift * wrong, X).fit()
-    assert results.skewness is None
     assert results.outliers[wrong].mean() > 0.85
-    assert "compare()" not in words(results)
+    assert abs(results.params["Intercept"]) < 3 * n**-0.5
 
 
 @pytest.mark.parametrize("where", ["anywhere", "at one end"])
-def test_alpha_rises_for_many_rows_a_few_sigma_out(where):
+def test_many_rows_a_few_sigma_out_do_not_drag_the_fit(where):
     rng, X = columns(5, 1500, 4)
     wrong = rng.random(1500) < 0.25 if where == "anywhere" else X[:, 0] > 0.8
     y = X[:, 0] + rng.standard_normal(1500) + 6 * wrong
     results = robpen.DPD(y, X).fit()
-    assert results.alpha > 0.3
+    assert results.outliers[wrong].mean() > 0.98
     assert_allclose(results.params[:2], [0, 1], atol=0.12)
-    assert "(adapted)" in words(results)
     assert robpen.DPD(y, X, alpha=0.3).fit().alpha == 0.3
 
 
@@ -144,7 +143,8 @@ def test_overdispersed_binomial_counts():
     assert results.support.tolist() == ["x1"]
     assert results.dispersion == pytest.approx(0.06, abs=0.02)
     assert results.outliers.mean() <= 0.01
-    assert robpen.DPD(y, X, family="binomial", dispersion=0).fit().outliers.mean() > 0.1
+    strict = robpen.DPD(y, X, family="binomial", dispersion=0, alpha=0.3).fit()
+    assert strict.outliers.mean() > 0.1
     assert robpen.DPD(y, X, family="binomial", dispersion=0.2).fit().dispersion == 0.2
     with pytest.raises(ValueError, match="single trials"):
         robpen.DPD(y[:, 0] > 40, X, family="binomial", dispersion=0.2)
@@ -208,7 +208,7 @@ def test_textbook_data_get_the_textbook_fit(scenario):
     ("options", "fitting"),
     [
         ({"alpha": 0}, {}),
-        ({"errors": "normal", "spread": None}, {}),
+        ({"spread": None}, {}),
         ({"penalty": None}, {"normalize_loss": False}),
     ],
 )
@@ -239,19 +239,25 @@ def test_the_summary_gives_both_answers_if_a_long_tail_changes_one():
     tail = (rng.random(2000) < 0.05 + 0.2 * X[:, 1]) * np.exp(1 + rng.standard_normal(2000))
     y = X[:, 0] + rng.standard_normal(2000) + tail
     results = robpen.DPD(y, X, unpenalized="x2").fit()
-    ours, ml = results.compare().loc["x2", ["coef", "ml"]]
-    assert f"x2 {ours:.3g} against {ml:.3g}" in words(results)
+    ours, typical = results.compare().loc["x2", ["coef", "dpd"]]
+    given = robpen.DPD(y, X[:, :2], alpha=0.3, spread=None, penalty=None).fit()
+    assert typical == pytest.approx(given.params["x2"], rel=1e-4)
+    assert ours == pytest.approx(0.2 * np.exp(1.5), abs=0.3)
+    assert f"x2 {ours:.3g} against {typical:.3g}" in words(results)
 
 
 def wider_fits():
     y, X = draw("negative_binomial")
-    yield robpen.dpd("y ~ .", noisy_group(), errors="skewed")
+    yield robpen.dpd("y ~ .", noisy_group(), errors="skewed", spread="site")
+    yield robpen.dpd("y ~ .", noisy_group().eval("y = y + x0 + 90 * (index < 9)"))
     yield robpen.DPD(y * (np.arange(200) > 60), X, family="negative_binomial")
     yield robpen.LogDPD(draw("gamma")[0] * (np.arange(200) > 60), X, family="gamma")
     yield robpen.DPD(*overdispersed_trials(), family="binomial")
 
 
-@pytest.mark.parametrize("model", [*wider_fits()], ids=["skewed", "counts", "gamma", "trials"])
+@pytest.mark.parametrize(
+    "model", [*wider_fits()], ids=["skewed", "spread", "counts", "gamma", "trials"]
+)
 def test_a_wider_model_has_every_report(model):
     results = model.fit()
     assert "nan" not in words(results).split()
@@ -286,17 +292,24 @@ def test_a_given_spread_allows_for_a_rare_reference_level_but_not_for_a_constant
         robpen.dpd("y ~ .", data.assign(k=2.0), spread="k").fit()
 
 
-def test_a_wider_fit_is_equivariant_and_counts_frequency_weights():
+@pytest.mark.parametrize("named", [{}, {"errors": "skewed", "spread": "x2"}])
+def test_a_wider_fit_is_equivariant_and_counts_frequency_weights(named):
     rng, X = columns(13, 300, 4)
     y = X[:, 0] + (rng.gamma(2, size=300) - 2) * np.exp(0.5 * X[:, 1])
     counts = rng.integers(0, 4, 300)
-    one = robpen.Renyi(y, X, freq_weights=counts).fit()
-    other = robpen.LogDPD(7 - 1e6 * np.repeat(y, counts), np.repeat(X, counts, axis=0) / 100).fit()
-    assert other.skewness == pytest.approx(-one.skewness, rel=1e-4)
+    one = robpen.Renyi(y, X, freq_weights=counts, **named).fit()
+    y, X = 7 - 1e6 * np.repeat(y, counts), np.repeat(X, counts, axis=0) / 100
+    other = robpen.LogDPD(y, X, **named).fit()
+    assert (other.skewness or 0) == pytest.approx(-(one.skewness or 0), rel=1e-4)
     assert_allclose(other.spread_params, 100 * one.spread_params, rtol=1e-4)
     assert_allclose(other.bse[1:], 1e8 * one.bse[1:], rtol=1e-3)
 
 
-def test_tails_that_are_heavy_on_both_sides_are_not_skew():
+def test_tails_that_are_heavy_on_both_sides_keep_the_more_precise_divergence():
     rng, X = columns(14, 3000, 3)
-    assert robpen.DPD(X[:, 0] + rng.laplace(size=3000), X).fit().skewness is None
+    y = X[:, 0] + rng.standard_t(3, 3000)
+    results = robpen.DPD(y, X).fit()
+    assert results.params.equals(robpen.DPD(y, X, alpha=0.3, spread=None).fit().params)
+    assert results.outliers.mean() < 0.005
+    bounds = results.get_prediction(np.zeros((1, 3))).conf_int(obs=True)
+    assert_allclose(bounds, [[-3.18, 3.18]], rtol=0.1)

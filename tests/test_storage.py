@@ -1,7 +1,10 @@
 """What a result holds, in memory and in a pickle."""
 
+import gzip
 import io
+import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -69,3 +72,39 @@ def test_a_result_keeps_no_copy_of_its_columns(family, penalty):
         results.average()
     large = [each for each in arrays_in(results) if len(y) in each.shape and each.size >= X.size]
     assert {np.shares_memory(each, X) for each in large} == {True}
+
+
+FORMAT_1 = Path(__file__).with_name("format_1")
+
+
+def format_1(name):
+    with gzip.open(FORMAT_1 / f"{name}.pickle.gz") as file:
+        return robpen.Results.load(file)
+
+
+@pytest.mark.parametrize("name", ["textbook", "spread", "tied", "counts"])
+def test_a_file_of_format_1_opens_with_the_figures_that_its_version_gave(name):
+    """Version 0.2.0 wrote these fits of simulated data, and their figures."""
+    expected = json.loads((FORMAT_1 / "expected.json").read_text())[name]
+    new = pd.DataFrame({"x0": [-1.0, 0.5], "x1": [0.0, 1.0], "x2": [0.3, 0.0]})
+    whole, bare = format_1(name), format_1(f"{name}_bare")
+    assert_allclose(whole.summary_frame(), expected["table"], rtol=1e-6)
+    assert_allclose(whole.get_prediction(new).summary_frame(), expected["predictions"], rtol=1e-6)
+    assert np.flatnonzero(whole.outliers).tolist() == expected["outliers"]
+    assert "Fit shown: minimum DPD" in str(whole.summary())
+    assert np.isfinite(whole.average().params).all()
+    assert_allclose(bare.summary_frame(), expected["table"], rtol=1e-6)
+    for which in ("mean", "median"):
+        assert_allclose(bare.predict(new, which=which), whole.predict(new, which=which))
+    assert "Selected:" in str(bare.summary())
+
+
+def test_a_fit_of_the_sound_rows_is_saved_whole():
+    y, X = draw()
+    results = robpen.DPD(np.exp(y) + 500 * (np.arange(200) < 6), X).fit()
+    file = io.BytesIO()
+    results.save(file)
+    loaded = robpen.Results.load(io.BytesIO(file.getvalue()))
+    assert "on the sound rows" in str(loaded.summary())
+    assert str(loaded.summary()) == str(results.summary())
+    assert loaded.family == results.family

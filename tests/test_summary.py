@@ -85,7 +85,7 @@ def test_flags_that_concentrate_are_pointed_out():
     noisy = data.assign(y=data.y + 3 * (data.g == "c") * rng.standard_normal(300))
     assert "concentrate in g = c" in words(robpen.dpd("y ~ .", noisy, **textbook).fit())
     noisy = data.assign(y=data.y + np.exp(data.y / 3 - 1.5) * rng.standard_normal(300))
-    assert "concentrate at large fitted values" in words(
+    assert "concentrate where the fitted value >" in words(
         robpen.dpd("y ~ .", noisy, **textbook).fit()
     )
     for scenario in ("B-x-20", "B-y-20"):

@@ -33,7 +33,7 @@ _LAST = 20 * _STEPS
 _PRIOR_EVENTS, _NORMAL_HAZARD = 2.0, 2.5
 # In a stretch that divides two populations, the hazard is under half of what a finite mean needs,
 # and under this share of all the values end for each unit of log d.
-_MOST_HAZARD, _MOST_DENSITY = 0.5, 0.05
+_MOST_HAZARD, _MOST_DENSITY = 0.5, 0.07
 # The middle is skewed from this many standard errors on.
 _SKEWED = 2.5
 # Ties and skew are measured on this many values.
@@ -122,7 +122,7 @@ def _skew(distances: Array, counts: Array) -> float:
 
 def _runs_on(distances: Array, counts: Array) -> bool:
     """Whether the positive side has a long tail: many values just beyond three scales."""
-    just_beyond = counts @ ((distances > NEAREST) & (distances < 1.5 * NEAREST))
+    just_beyond = counts[(distances > NEAREST) & (distances < 1.5 * NEAREST)].sum()
     return exceeds_chance(just_beyond, counts.sum() * FLAG_PROBABILITY / 2)
 
 

@@ -77,19 +77,18 @@ def adapt(
     named = spec.loss.family
     holds = not first.misfit and screening.family(named, freedom) == named
     holds = holds and np.array_equal(first.wrong, screening.wrong)
-    if holds and (not freedom.alpha or agrees(robust.problem, first.wrong)):
+    if holds and agrees(robust.problem, first.wrong):
         return robust
 
     screening = revised(screening, residuals.evidence, residuals.mode, spec.rows, named, freedom)
     screening, likely, other = _search_sound_rows(spec, screening, freedom, seed)
     verdict = Verdict(screening.wrong, screening.spread)
-    misjudged = screening.wrong_variance or likely.loss.family != named
-    if freedom.alpha and (misjudged or _disagree(robust, other, screening)):
+    misjudged = screening.wrong_variance or likely.loss.family != named or _lacks(found, other)
+    if freedom.alpha and (misjudged or _differs(robust.problem, screening)):
         return _by_likelihood(robust, _prepared(likely, other, start), verdict)
     if misjudged:
-        # The user's alpha stands, but the price of a term must allow for the variance.
-        judged = _robust_view(robust, other, other.best.groups)
-        return _prepared(spec, judged, start)._replace(verdict=verdict)
+        # The user's alpha stands, but the sound rows choose the terms.
+        robust = _prepared(spec, _robust_view(robust, other, other.best.groups), start)
     return robust._replace(verdict=verdict if screening.misfit else None)
 
 
@@ -134,19 +133,20 @@ def _search_sound_rows(
     return screening, likely, found
 
 
-def _disagree(robust: Adapted, other: Search, screening: Screening) -> bool:
-    """Whether the divergence has closed in on a part of the sound rows, has left out a term that
-    they clearly call for, or has other coefficients than they give."""
-    closed_in = robust.problem.robust.status in (Status.EXACT, Status.COLLAPSED)
-    if closed_in and screening.long_tailed:
+def _lacks(found: Search, other: Search) -> bool:
+    """Whether the robust search has left out a term that the sound rows clearly call for."""
+    if len(other.factors) > len(found.factors):
         return True
-    judge, chosen = other.judge, robust.found.best.groups
-    lacks = len(np.setdiff1d(judge.best.groups, chosen)) > 0
-    if lacks and judge.mode(chosen).score > judge.best.score + CLEAR:
-        return True
-    return len(other.factors) > len(robust.found.factors) or not agrees(
-        robust.problem, screening.wrong
-    )
+    judge, chosen = other.judge, found.best.groups
+    has_more = len(np.setdiff1d(judge.best.groups, chosen)) > 0
+    return has_more and judge.mode(chosen).score > judge.best.score + CLEAR
+
+
+def _differs(problem: Problem, screening: Screening) -> bool:
+    """Whether the divergence has closed in on a part of the sound rows, or has other coefficients
+    than they give."""
+    closed_in = problem.robust.status in (Status.EXACT, Status.COLLAPSED)
+    return (closed_in and screening.long_tailed) or not agrees(problem, screening.wrong)
 
 
 def _by_likelihood(robust: Adapted, likely: Adapted, verdict: Verdict) -> Adapted:

@@ -16,7 +16,7 @@ from robpen.adaptation.fence import LEVEL, NEAREST, Resolution, exceeds_chance, 
 from robpen.adaptation.freedom import Freedom
 from robpen.adaptation.residuals import Residuals
 from robpen.adaptation.spreads import SpreadSearch, standardized_fit
-from robpen.arrays import Array, Mask
+from robpen.arrays import HUGE, Array, Mask
 from robpen.columns.spread import Spread
 from robpen.families import Family, Rows
 from robpen.families.base import FLAG_PROBABILITY
@@ -155,12 +155,12 @@ def _with_signs_of_misfit(
     """The screening with the length of the sound rows' tail, and their dispersion."""
     sound = ~screening.wrong
     mass = residuals.rows.mass * sound
-    long_tailed = exceeds_chance(mass @ screening.improbable, FLAG_PROBABILITY * mass.sum())
+    long_tailed = exceeds_chance(mass[screening.improbable].sum(), FLAG_PROBABILITY * mass.sum())
     if residuals.evidence.family.location:
         return replace(screening, long_tailed=long_tailed)
     # A few improbable rows are no overdispersion.
     phi, error = residuals.dispersion(sound if long_tailed else sound & ~screening.improbable)
-    phi = max(phi, 1e-8)
+    phi = max(phi, 1 / HUGE)
     overdispersed = freedom.dispersion and math.log(phi) > -special.ndtri(LEVEL) * error
     return replace(screening, long_tailed=long_tailed, phi=phi, overdispersed=bool(overdispersed))
 

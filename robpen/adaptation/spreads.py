@@ -65,9 +65,9 @@ class SpreadSearch:
 
         The price is Schwarz's log n for each column, 2 log G for the choice among G terms, and odds
         of 20 to 1 for equal variances. A term that predicts the signed residuals even better than
-        their sizes marks rows that are shifted, not noisy, and is passed over. A factor of the model
-        is not: its coefficients would take up a shift, so they have only settled on a few of a
-        noisy level's rows that agree by chance.
+        their sizes marks rows that are shifted, not noisy, and is passed over. A factor in the
+        model is not: its coefficients would take up a shift, so they have only settled on a few of
+        a noisy level's rows that agree by chance.
         """
         mass, groups = self.mass, self.columns.distinct
         taken = np.zeros(0, np.intp) if under is None else under.columns

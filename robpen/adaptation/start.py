@@ -15,15 +15,16 @@ from robpen.selection.subsets import FEW_COLUMNS, s_estimate
 from robpen.solver.descent import scale_step
 from robpen.solver.objective import Fit
 
-# Chance seldom takes the divergence's sigma below the first share of the search's, or that of an
-# S-estimate, which is far less precise, below the second.
-_SMALLER, _TIGHTER = 0.9, 0.7
+# Chance seldom takes the divergence's sigma below this share of the search's.
+_SMALLER = 0.9
+# From n rows, nor does it take an S-estimate's lower by this over the root of n, as a share.
+_S_ERROR = 2.7
 # An S-estimate is made on this many rows.
 _SAMPLE = 500
 # Normal errors within two sigma have this standard deviation.
 _WITHIN_TWO = 0.88
-# It is then refitted this often by least squares, on the rows that it does not flag.
-_REFITS = 2
+# It is then refitted this often by least squares, on the rows within two sigma.
+_REFITS = 4
 
 
 def robust_residuals(found: Search, divergence: Fit, rows: Rows, seed: int) -> Residuals:
@@ -43,7 +44,8 @@ def robust_residuals(found: Search, divergence: Fit, rows: Rows, seed: int) -> R
         working = evidence.at(mode)
     if evidence.family.linear and not judge.plain and 0 < len(mode.coef) <= FEW_COLUMNS:
         other = _s_estimate(evidence, mode, working, seed)
-        if evidence.scale_range[0] < other.scale < _TIGHTER * mode.scale:
+        tighter = 1 - _S_ERROR / math.sqrt(min(rows.effective, _SAMPLE))
+        if evidence.scale_range[0] < other.scale < tighter * mode.scale:
             mode = _reweighted(evidence, other)
             working = evidence.at(mode)
     if evidence.family.linear:
@@ -79,9 +81,11 @@ def _s_estimate(evidence: Evidence, mode: Mode, working: Working, seed: int) -> 
 
 
 def _reweighted(evidence: Evidence, mode: Mode) -> Mode:
+    """A cut at three sigma would admit the near side of a cluster, and be dragged by it again."""
     family, rows = evidence.family, evidence.rows
     for _ in range(_REFITS):
-        flags = family.outliers(rows, evidence.at(mode).eta, mode.scale)
-        unflagged = replace(rows, freq=rows.freq * ~flags)
-        mode = evidence.under(family, unflagged, robust=False).mode(mode.groups, mode.coef)
+        near = np.abs(family.residuals(rows, evidence.at(mode).eta, mode.scale)) <= 2
+        likelihood = evidence.under(family, replace(rows, freq=rows.freq * near), robust=False)
+        mode = likelihood.mode(mode.groups, mode.coef)
+        mode = replace(mode, scale=mode.scale / _WITHIN_TWO)
     return mode

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from robpen.arrays import Array, Mask, clip
+from robpen.arrays import HUGE, Array, Mask
 from robpen.densities.base import Moments
-from robpen.families.base import ETA_LIMIT, Family, Likelihood
+from robpen.families.base import Family, Likelihood, bounded_mean
 from robpen.families.binomial import Binomial
 from robpen.families.gamma import Gamma
 from robpen.families.poisson import Poisson
@@ -58,21 +58,28 @@ class QuasiBinomial(Quasi, Binomial):
 
 
 @dataclass(frozen=True)
-class _Exponential(Gamma):
-    """The gamma family of dispersion 1, whose log density ``-y / mean - eta`` is finite at 0."""
+class _Amounts(Gamma):
+    """The gamma likelihood has no value at 0. Sums of a Poisson number of gamma amounts have zeros,
+    and a variance between ``mean`` and ``mean^2``. This takes ``mean^1.5``, whose quasi-likelihood
+    is ``-2 (y / sqrt(mean) + sqrt(mean))``."""
 
     dispersion: float | None = 1.0
     scale_name = None  # type: ignore[assignment]
 
     def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
-        eta = clip(eta, -3 * ETA_LIMIT, 3 * ETA_LIMIT)
-        ratio = np.minimum(rows.y, 1e100) * np.exp(-eta)
-        ratio = np.minimum(ratio, np.exp(ETA_LIMIT))
+        root = np.sqrt(bounded_mean(eta))
+        ratio = np.minimum(rows.y, HUGE) / root
         precision = self.precision_of(rows)
-        return Likelihood(-precision * (ratio + eta), precision * (ratio - 1))
+        return Likelihood(-2 * precision * (ratio + root), precision * (ratio - root))
 
     def fisher(self, rows: Rows, eta: Array, scale: float) -> tuple[Any, Any]:
-        return self.precision_of(rows), 0.0
+        return self.precision_of(rows) * np.sqrt(bounded_mean(eta)), 0.0
+
+    def information(self, rows: Rows, eta: Array, scale: float) -> Any:
+        return _Amounts.fisher(self, rows, eta, scale)[0]
+
+    def variance(self, mean: Array, scale: Any) -> Array:
+        return mean**1.5
 
     def linearized(self, rows: Rows) -> Array:
         return ZeroInflated(Gamma()).linearized(rows)
@@ -83,16 +90,13 @@ class _Exponential(Gamma):
     def log_jacobian(self, rows: Rows) -> Any:
         return 0.0
 
-    def distances(self, rows: Rows, eta: Array, scale: Any) -> Array:
-        return ZeroInflated(Gamma(1.0)).distances(rows, eta, 1.0)
-
     def invalid(self, rows: Rows) -> tuple[Mask, str]:
         return rows.y < 0, "0 or more"
 
 
 @dataclass(frozen=True)
-class QuasiGamma(Quasi, _Exponential):
-    """Amounts of 0 or more, with the variance ``phi * mean^2``."""
+class QuasiGamma(Quasi, _Amounts):
+    """Amounts of 0 or more, with the variance ``phi * mean^1.5``."""
 
     name = "gamma"
 

@@ -63,7 +63,7 @@ def search(
                 trial = explore(wider, seed)
                 if trial.best.score + cost < found.best.score:
                     found, taken = trial, (*taken, factor)
-    if spec.sandwich_prices and groups.free.any():
+    if spec.sandwich_prices and found.evidence.columns.groups.free.any():
         found = for_unequal_variance(found, seed)
     if spec.clusters is not None and groups.free.any():
         found = for_dependence(found, spec.clusters, seed)

@@ -1,4 +1,4 @@
-"""Higher prices for terms, where the rows vary more than the model says.
+"""The prices of terms, where the rows do not vary as the model says.
 
 If a term's score has D times the variance that the model gives it, a column of noise gains D times
 as much, and so must pay D times as much (Rao and Scott, 1981). D is the design effect.
@@ -19,6 +19,8 @@ from robpen.selection.search import Search, explore
 
 # The design effect of clusters is the mean over this many columns.
 _PROBED = 50
+# A price is only known roughly, so a term pays at least this share of it.
+_LEAST_EFFECT = 0.5
 
 
 def for_unequal_variance(found: Search, seed: int) -> Search:
@@ -29,16 +31,20 @@ def for_unequal_variance(found: Search, seed: int) -> Search:
     by_prior = evidence.prior.of_size(size + 1) - evidence.prior.of_size(size)
     # About what a term pays under the model. Noise gains 1 with each further column.
     price = max(float(by_prior), 0.0) + math.log(evidence.rows.effective) + groups.sizes - 1
-    return _at_extra_cost(found, np.maximum(_design_effects(found) - 1, 0.0) * price, seed)
+    return _at_extra_cost(found, (_design_effects(found) - 1) * price, seed)
 
 
 def _design_effects(found: Search) -> Array:
     """For each term, the mean over its centered columns z of ``sum z^2 e^2 / sum z^2 i``, where a
-    row has the score e and the information i."""
+    row has the score e and the information i.
+
+    A few rows may give a low one by chance. So it is at least 1, or else that of all the rows.
+    """
     columns, rows, at = found.evidence.columns, found.evidence.rows, found.rows
     groups, mass = columns.distinct, rows.mass * rows.relative
     scores = np.where(mass > 0, at.information * at.residual, 0.0)
-    observed, expected = mass * scores**2, mass * at.information
+    left = max(1 - (len(found.best.coef) + rows.absorbed) / rows.n, 0.5)
+    observed, expected = mass * scores**2 / left, mass * at.information
     vectors = np.array([observed, observed, expected, expected])
     powers = [passes.SIGNED, passes.SQUARED] * 2
     sums = passes.products(columns.X, vectors, columns.center[:-1], columns.scale[:-1], powers)
@@ -48,7 +54,8 @@ def _design_effects(found: Search) -> Array:
     # Rounding leaves nothing of a column that varies only in rows without information.
     known = under_expected > 1e-9 * sums[3]
     ratios = np.divide(under_observed, under_expected, np.ones(len(mean)), where=known)
-    return groups.sums(np.append(ratios, 1.0)[groups.order]) / groups.sizes.clip(1)
+    effects = groups.sums(np.append(ratios, 1.0)[groups.order]) / groups.sizes.clip(1)
+    return np.maximum(effects, np.clip(observed.sum() / expected.sum(), _LEAST_EFFECT, 1.0))
 
 
 def _at_extra_cost(found: Search, cost: Array | float, seed: int) -> Search:

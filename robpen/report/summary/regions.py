@@ -43,7 +43,7 @@ def regions(record: FitRecord) -> Iterator[str]:
     along = dict(zip(record.design.names[columns], dense(record.design.exog, columns), strict=True))
     if len(record.slopes) > 1 and not record.family.bounded:
         along["the fitted value"] = record.family.response_mean(record.by_row.eta, record.fit.scale)
-    some = spaced_rows(1.0 * counted, _SAMPLE)
+    some = spaced_rows(counted.astype(float), _SAMPLE)
     cuts = {name: _best_cut(each[some], record.by_row.flags[some]) for name, each in along.items()}
     name = min(cuts, key=lambda each: cuts[each].log_chance, default=None)
     if name is not None and cuts[name].log_chance < math.log(_SURPRISE / len(record.design.names)):
