@@ -33,9 +33,9 @@ _LAST = 20 * _STEPS
 _PRIOR_EVENTS, _NORMAL_HAZARD = 2.0, 2.5
 # In a stretch that divides two populations, the hazard is under half of what a finite mean needs,
 # and under this share of all the values end for each unit of log d.
-_MOST_HAZARD, _MOST_DENSITY = 0.5, 0.07
+_MOST_HAZARD, _MOST_DENSITY = 0.5, 0.06
 # The middle is skewed from this many standard errors on.
-_SKEWED = 2.5
+_SKEWED = 2.0
 # Ties and skew are measured on this many values.
 _SAMPLE = 1000
 
