@@ -208,3 +208,20 @@ def test_wrong_rows_are_set_aside_beside_skewed_errors(kind):
     results = robpen.dpd("y ~ .", data).fit()
     assert results.outliers.tolist() == wrong.tolist()
     assert_allclose(results.params[:2], ols.params, rtol=1e-6)
+
+
+def test_the_near_side_of_the_wrong_rows_is_wrong_too():
+    rng, data = table(10, 300, 2)
+    data["y"] = np.exp(data.x0) * rng.weibull(2, 300)
+    data.loc[:14, "y"] = np.exp(data.x0[:15] + np.linspace(1.6, 5, 15))
+    results = robpen.dpd("y ~ .", data, family="weibull").fit()
+    assert results.outliers[:15].all()
+    assert results.sigma == pytest.approx(0.5, abs=0.06)
+
+
+def test_an_averaged_count_does_not_explode_with_the_error_of_its_log():
+    rng, data = table(11, 200, 2)
+    data["y"] = rng.poisson(np.exp(1 + 0.5 * data.x0))
+    average = robpen.dpd("y ~ .", data, family="poisson", unpenalized="x1").fit().average()
+    far = {"x0": [0.0], "x1": [300.0]}
+    assert average.predict(far)[0] < 2 * np.exp(average.predict(far, which="linear")[0])

@@ -74,7 +74,12 @@ def first_screening(residuals: Residuals, freedom: Freedom) -> Screening:
     if found is not None:
         suspects &= np.abs(distances) > NEAREST
     first = Screening(improbable, suspects, (suspects & beyond) | residuals.wrong_cell, found)
-    return _with_signs_of_misfit(first, residuals, freedom)
+    first = _with_signs_of_misfit(first, residuals, freedom)
+    left = suspects & ~first.wrong & ~_overshot(residuals)
+    if first.misfit or rows.mass @ left >= rows.mass @ first.wrong:
+        return first
+    # The model holds and there are wrong rows, so its few other suspects are their near side.
+    return replace(first, wrong=first.wrong | left)
 
 
 def doubted(first: Screening, residuals: Residuals) -> Screening:
@@ -118,10 +123,7 @@ def revised(
         mode = likelihood.mode(mode.groups, mode.coef)
         residuals = Residuals.at(likelihood, mode, likelihood.at(mode), rows, ~before)
         beyond, _, found = _beyond_fences(residuals, residuals.counts * ~before, freedom)
-        if not (named.location or named.bounded):
-            # Under a log link, a mean far above its response is the link's own error: without its
-            # row, the mean would only explode further.
-            beyond &= residuals.z > 0
+        beyond &= ~_overshot(residuals)
         screening = replace(screening, wrong=before | (screening.suspects & beyond), spread=found)
         screening = _with_signs_of_misfit(screening, residuals, freedom)
         if np.array_equal(before, screening.wrong):
@@ -149,6 +151,13 @@ def _beyond_fences(
     stretch = found.stretch(found.standardized(columns.X, eta))
     still, distances = screen(residuals.z / stretch, counts, counts * ~beyond, resolution)
     return beyond & still, distances, found
+
+
+def _overshot(residuals: Residuals) -> Mask:
+    """The rows that lie below their means under a log link. That may be the link's own error, and
+    without its row such a mean would only explode further."""
+    family = residuals.evidence.family
+    return (residuals.z < 0) & (not (family.location or family.bounded))
 
 
 def _with_signs_of_misfit(

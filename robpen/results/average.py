@@ -28,6 +28,9 @@ from robpen.results.prediction import Given, Prediction, Predicts
 
 # The mean of a response that is not linear in eta is taken over this many values of eta.
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
+# Under a log link, its error counts up to this size. The posterior of a log rate falls far faster
+# on its upper side than the normal that stands in for it, whose mean of exp(eta) would explode.
+_LOG_ERROR = 1.0
 _HEADINGS = ["coef", "inclusion", "lower", "upper"]
 
 
@@ -254,5 +257,9 @@ class _Averaged(Prediction):
         family = self._record.family
         if family.location and not family.logged:
             return self._eta
-        etas = self._eta + np.outer(_NODES, self._obs_error)
+        error = self._obs_error
+        if not (family.location or family.bounded):
+            known = np.minimum(self._error, _LOG_ERROR)
+            error = np.sqrt(known**2 + self._posterior.between_clusters)
+        etas = self._eta + np.outer(_NODES, error)
         return _WEIGHTS @ self._on_the_response(etas) / _WEIGHTS.sum()
