@@ -80,7 +80,10 @@ def test_exact_fits_are_named(model):
     X = draw(n=30, p=200)[1]
     for constant in (0.0, 7.1):
         assert_allclose(exact_fit(model, np.full(30, constant), X).params, [constant] + [0] * 200)
-    strict = model[0], {"alpha": 0.3} | model[1] if "alpha" in model[0].loss_arguments else {}
+    strict = (
+        model[0],
+        {"alpha": 0.3, "spread": None} | model[1] if "alpha" in model[0].loss_arguments else {},
+    )
     results = exact_fit(strict, np.r_[np.zeros(18), np.exp(X[18:, 0])], X)
     assert "sets aside 40%" in str(results.summary())
 

@@ -225,3 +225,13 @@ def test_an_averaged_count_does_not_explode_with_the_error_of_its_log():
     average = robpen.dpd("y ~ .", data, family="poisson", unpenalized="x1").fit().average()
     far = {"x0": [0.0], "x1": [300.0]}
     assert average.predict(far)[0] < 2 * np.exp(average.predict(far, which="linear")[0])
+
+
+def test_a_few_large_rows_that_a_column_explains_keep_it():
+    rng, data = table(12, 200, 2)
+    large = data.index < 25
+    data["x0"] += large * rng.lognormal(1.5, 0.8, 200)
+    data["y"] = 2 * large * data.x0 + 0.8 * rng.standard_normal(200)
+    results = robpen.dpd("y ~ .", data).fit()
+    assert results.params["x0"] > 1.3
+    assert results.outliers.mean() < 0.05

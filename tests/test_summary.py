@@ -88,10 +88,9 @@ def test_flags_that_concentrate_are_pointed_out():
     assert "concentrate where the fitted value >" in words(
         robpen.dpd("y ~ .", noisy, **textbook).fit()
     )
-    for scenario in ("B-x-20", "B-y-20"):
-        assert "concentrate" not in words(
-            robpen.dpd("y ~ .", simulate(scenario, random_state=0).data).fit()
-        )
+    in_x, in_y = (simulate(name, random_state=0).data for name in ("B-x-20", "B-y-20"))
+    assert "(20 of 20, among 20 rows)" in words(robpen.dpd("y ~ .", in_x).fit())
+    assert "concentrate" not in words(robpen.dpd("y ~ .", in_y).fit())
 
 
 def test_a_stand_in_is_named_with_its_correlation():

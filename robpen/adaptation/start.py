@@ -5,9 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from robpen.adaptation.fence import NEAREST
 from robpen.adaptation.residuals import Residuals
+from robpen.arrays import MAD_TO_SD, Array
 from robpen.columns.bulk import FAR, spaced_rows
 from robpen.families import Rows
+from robpen.families.location import standardized
 from robpen.selection.cells import see
 from robpen.selection.evidence import Evidence, Mode, Working
 from robpen.selection.search import Search
@@ -23,6 +26,8 @@ _S_ERROR = 2.7
 _SAMPLE = 500
 # Normal errors within two sigma have this standard deviation.
 _WITHIN_TWO = 0.88
+# The residuals of a cluster scatter by at most this many sigma.
+_CLUSTER_SCALE = 2.0
 # It is then refitted this often by least squares, on the rows within two sigma.
 _REFITS = 4
 
@@ -43,9 +48,9 @@ def robust_residuals(found: Search, divergence: Fit, rows: Rows, seed: int) -> R
         mode = replace(mode, coef=coef, scale=divergence.scale)
         working = evidence.at(mode)
     if evidence.family.linear and not judge.plain and 0 < len(mode.coef) <= FEW_COLUMNS:
-        other = _s_estimate(evidence, mode, working, seed)
+        other, left_out = _s_estimate(evidence, mode, working, seed)
         tighter = 1 - _S_ERROR / math.sqrt(min(rows.effective, _SAMPLE))
-        if evidence.scale_range[0] < other.scale < tighter * mode.scale:
+        if evidence.scale_range[0] < other.scale < tighter * mode.scale and _is_cluster(left_out):
             mode = _reweighted(evidence, other)
             working = evidence.at(mode)
     if evidence.family.linear:
@@ -66,8 +71,9 @@ def _rescaled(evidence: Evidence, mode: Mode, working: Working) -> Mode:
     return replace(mode, scale=scale_step(family, mode.scale, max(step, 0.0), robust=True))
 
 
-def _s_estimate(evidence: Evidence, mode: Mode, working: Working, seed: int) -> Mode:
-    """Outliers inflate its own scale, so sigma is that of the rows within two such scales."""
+def _s_estimate(evidence: Evidence, mode: Mode, working: Working, seed: int) -> tuple[Mode, Array]:
+    """The estimate, and its standardized residuals beyond three sigma. Outliers inflate its own
+    scale, so sigma is that of the rows within two such scales."""
     some = spaced_rows(evidence.rows.mass, _SAMPLE)
     Z = evidence.columns.take(mode.groups, rows=some) if working.Z is None else working.Z[:, some]
     y = (evidence.rows.y - working.shift)[some]
@@ -77,7 +83,14 @@ def _s_estimate(evidence: Evidence, mode: Mode, working: Working, seed: int) -> 
     residuals = y - coef @ Z
     near = residuals[np.abs(residuals) <= 2 * scale]
     sigma = math.sqrt(near @ near / max(len(near), 1)) / _WITHIN_TWO
-    return replace(mode, coef=coef, scale=sigma)
+    far = residuals[np.abs(residuals) > NEAREST * sigma]
+    return replace(mode, coef=coef, scale=sigma), standardized(far, 0.0, max(sigma, 1e-100))
+
+
+def _is_cluster(z: Array) -> bool:
+    """Whether some standardized residuals lie together. Only such rows does the search's broad
+    contaminant undervalue. If they scatter, the fit that explains them has won fairly."""
+    return len(z) > 0 and bool(MAD_TO_SD * np.median(np.abs(z - np.median(z))) < _CLUSTER_SCALE)
 
 
 def _reweighted(evidence: Evidence, mode: Mode) -> Mode:
