@@ -76,9 +76,10 @@ def first_screening(residuals: Residuals, freedom: Freedom) -> Screening:
     first = Screening(improbable, suspects, (suspects & beyond) | residuals.wrong_cell, found)
     first = _with_signs_of_misfit(first, residuals, freedom)
     left = suspects & ~first.wrong & ~_overshot(residuals)
-    if first.misfit or rows.mass @ left >= rows.mass @ first.wrong:
+    if family.linear or first.misfit or rows.mass @ left >= rows.mass @ first.wrong:
         return first
-    # The model holds and there are wrong rows, so its few other suspects are their near side.
+    # The model holds and there are wrong rows, so its few other suspects are their near side. Where
+    # the likelihood is steeper than least squares, one of those would outweigh all the sound rows.
     return replace(first, wrong=first.wrong | left)
 
 
