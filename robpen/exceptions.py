@@ -26,7 +26,7 @@ class SeparationWarning(RobpenWarning):
 
 
 class InferenceWarning(RobpenWarning):
-    """Standard errors cannot be computed for this fit."""
+    """Some standard errors cannot be computed for this fit, or cannot be trusted."""
 
 
 class CollapseError(ValueError):

@@ -15,7 +15,7 @@ from robpen.arrays import compiled
 PACKAGE = Path(robpen.__file__).parent
 LAYERS = [
     "arrays exceptions parallel",
-    "kernels levels rowwise densities penalties datasets",
+    "kernels levels dependence rowwise densities penalties datasets",
     "columns families",
     "losses",
     "solver",

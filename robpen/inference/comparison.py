@@ -8,7 +8,6 @@ import numpy as np
 from robpen.arrays import Array
 from robpen.families import Family, ZeroInflated
 from robpen.families.quasi import Quasi
-from robpen.inference.clusters import clustered
 from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
 from robpen.losses import DensityPower
@@ -48,11 +47,9 @@ class Comparison:
         gaps = mapping @ (own - self.plain.influence[:k] / rows.effective)
         sizes = np.abs(gaps).max(axis=1) + 1e-300
         gaps /= sizes[:, None]
-        if self.sandwich.clusters is None:
+        if (dependence := self.sandwich.dependence) is None:
             return sizes * np.sqrt(gaps**2 @ (rows.mass * rows.relative))
-        return sizes * np.sqrt(
-            np.abs(clustered(gaps, rows.mass, self.sandwich.clusters).diagonal())
-        )
+        return sizes * np.sqrt(np.abs(dependence.variances(gaps * rows.mass, rows.freq)))
 
 
 class _Unshaped(Equations):

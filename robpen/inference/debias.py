@@ -8,6 +8,7 @@ from robpen import rowwise
 from robpen.arrays import Array, Index
 from robpen.columns.gaps import lacking
 from robpen.columns.groups import INTERCEPT, Groups
+from robpen.dependence import Dependence
 from robpen.families import Rows
 from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
@@ -25,7 +26,12 @@ _CANDIDATES = 80
 
 
 def debias(
-    problem: Problem, base: Fit, group: int, cov_type: str, clusters: Index | None, cells: Cells
+    problem: Problem,
+    base: Fit,
+    group: int,
+    cov_type: str,
+    dependence: Dependence | None,
+    cells: Cells,
 ) -> tuple[Array, Array, float]:
     """A group's coefficients in the user's units, their standard errors and degrees of freedom.
 
@@ -57,7 +63,7 @@ def debias(
         fit = replace(problem.solver, objective=objective).fit(
             chosen, coef, base.scale, tolerance=LOOSE
         )
-    sandwich = Sandwich(Equations(objective, lambda: Z, fit), local, cov_type, clusters)
+    sandwich = Sandwich(Equations(objective, lambda: Z, fit), local, cov_type, dependence)
     mapping = columns.to_user(chosen, np.eye(len(coef)))[chosen[local.owner] == group]
     return mapping @ fit.coef, sandwich.errors(mapping), sandwich.degrees_of_freedom
 

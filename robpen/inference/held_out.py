@@ -41,8 +41,10 @@ def eta_variance(spec: Specification, options: Options, found: Estimate) -> floa
         return 0.0
     if shrunken or options.splits:
         options = replace(options, lams=np.array([found.lam]), splits=())
-    whole = np.arange(len(rows.y)) if spec.clusters is None else spec.clusters[:, 0]
-    whole, rng = np.unique(whole, return_inverse=True)[1], np.random.default_rng(options.seed)
+    whole = (
+        np.arange(len(rows.y)) if spec.dependence is None else spec.dependence.blocks(len(rows.y))
+    )
+    rng = np.random.default_rng(options.seed)
     splits = folds(min(_FOLDS, whole.max() + 1), 1, np.zeros(len(whole)), whole, rng)
     tasks, eta = [(spec, options, split) for split in splits], np.empty(len(whole))
     for (_, test), part in zip(

@@ -67,7 +67,7 @@ def _one_split(spec: Specification, split: Split, seed: int) -> tuple[Index, Arr
     )
     tested = estimate(small.on_rows(second), Options(seed=seed))
     columns, fit = tested.problem.columns, tested.reported
-    held = None if spec.clusters is None else spec.clusters[second]
+    held = spec.dependence and spec.dependence.take(second)
     # Small p-values from half a sample need the conservative form of the sandwich.
     equations = Equations(tested.problem.objective, partial(columns.take, fit.groups), fit)
     sandwich = Sandwich(equations, columns.groups.take(fit.groups), "HC3", held)

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from robpen import rowwise
-from robpen.arrays import Array, Index, Mask
+from robpen.arrays import Array, Mask
 from robpen.columns.groups import Groups
-from robpen.inference.clusters import cluster_counts, clustered, nested_levels
+from robpen.dependence import Clusters, Dependence, sums_by
+from robpen.inference.clusters import left_out_sums, nested_levels
 from robpen.inference.effects import LevelErrors
 from robpen.inference.equations import Equations
 from robpen.inference.likelihood import Likelihood
@@ -17,7 +18,7 @@ from robpen.kernels.gram import quadratic_forms, weighted_gram
 from robpen.solver.objective import Status
 from robpen.solver.predictors import Predictors
 
-COV_TYPES = ("HC0", "HC1", "HC2", "HC3", "model", "nonrobust", "cluster")
+COV_TYPES = ("HC0", "HC1", "HC2", "HC3", "model", "nonrobust", "cluster", "HAC")
 # The residuals of a level with this few rows say too little about its variance.
 _RARE = 5
 # A row with more leverage than this is fitted exactly, and its residual says nothing at all.
@@ -33,8 +34,7 @@ class Sandwich:
     equations: Equations
     groups: Groups
     cov_type: str = "HC2"
-    #: Each row's clusters, numbered from 0, with a column for each of one or two ways.
-    clusters: Index | None = None
+    dependence: Dependence | None = None
 
     @cached_property
     def obstacle(self) -> str | None:
@@ -47,19 +47,13 @@ class Sandwich:
             return f"there are {k} coefficients for {equations.objective.rows.n:g} rows"
         if status is Status.COLLAPSED:
             return "the scale is held at its floor rather than estimated"
-        if min(self.cluster_counts, default=2) < 2:
-            return "the rows are all in one cluster"
+        if self.degrees_of_freedom <= 0 and self.dependence is not None:
+            return "there is no second cluster to compare the first with"
         if aliased(self._information).any() and equations.penalty is None:
             return "the selected columns are collinear on the rows that the fit keeps"
         if not np.isfinite(self._inverse).all():
             return "the loss is flat in some direction at the fit"
         return None
-
-    @cached_property
-    def cluster_counts(self) -> list[int]:
-        """For each way of clustering, the number of clusters that have weight."""
-        freq = self.equations.objective.rows.freq
-        return [] if self.clusters is None else cluster_counts(self.clusters, freq)
 
     @property
     def _model_based(self) -> bool:
@@ -163,13 +157,12 @@ class Sandwich:
             factor = Likelihood(equations.objective, equations.fit).inflation
             return equations.total(equations.model_variance) * factor
         rare, scores, left = self.rare, equations.scores, rows.n - equations.fitted
-        if self.clusters is None:
+        if self.dependence is None:
             inflation = self._inflation()
             omega = weighted_gram(scores, rows.mass * rows.relative * inflation)
         else:
             inflation = 1.0
-            factor = (rows.n - 1) / (left + nested_levels(rows, self.clusters))
-            omega = clustered(scores, rows.mass, self.clusters) * factor
+            omega = self._of_dependent(self.dependence, scores * rows.mass)
         if rare.any():
             # Such a row moves the estimates at least as much as one from the model would.
             curvature, variance = (part[0, 0] for part in equations.expected)
@@ -181,6 +174,19 @@ class Sandwich:
             k, Z = len(equations.fit.coef), equations.within[:, rare]
             omega[:k, :k] += (Z * (shortfall * rows.mass * rows.relative)[rare]) @ Z.T
         return omega
+
+    def _of_dependent(self, dependence: Dependence, scores: Array) -> Array:
+        """Omega_n for dependent rows. Many clusters get statsmodels' factor, (n - 1) / (n - k)."""
+        equations, rows = self.equations, self.equations.objective.rows
+        if not isinstance(dependence, Clusters):
+            return dependence.covariance(scores, rows.freq)
+        if not dependence.jackknife:
+            left = rows.n - equations.fitted + nested_levels(rows, dependence)
+            return dependence.covariance(scores, rows.freq) * ((rows.n - 1) / left)
+        labels, predictors = dependence.codes[:, 0], Predictors(equations.within, self.groups.count)
+        weights = equations.weights * rows.mass
+        sums = left_out_sums(sums_by(labels, scores), labels, predictors, weights)
+        return sums @ sums.T
 
     @property
     def _left(self) -> float:
@@ -227,7 +233,7 @@ class Sandwich:
         sizes = np.abs(combinations).max(axis=1, initial=0.0) + 1e-300
         unit = combinations / sizes[:, None]
         variances = np.sum((unit @ self.covariance[:k, :k]) * unit, axis=1)
-        if len(self.cluster_counts) > 1:
+        if isinstance(self.dependence, Clusters) and not self.dependence.one_way:
             # Only two ways of clustering can give a variance that is negative beyond rounding.
             variances[variances < 0] = np.nan
         return sizes * np.sqrt(np.abs(variances))
@@ -264,12 +270,12 @@ class Sandwich:
         squares = quadratic_forms(moves.T @ self.precision @ moves, scores)
         return np.maximum(squares, 0.0) * self._deleted**2 / k
 
-    @property
+    @cached_property
     def degrees_of_freedom(self) -> float:
         """Of the t distribution for tests and intervals; infinite where the normal is used."""
         objective = self.equations.objective
-        if self.clusters is not None:
-            return min(self.cluster_counts) - 1.0
+        if self.dependence is not None:
+            return self.dependence.freedom(objective.rows.freq)
         return objective.loss.family.test_freedom(self._left)
 
 

@@ -13,8 +13,8 @@ from robpen.inference.alpha import choose_alpha
 from robpen.inference.sandwich import COV_TYPES
 from robpen.inputs import Design, censoring, from_arrays, from_formula
 from robpen.inputs.arguments import checks
-from robpen.inputs.arguments.clusters import read_clusters
 from robpen.inputs.arguments.columns import read_groups, read_penalty, with_absorbed
+from robpen.inputs.arguments.dependence import read_dependence
 from robpen.inputs.arguments.fitting import read_start
 from robpen.inputs.arguments.response import (
     for_design,
@@ -303,11 +303,13 @@ class PenalizedModel(Model):
             Report the unpenalized fit on the selected columns. True by default, except for ridge.
         start : {"auto", "rlars"}, coefficients or Results
             Where the iterations set out.
-        cov_type : {"HC2", "HC0", "HC1", "HC3", "model", "nonrobust", "cluster"}
+        cov_type : {"HC2", "HC0", "HC1", "HC3", "model", "nonrobust", "cluster", "HAC"}
             The form of the sandwich: by default ``"HC2"``, or ``"HC1"`` with sampling weights.
         cov_kwds : dict, optional
             For ``"cluster"``: ``{"groups": labels}``, or a column's name with a formula. Two
-            columns, or two names, cluster in two ways. The selection respects the clusters too.
+            columns, or two names, cluster in two ways. A survey adds ``{"strata": labels}``.
+            For ``"HAC"``, whose rows are in the order of time: ``{"maxlags": lags}``, by default
+            about 1.3 times the root of their number. The selection allows for either dependence.
         normalize_loss : bool
             False minimizes the source papers' literal objective, in which lambda has odd units.
         cv : int, splitter or iterable of (train, test) positions
@@ -337,7 +339,8 @@ class PenalizedModel(Model):
         spec = replace(spec, loss=loss, max_steps=checks.count("maxiter", maxiter))
         if cov_type is None:
             cov_type = "HC2" if design.sampling_weights is None else "HC1"
-        clusters = read_clusters(checks.choice("cov_type", cov_type, COV_TYPES), cov_kwds, design)
+        cov_type = checks.choice("cov_type", cov_type, COV_TYPES)
+        dependence = read_dependence(cov_type, cov_kwds, design)
         options = replace(
             read_tuning(self.penalty, lam, criterion, refit),
             start=read_start(start, design, self.family),
@@ -348,7 +351,7 @@ class PenalizedModel(Model):
             self._check_size(len(self.exog_names), "unpenalized (lam=0)")
         if self._auto_penalty and spec.penalty == L0() and not (options.refit and loss.normalize):
             spec = replace(spec, penalty=SCAD())
-        spec = with_absorbed(replace(spec, clusters=clusters), design, options.refit)
+        spec = with_absorbed(replace(spec, dependence=dependence), design, options.refit)
         options = with_folds(options, spec, design, cv, cv_repeats, cv_groups)
         with options.workers.watching("fitting"):
             results = self._fit(spec, options, cov_type)

@@ -15,6 +15,7 @@ from robpen.arrays import Array, Index
 from robpen.columns.groups import INTERCEPT
 from robpen.columns.scaled import Columns
 from robpen.columns.spread import FITTED, Spread
+from robpen.dependence import Dependence
 from robpen.families import Family, Rows
 from robpen.inference import scatter
 from robpen.inference.comparison import Comparison
@@ -55,7 +56,7 @@ class FitRecord:
     fit: Fit
     choice: Choice
     cov_type: str
-    clusters: Index | None
+    dependence: Dependence | None
     #: With ``alpha="auto"``, the estimated error, the scale and the coefficients by alpha.
     alpha_table: pd.DataFrame | None
     #: The loss as the user named it, and what was left to the data.
@@ -234,7 +235,7 @@ class FitRecord:
         if self.spread is not None:
             spread = self.spread.standardized(self.design.exog, self.fit.eta)
         equations = Equations(self.objective, take, self.fit, penalty, spread, self.reach)
-        return Sandwich(equations, self.columns.groups.take(groups), self.cov_type, self.clusters)
+        return Sandwich(equations, self.columns.groups.take(groups), self.cov_type, self.dependence)
 
     @property
     def obstacle(self) -> str | None:

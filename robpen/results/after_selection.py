@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robpen.dependence import Clusters
 from robpen.inference.debias import debias
 from robpen.inference.multi_split import multi_split
 from robpen.inference.wald import interval, pvalue
@@ -73,7 +74,7 @@ class AfterSelection:
         if base is not problem.robust and not np.isin(problem.robust.groups, base.groups).all():
             base = problem.refit(np.union1d(base.groups, problem.robust.groups))
         chosen = pd.unique(owner[wanted])
-        shared = self.cov_type, self._spec.clusters, self._estimate.search.judge.evidence.cells
+        shared = self.cov_type, self._spec.dependence, self._estimate.search.judge.evidence.cells
         tasks = [(problem, base, group, *shared) for group in chosen]
         table = np.empty((5, len(owner), groups.count))
         for group, (coef, error, freedom) in zip(
@@ -96,7 +97,7 @@ class AfterSelection:
     ) -> pd.DataFrame:
         """P-values that survive selection: select on half of the rows, test on the rest, repeat.
 
-        Each half is selected by the evidence. Clusters, if the fit has them, stay whole.
+        Each half is selected by the evidence. Clusters and stretches of time stay whole.
 
         Parameters
         ----------
@@ -116,14 +117,14 @@ class AfterSelection:
         seed = checks.seed(random_state)
         spec = replace(self._spec, loss=replace(self._spec.loss, normalize=True))
         record, count = self._record, checks.count("n_splits", n_splits)
-        if record.clusters is not None and record.clusters.shape[1] > 1:
+        if isinstance(spec.dependence, Clusters) and not spec.dependence.one_way:
             raise ValueError(
                 "multi_split keeps clusters whole, which it cannot do for two ways at once. "
                 "Fit with one way of clustering."
             )
         # Rows and clusters without weight take no place in either half.
         live = np.flatnonzero(spec.rows.freq)
-        whole = None if spec.clusters is None else pd.factorize(spec.clusters[live, 0])[0]
+        whole = None if spec.dependence is None else spec.dependence.take(live).blocks(len(live))
         splits = random_splits(
             2, count, spec.rows.take(live), record.family, whole, seed, "multi_split"
         )

@@ -10,12 +10,14 @@ from robpen.adaptation import Freedom, Verdict
 from robpen.arrays import Array
 from robpen.averaging.on_demand import Averaging
 from robpen.columns.groups import INTERCEPT
+from robpen.dependence import FEW_CLUSTERS, Clusters
 from robpen.inference.alpha import ALPHAS, AlphaTable
 from robpen.inference.held_out import eta_variance
 from robpen.inputs import Design
 from robpen.levels import REFERENCE
 from robpen.losses import Loss
 from robpen.report.choice import Choice
+from robpen.report.dependence import clusters_on_a_side
 from robpen.report.labels import coefficient_names
 from robpen.report.record import FitRecord
 from robpen.results.average import by_column
@@ -43,19 +45,21 @@ def build_record(
     fit = estimate.reported
     if verdict is not None and verdict.divergence is not None:
         fit = fit.without(verdict.wrong)
-    (design, keep), clusters = design.complete_in(estimate.needed), spec.clusters
+    design, keep = design.complete_in(estimate.needed)
+    dependence = spec.dependence
     if keep is not None:
         objective, fit = replace(objective, rows=objective.rows.take(keep)), fit.on_rows(keep)
-        columns, clusters = columns.on_rows(keep), None if clusters is None else clusters[keep]
+        columns = columns.on_rows(keep)
+        dependence = dependence and dependence.take(keep)
         verdict = verdict and replace(verdict, wrong=verdict.wrong[keep])
-    return FitRecord(
+    record = FitRecord(
         design=design,
         objective=objective,
         columns=columns,
         fit=fit,
         choice=_choice(design, spec, options, estimate, averaging),
         cov_type=cov_type,
-        clusters=clusters,
+        dependence=dependence,
         alpha_table=None if alpha_table is None else _label_alphas(design, alpha_table),
         named=named,
         left_open=left_open,
@@ -63,6 +67,13 @@ def build_record(
         penalty_derivatives=partial(estimate.penalty_derivatives, estimate.reported),
         verdict=verdict,
     )
+    if (
+        isinstance(dependence, Clusters)
+        and 2 * min(clusters_on_a_side(record).values(), default=np.inf) <= FEW_CLUSTERS
+    ):
+        # For a treatment that only a few clusters get, the others are of no help.
+        return replace(record, dependence=replace(dependence, jackknife=True))
+    return record
 
 
 def _choice(

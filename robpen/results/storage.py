@@ -9,7 +9,7 @@ from statsmodels.iolib.smpickle import save_pickle
 
 from robpen.inputs.arguments import checks
 from robpen.report.bare import BareRecord
-from robpen.results.format_1 import Unpickler
+from robpen.results.migration import Unpickler
 
 # The attributes that stay, and those whose use then raises an error.
 _WITHOUT_DATA = ("params", "cov_type", "nobs", "converged", "penalty", "lam", "alpha", "c")

@@ -14,6 +14,7 @@ import numpy as np
 from robpen.arrays import Array, Index
 from robpen.columns.bulk import Bulk, many
 from robpen.columns.scaled import Columns
+from robpen.dependence import Clusters
 from robpen.kernels.cholesky import least_squares
 from robpen.levels import REFERENCE, Factor, Levels
 from robpen.selection.cells import Cells
@@ -65,8 +66,8 @@ def search(
                     found, taken = trial, (*taken, factor)
     if spec.sandwich_prices and found.evidence.columns.groups.free.any():
         found = for_unequal_variance(found, seed)
-    if spec.clusters is not None and groups.free.any():
-        found = for_dependence(found, spec.clusters, seed)
+    if spec.dependence is not None and found.evidence.columns.groups.free.any():
+        found = for_dependence(found, spec.dependence, seed)
     return for_fit(replace(found, factors=taken), found.best.groups)
 
 
@@ -83,7 +84,7 @@ def _promises(wider: Evidence, found: Search, cost: float) -> bool:
 def _random_clusters(spec: Specification, columns: Columns) -> Iterator[Factor]:
     """A random effect for each way of clustering, unless a term of the model can take it up."""
     groups, selects = columns.groups, spec.groups.free.any() and spec.loss.family.predictors == 1
-    for way in spec.clusters.T if spec.clusters is not None and selects else ():
+    for way in spec.dependence.codes.T if isinstance(spec.dependence, Clusters) and selects else ():
         labels, codes = np.unique(way, return_inverse=True)
         # Only the clusters' own dummies can reproduce an arbitrary value for each.
         probe = np.sin(1.0 + codes**2)

@@ -10,15 +10,18 @@ from dataclasses import replace
 import numpy as np
 
 from robpen import rowwise
-from robpen.arrays import Array, Index
+from robpen.arrays import BLOCK_CELLS, Array, Index
 from robpen.columns import passes
+from robpen.dependence import Dependence
 from robpen.levels import Absorbed
 from robpen.selection.evidence import CLEAR
-from robpen.selection.prior import ODDS
+from robpen.selection.prior import ODDS, Prior
 from robpen.selection.search import Search, explore
 
-# The design effect of clusters is the mean over this many columns.
+# The observed design effect of dependent rows is the mean over this many columns.
 _PROBED = 50
+# The dependence and the support are revised in turn, at most this often.
+_ROUNDS = 5
 # A price is only known roughly, so a term pays at least this share of it.
 _LEAST_EFFECT = 0.5
 
@@ -31,7 +34,7 @@ def for_unequal_variance(found: Search, seed: int) -> Search:
     by_prior = evidence.prior.of_size(size + 1) - evidence.prior.of_size(size)
     # About what a term pays under the model. Noise gains 1 with each further column.
     price = max(float(by_prior), 0.0) + math.log(evidence.rows.effective) + groups.sizes - 1
-    return _at_extra_cost(found, (_design_effects(found) - 1) * price, seed)
+    return _at_extra_cost(found, evidence.prior, (_design_effects(found) - 1) * price, seed)
 
 
 def _design_effects(found: Search) -> Array:
@@ -58,34 +61,65 @@ def _design_effects(found: Search) -> Array:
     return np.maximum(effects, np.clip(observed.sum() / expected.sum(), _LEAST_EFFECT, 1.0))
 
 
-def _at_extra_cost(found: Search, cost: Array | float, seed: int) -> Search:
-    evidence, best = found.evidence, found.best
-    prior = replace(evidence.prior, extra=evidence.prior.extra + cost)
-    return explore(replace(evidence, prior=prior), seed, (best.groups, best.coef, best.scale))
+def _at_extra_cost(found: Search, prior: Prior, cost: Array, seed: int) -> Search:
+    best = found.best
+    evidence = replace(found.evidence, prior=replace(prior, extra=prior.extra + cost))
+    return explore(evidence, seed, (best.groups, best.coef, best.scale))
 
 
-def for_dependence(found: Search, clusters: Index, seed: int) -> Search:
-    """The search at a higher price for each term, if the rows of a cluster depend on each other
-    beyond their shared effect, as in a time series."""
+def for_dependence(found: Search, dependence: Dependence, seed: int) -> Search:
+    """The search at each term's design effect under the dependence that its residuals show.
+
+    Columns of noise take up some of that dependence. So it is measured again once they have left.
+    """
+    prior, groups = found.evidence.prior, found.evidence.columns.groups
+    price = 2 * math.log(ODDS * groups.free.sum()) + math.log(found.evidence.rows.effective)
+    for _ in range(_ROUNDS):
+        cost = (_effects_of(dependence, found) - 1) * (price + groups.sizes - 1)
+        if cost[groups.free].max() < CLEAR / 2:
+            break
+        before = found.best.groups
+        found = _at_extra_cost(found, prior, cost, seed)
+        if np.array_equal(before, found.best.groups):
+            break
+    return found
+
+
+def _effects_of(dependence: Dependence, found: Search) -> Array:
+    """Each term's design effect, which is at least 1.
+
+    A working correlation among the rows says how the terms differ. One term's observed effect is
+    too noisy for that, but their mean shows by how much the working correlation falls short.
+    """
     evidence, at = found.evidence, found.rows
-    groups, rows = evidence.columns.groups, evidence.rows
-    free = np.flatnonzero(groups.free & (groups.sizes < _PROBED))
-    probed = free[:: 1 + groups.sizes[free].sum() // _PROBED]
-    Z = evidence.columns.take(probed, trimmed=True)
-    weights = rows.mass * at.sound * at.information
-    scores = rowwise.times(at.information, at.residual)
-    # Of several predictors, the first stands for all.
-    weights, scores = (weights, scores) if groups.count == 1 else (weights[0, 0], scores[0])
-    if rows.levels is not None:
-        Z = Absorbed(rows.levels, weights).within(Z)[0]
+    groups, rows = evidence.columns.distinct, evidence.rows
+    counted = rows.mass * at.sound
+    weights = counted * rowwise.size(at.information)
+    scores = np.atleast_2d(rowwise.times(at.information, at.residual))
+
+    def centered(chosen: Index) -> Array:
+        Z = evidence.columns.take(chosen, trimmed=True)
+        if rows.levels is not None:
+            return Absorbed(rows.levels, weights).within(Z)[0]
+        return Z - groups.intercept * (Z @ weights / weights.sum())[:, None]
+
+    effects, free = np.ones(len(groups)), np.flatnonzero(groups.free)
+    residuals = scores * np.sqrt(counted / rowwise.size(at.information))
+    if correlation := dependence.correlation(residuals):
+        pieces = 1 + groups.sizes[free].sum() * len(weights) // BLOCK_CELLS
+        for part in np.array_split(free, min(pieces, len(free))):
+            each = dependence.design_effects(centered(part) * np.sqrt(weights), correlation)
+            effects[part] = groups.take(part).sums(each) / groups.sizes[part]
+
+    narrow = free[groups.sizes[free] < _PROBED]
+    probed = narrow[:: 1 + groups.sizes[narrow].sum() // _PROBED]
+    Z = centered(probed)
     variances = Z**2 @ (weights * rows.relative)
-    scores = (Z * (rows.mass * at.sound * scores))[variances > 0] / np.sqrt(
-        variances[variances > 0, None]
-    )
-    if not len(scores):
-        return found
-    effect = max(
-        np.mean([np.sum(np.bincount(way, score) ** 2) for score in scores]) for way in clusters.T
-    )
-    cost = (effect - 1) * (2 * math.log(ODDS * len(free)) + math.log(rows.effective))
-    return found if cost < CLEAR / 2 else _at_extra_cost(found, cost, seed)
+    varies = variances > 0
+    if not varies.any():
+        return np.maximum(effects, 1.0)
+    observed = [dependence.variances(Z * (counted * each), rows.freq) for each in scores]
+    observed_effects = np.mean(observed, axis=0)[varies] / variances[varies]
+    working_effects = np.repeat(effects[probed], groups.sizes[probed])[varies]
+    shortfall = max(observed_effects.sum() / working_effects.sum(), 1.0)
+    return np.maximum(effects * shortfall, 1.0)

@@ -6,6 +6,7 @@ from typing import Any
 from robpen.arrays import Index
 from robpen.columns.groups import Groups
 from robpen.columns.spread import Spread
+from robpen.dependence import Dependence
 from robpen.families import Rows
 from robpen.levels import Factor
 from robpen.losses import Loss
@@ -30,8 +31,7 @@ class Specification:
     gaps: Any = None
     #: The large factors, whose columns are in no group. The random ones may be left out.
     factors: tuple[Factor, ...] = ()
-    #: Each row's clusters, numbered from 0, with a column for each of one or two ways.
-    clusters: Index | None = None
+    dependence: Dependence | None = None
     #: Whether a term's price follows the observed variance of its score, and not the model's.
     sandwich_prices: bool = False
 
@@ -43,5 +43,5 @@ class Specification:
             rows=self.rows.take(index),
             gaps=None if self.gaps is None else self.gaps[index],
             factors=tuple(factor[index] for factor in self.factors),
-            clusters=None if self.clusters is None else self.clusters[index],
+            dependence=self.dependence and self.dependence.take(index),
         )

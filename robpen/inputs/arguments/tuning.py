@@ -33,7 +33,7 @@ def read_tuning(penalty: Penalty | None, lam: Any, criterion: Any, refit: Any) -
 def with_folds(
     options: Options, spec: Specification, design: Design, cv: Any, repeats: Any, groups: Any
 ) -> Options:
-    """The options with their folds, if they need any. By default, clusters stay whole in those."""
+    """The options with their folds, if they need any. By default, dependent rows stay together."""
     asked = cv is not None or repeats != 1 or groups is not None
     if not options.criterion.startswith("cv"):
         if asked:
@@ -41,8 +41,8 @@ def with_folds(
                 f"cv, cv_repeats and cv_groups need criterion='cv', not {options.criterion!r}."
             )
         return options
-    if groups is None and spec.clusters is not None and (cv is None or isinstance(cv, Integral)):
-        groups = spec.clusters[:, 0]
+    if groups is None and spec.dependence is not None and (cv is None or isinstance(cv, Integral)):
+        groups = spec.dependence.blocks(len(design.rows))
     splits = read_splits(cv, repeats, groups, design, spec.rows, spec.loss.family, options.seed)
-    one_out = options.leave_one_out and not asked and spec.clusters is None
+    one_out = options.leave_one_out and not asked and spec.dependence is None
     return replace(options, splits=splits, leave_one_out=one_out)

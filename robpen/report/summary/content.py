@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from robpen.inference.clusters import cluster_counts
+from robpen.dependence import Clusters, Serial
 from robpen.inference.sensitivity import efficiency, standardized_sensitivity
 from robpen.report.record import FitRecord
 from robpen.report.summary.adapted import fit_shown
@@ -97,9 +97,13 @@ def _model(record: FitRecord) -> Cells:
         left.append(("Concordance:", f"{record.by_row.concordance:.3f}"))
     right.append(("Selected:", f"{len(record.slopes)} of {len(design.names)}"))
     right.append(("Df Residuals:", f"{max(record.df_resid, 0):.10g}"))
-    if record.clusters is not None:
-        counts = cluster_counts(record.clusters, record.rows.freq)
-        right.append(("No. Clusters:", " and ".join(map(str, counts))))
+    dependence, freq = record.dependence, record.rows.freq
+    if isinstance(dependence, Serial):
+        right.append(("No. Lags:", str(dependence.lags)))
+    if isinstance(dependence, Clusters):
+        right.append(("No. Clusters:", " and ".join(map(str, dependence.counts(freq)))))
+        if dependence.strata is not None:
+            right.append(("No. Strata:", str(len(dependence.units_by_stratum(freq)))))
     if family.scale_name is not None:
         right.append((f"{family.scale_name}:", f"{record.scale_of(record.fit):.4g}"))
         held = not family.free_scale or (np.isnan(record.scale_error) and not record.obstacle)

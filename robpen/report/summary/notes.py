@@ -8,6 +8,7 @@ from robpen import exceptions
 from robpen.arrays import Index
 from robpen.columns.groups import INTERCEPT
 from robpen.inputs.messages import listing
+from robpen.report import dependence
 from robpen.report.record import FitRecord
 from robpen.report.summary import adapted, frame, patterns
 from robpen.solver.objective import Status
@@ -63,6 +64,8 @@ def troubles(record: FitRecord) -> Iterator[tuple[type[Warning], str]]:
             "collinear with earlier columns, in the rows that the fit keeps)."
         )
         yield exceptions.InferenceWarning, text
+    for text in dependence.shortages(record):
+        yield exceptions.InferenceWarning, text
 
 
 def alerts(record: FitRecord) -> Iterator[str]:
@@ -85,6 +88,7 @@ def notes(record: FitRecord) -> Iterator[str]:
         fit.restraint is not None or (penalty is not None and not record.choice.refitted)
     ):
         yield "The estimates are shrunken, and the intervals are centered on them."
+    yield from dependence.remarks(record)
     yield from frame.remarks(record)
     yield from adapted.adaptations(record)
     if fit.status is Status.HELD:

@@ -1,0 +1,92 @@
+"""What a fit has to say about dependent rows: too few clusters, or a dependence that it ignores."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from robpen.columns.passes import dense
+from robpen.dependence import Clusters, autocorrelation
+from robpen.inference.clusters import fewest_on_a_side
+from robpen.inputs.messages import listing
+from robpen.report.record import FitRecord
+
+# With fewer degrees of freedom than this, an error is often off by a factor of three.
+_LEAST_FREEDOM = 3
+# An autocorrelation is named from this size, which can add half to a variance, and from this many
+# standard errors.
+_AUTOCORRELATED, _CLEARLY = 0.2, 3.3
+# A score counts up to this many times the root mean square of them all.
+_LARGEST = 3.0
+
+
+def clusters_on_a_side(record: FitRecord) -> dict[str, float]:
+    """For each column, the number of clusters that hold its rarer value if it is a dummy.
+
+    Factors that have about as many levels as there are clusters are fixed effects, and left out.
+    """
+    clusters, freq = record.dependence, record.rows.freq
+    if not isinstance(clusters, Clusters) or not clusters.one_way or clusters.strata is not None:
+        return {}
+    of_column = record.terms.of_column
+    widths = np.bincount(of_column)[of_column]
+    own = np.intersect1d(record.slopes, record.coefficients.own)
+    narrow = own[widths[own] <= clusters.counts(freq)[0] / 2]
+    dummies = zip(record.design.names[narrow], dense(record.design.exog, narrow), strict=True)
+    return {name: fewest_on_a_side(dummy, clusters.codes[:, 0], freq) for name, dummy in dummies}
+
+
+def shortages(record: FitRecord) -> Iterator[str]:
+    """Where the clusters are too few for any standard error to be trusted."""
+    if not isinstance(record.dependence, Clusters):
+        return
+    if (freedom := record.dependence.freedom(record.rows.freq)) < _LEAST_FREEDOM:
+        yield (
+            f"Too few clusters: the standard errors rest on {freedom:g} degree"
+            f"{'s' * (freedom != 1)} of freedom, and may be far too small or too large. If a "
+            "survey numbers its units within strata, add cov_kwds['strata']."
+        )
+    if lone := [name for name, count in clusters_on_a_side(record).items() if count == 1]:
+        yield (
+            f"Too few clusters for {listing(lone)}: one cluster stands against all the others, so "
+            "no standard error can tell the effect from that cluster's own."
+        )
+
+
+def remarks(record: FitRecord) -> Iterator[str]:
+    """How the errors allow for dependence, or that they should."""
+    dependence = record.dependence
+    if dependence is None:
+        yield from _serial_correlation(record)
+    if not isinstance(dependence, Clusters):
+        return
+    if dependence.jackknife:
+        yield "The clusters are few, so the errors come from leaving out one at a time (CR3)."
+    sizes = dependence.units_by_stratum(record.rows.freq)
+    if dependence.strata is not None and (lone := np.count_nonzero(sizes == 1)):
+        yield (
+            f"Strata with one primary unit: {lone}. Each is compared with the overall mean, which "
+            "overstates the errors."
+        )
+
+
+def _serial_correlation(record: FitRecord) -> Iterator[str]:
+    rows = record.rows
+    steps = np.diff(rows.y)
+    # The order of a table that is sorted by its response says nothing about time.
+    if record.obstacle or (steps >= 0).all() or (steps <= 0).all():
+        return
+    counted = (rows.mass > 0) & ~record.by_row.flags
+    scores = record.fit.terms.score[..., counted]
+    count = scores.shape[-1]
+    if count < _CLEARLY**2:
+        return
+    limit = _LARGEST * math.sqrt(np.mean(scores**2))
+    found = autocorrelation(scores.clip(-limit, limit))
+    # Fitting k coefficients to independent rows can itself give a correlation as low as -k / n.
+    beyond_fitting = max(found, -found - len(record.slopes) / count)
+    if beyond_fitting > max(_AUTOCORRELATED, _CLEARLY / math.sqrt(count)):
+        yield (
+            f"The residuals of neighbouring rows are correlated ({found:.2f}). Use "
+            'cov_type="HAC" if the rows follow in time, or "cluster" if they come in groups.'
+        )
