@@ -195,7 +195,7 @@ def test_a_level_with_only_zero_counts_is_separation():
     dummy = np.arange(200) < 15
     with pytest.warns(SeparationWarning):
         results = robpen.DPD(y * ~dummy, np.c_[X, dummy], family="poisson", penalty=None).fit()
-    assert results.pvalues.isna().all()
+    assert results.pvalues.isna().tolist() == [False] * 7 + [True]
     assert -30 < results.params["x7"] < -3
 
 

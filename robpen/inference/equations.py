@@ -15,7 +15,7 @@ from robpen.families.base import around_shape
 from robpen.inference.reach import Reach
 from robpen.levels import Absorbed
 from robpen.losses.base import DISCARDED, Terms, mean
-from robpen.solver.objective import Fit, Objective
+from robpen.solver.objective import Fit, Objective, Separation, Status
 from robpen.solver.predictors import Predictors
 
 # Central differences over this share of a standard deviation are accurate to about nine digits.
@@ -270,6 +270,19 @@ class Equations:
                 shifts = np.concatenate([block.total(moves[at]) for at, block in self._blocks])
                 matrix[:k] -= np.outer(self.penalty[0], shifts)
         return matrix
+
+    def at_limit(self, separation: Separation) -> "Equations":
+        """The equations far out along the unbounded directions. There the weak prior is gone, and
+        a penalty on those directions alone keeps the Jacobian invertible."""
+        fit, loss, rows = self.fit, self.objective.loss, self.objective.rows
+        terms = loss.terms(rows, separation.eta, fit.scale)
+        limit = Fit(fit.groups, fit.coef, fit.scale, separation.eta, terms, Status.CONVERGED)
+        gradient = np.zeros(len(fit.coef))
+        hessian = separation.coordinates.T @ separation.coordinates
+        if self.penalty is not None and fit.restraint is not None:
+            gradient = self.penalty[0] - fit.restraint @ fit.coef
+            hessian = hessian + self.penalty[1] - fit.restraint
+        return replace(self, fit=limit.without(fit.terms.kept == 0), penalty=(gradient, hessian))
 
     def prior_variance(self) -> Array:
         """What a prior that is the fit's restraint adds to the variance of the summed scores."""

@@ -1,6 +1,6 @@
 """The covariance of the estimates, and each row's influence on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,7 @@ from robpen.inference.equations import Equations
 from robpen.inference.likelihood import Likelihood
 from robpen.kernels.cholesky import aliased
 from robpen.kernels.gram import quadratic_forms, weighted_gram
-from robpen.solver.objective import Status
+from robpen.solver.objective import Separation, Status
 from robpen.solver.predictors import Predictors
 
 COV_TYPES = ("HC0", "HC1", "HC2", "HC3", "model", "nonrobust", "cluster", "HAC")
@@ -62,7 +62,7 @@ class Sandwich:
 
     @property
     def separated(self) -> bool:
-        """Whether the coefficients are finite only by a weak prior."""
+        """Whether some coefficients are finite only by a weak prior."""
         return self.equations.fit.status is Status.SEPARATED
 
     @cached_property
@@ -104,8 +104,14 @@ class Sandwich:
     @cached_property
     def levels(self) -> LevelErrors:
         """The errors of the absorbed levels, of a fit that has any."""
-        assert self.equations.absorbed is not None
-        return LevelErrors(self.equations, self.equations.absorbed)
+        objective, absorbed = self.equations.objective, self.equations.absorbed
+        assert absorbed is not None
+        separation = self.equations.fit.separation
+        if separation is not None and separation.levels is not None:
+            precision = objective.loss.family.weak_precision / objective.spread**2
+            ridge = precision * absorbed.levels.heights**2 * separation.levels
+            absorbed = replace(absorbed, ridge=ridge)
+        return LevelErrors(self.equations, absorbed)
 
     @cached_property
     def rare(self) -> Mask:
@@ -216,7 +222,18 @@ class Sandwich:
         if self.obstacle:
             return np.full((self.equations.size,) * 2, np.nan)
         covariance = self._inverse @ self.omega @ self._inverse.T
+        if (separation := self.equations.fit.separation) is not None:
+            covariance = self._beside_the_limit(covariance, separation)
         return (covariance + covariance.T) / 2
+
+    def _beside_the_limit(self, under_prior: Array, separation: Separation) -> Array:
+        """The covariance under the weak prior along the unbounded directions, plus the usual one of
+        the limit along the others."""
+        projection = separation.directions @ separation.coordinates
+        k = len(projection)
+        covariance = replace(self, equations=self.equations.at_limit(separation)).covariance
+        covariance[:k, :k] += projection @ under_prior[:k, :k] @ projection.T
+        return covariance
 
     @cached_property
     def precision(self) -> Array:

@@ -6,7 +6,7 @@ from robpen.report.record import FitRecord
 
 _KEPT = (
     *("family", "loss", "scale", "unit_weight", "spread", "slopes", "names", "used_names"),
-    *("coef", "errors", "freedom", "use_t", "separated", "df_resid", "scatter"),
+    *("coef", "errors", "freedom", "use_t", "unbounded", "df_resid", "scatter"),
 )
 
 

@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from robpen.columns.passes import dense
-from robpen.dependence import Clusters, autocorrelation
+from robpen.dependence import FEW_CLUSTERS, Clusters, Dependence, autocorrelation
 from robpen.inference.clusters import fewest_on_a_side
 from robpen.inputs.messages import listing
 from robpen.report.record import FitRecord
 
 # With fewer degrees of freedom than this, an error is often off by a factor of three.
 _LEAST_FREEDOM = 3
+# With fewer treated clusters than this, the usual 95% interval covers in 90% of samples or less.
+_FEW_ON_A_SIDE = 10
 # An autocorrelation is named from this size, which can add half to a variance, and from this many
 # standard errors.
 _AUTOCORRELATED, _CLEARLY = 0.2, 3.3
@@ -20,7 +23,16 @@ _AUTOCORRELATED, _CLEARLY = 0.2, 3.3
 _LARGEST = 3.0
 
 
-def clusters_on_a_side(record: FitRecord) -> dict[str, float]:
+def for_rare_dummies(record: FitRecord) -> Dependence | None:
+    """The fit's dependence, with the jackknife if only a few clusters lie on one side of a dummy.
+    For the variance of such a treatment, the many other clusters are of no help."""
+    dependence, sides = record.dependence, _clusters_on_a_side(record)
+    if isinstance(dependence, Clusters) and min(sides.values(), default=np.inf) < _FEW_ON_A_SIDE:
+        return replace(dependence, jackknife=True)
+    return dependence
+
+
+def _clusters_on_a_side(record: FitRecord) -> dict[str, float]:
     """For each column, the number of clusters that hold its rarer value if it is a dummy.
 
     Factors that have about as many levels as there are clusters are fixed effects, and left out.
@@ -46,10 +58,13 @@ def shortages(record: FitRecord) -> Iterator[str]:
             f"{'s' * (freedom != 1)} of freedom, and may be far too small or too large. If a "
             "survey numbers its units within strata, add cov_kwds['strata']."
         )
-    if lone := [name for name, count in clusters_on_a_side(record).items() if count == 1]:
+    # If the clusters are few in all, the degrees of freedom of the tests already allow for that.
+    enough = 2 if freedom < FEW_CLUSTERS else _LEAST_FREEDOM + 1
+    sides = _clusters_on_a_side(record)
+    if thin := [f"{name} ({count})" for name, count in sides.items() if count < enough]:
         yield (
-            f"Too few clusters for {listing(lone)}: one cluster stands against all the others, so "
-            "no standard error can tell the effect from that cluster's own."
+            f"Too few clusters lie on one side of {listing(thin)}. No standard error can tell such "
+            "an effect from those clusters' own, so its interval is too narrow."
         )
 
 

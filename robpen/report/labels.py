@@ -36,8 +36,12 @@ def by_class(design: Design, values: Array, names: pd.Index, headings: Any = Non
     if design.classes is None:
         return pd.DataFrame(values, names, headings)
     index = pd.MultiIndex.from_product([design.classes[1:], names], names=[design.endog_name, None])
-    order = np.arange(len(values)).reshape(-1, design.predictors).T.ravel()
-    return pd.DataFrame(values[order], index, headings)
+    return pd.DataFrame(values[class_order(design, len(values))], index, headings)
+
+
+def class_order(design: Design, count: int) -> Index:
+    """The positions of so many coefficients, which stand column by column, in that order."""
+    return np.arange(count).reshape(-1, design.predictors).T.ravel()
 
 
 def by_row(design: Design, means: Array) -> Any:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
+from scipy import linalg, sparse
 
 from robpen.adaptation import Freedom, Verdict
-from robpen.arrays import Array, Index
+from robpen.arrays import Array, Index, Mask
 from robpen.columns.groups import INTERCEPT
 from robpen.columns.scaled import Columns
 from robpen.columns.spread import FITTED, Spread
@@ -30,7 +30,7 @@ from robpen.inputs.arguments.response import counts_of, unit_weight
 from robpen.losses import Loss
 from robpen.report.choice import Choice
 from robpen.report.coefficients import Coefficients, Errors
-from robpen.report.labels import by_class, by_name, coefficient_names, column_names
+from robpen.report.labels import by_class, by_name, class_order, coefficient_names, column_names
 from robpen.report.rows import ByRow
 from robpen.report.terms import Terms
 from robpen.solver.objective import Fit, Objective, Status
@@ -143,8 +143,24 @@ class FitRecord:
 
     @property
     def separated(self) -> bool:
-        """Whether only a weak prior keeps the coefficients finite, which voids Wald's tests."""
+        """Whether only a weak prior keeps some coefficients finite."""
         return self.fit.status is Status.SEPARATED
+
+    @cached_property
+    def unbounded(self) -> Mask:
+        """Which those are. They have no tests."""
+        return self.is_unbounded(sparse.csr_array(sparse.identity(len(self.used))))
+
+    def is_unbounded(self, combinations: Any) -> Mask:
+        """The same for combinations of the coefficients, one in each row."""
+        separation = self.fit.separation
+        if separation is None or self.sandwich is None:
+            return np.full(combinations.shape[0], self.separated)
+        found = separation.involves(combinations @ self.uncertainty("test").mapping)
+        if separation.levels is not None:
+            of_levels = self.coefficients.from_levels[:, np.flatnonzero(separation.levels)]
+            found |= abs(combinations @ of_levels).sum(axis=1) > 0
+        return found
 
     @cached_property
     def coefficients(self) -> Coefficients:
@@ -167,6 +183,11 @@ class FitRecord:
     @cached_property
     def names(self) -> pd.Index:
         return coefficient_names(self.design, self.used)
+
+    @cached_property
+    def order(self) -> Index:
+        """The positions of the coefficients in statsmodels' order: one class after another."""
+        return class_order(self.design, len(self.used))
 
     @cached_property
     def used_names(self) -> pd.Index:
@@ -306,9 +327,9 @@ class FitRecord:
         return self._uncertainty or Errors(self.coefficients, self.require(what))
 
     def covariance(self) -> pd.DataFrame:
-        """The covariance of the coefficients."""
-        found = self.uncertainty("covariance").covariance(np.arange(len(self.used)))
-        return pd.DataFrame(found, self.names, self.names)
+        """The covariance of the coefficients, one class after another."""
+        found = self.uncertainty("covariance").covariance(self.order)
+        return pd.DataFrame(found, self.names[self.order], self.names[self.order])
 
     def errors_at(self, positions: Index) -> Array:
         """The standard errors of some of the coefficients."""
@@ -348,14 +369,15 @@ class FitRecord:
         coef, errors = (
             (self.coef, self.errors) if at is None else (self.coef[at], self.errors_at(at))
         )
+        unbounded = self.unbounded if at is None else self.unbounded[at]
         with np.errstate(divide="ignore", invalid="ignore"):
-            statistic = coef / errors * (np.nan if self.separated else 1.0)
+            statistic = np.where(unbounded, np.nan, coef / errors)
         bounds = interval(coef, errors, self.freedom, checks.level(alpha))
         return np.array([coef, errors, statistic, pvalue(statistic, self.freedom), *bounds])
 
     def joint_test(self, positions: Index) -> JointTest:
         """Test that the coefficients at these positions are all zero."""
-        if not len(positions) or self.obstacle or self.separated:
+        if not len(positions) or self.obstacle or self.unbounded[positions].any():
             return JointTest(np.nan, np.nan, len(positions))
         return self.uncertainty("test").test(positions)
 
@@ -370,6 +392,7 @@ class FitRecord:
         same = np.abs(gap) <= 1e-6 * self.errors_at(self.explicit)
         with np.errstate(divide="ignore", invalid="ignore"):
             pvalues = pvalue(np.where(same, 0.0, gap / errors), self.freedom)
+        pvalues[self.unbounded[self.explicit]] = np.nan
         columns = {"coef": coef, "ml": other, "ml_std_err": both.plain.errors(mapping)}
         columns |= {"difference": gap, "std_err": errors, "pvalue": pvalues}
         if self.by_likelihood:

@@ -10,14 +10,13 @@ from robpen.adaptation import Freedom, Verdict
 from robpen.arrays import Array
 from robpen.averaging.on_demand import Averaging
 from robpen.columns.groups import INTERCEPT
-from robpen.dependence import FEW_CLUSTERS, Clusters
 from robpen.inference.alpha import ALPHAS, AlphaTable
 from robpen.inference.held_out import eta_variance
 from robpen.inputs import Design
 from robpen.levels import REFERENCE
 from robpen.losses import Loss
 from robpen.report.choice import Choice
-from robpen.report.dependence import clusters_on_a_side
+from robpen.report.dependence import for_rare_dummies
 from robpen.report.labels import coefficient_names
 from robpen.report.record import FitRecord
 from robpen.results.average import by_column
@@ -67,13 +66,7 @@ def build_record(
         penalty_derivatives=partial(estimate.penalty_derivatives, estimate.reported),
         verdict=verdict,
     )
-    if (
-        isinstance(dependence, Clusters)
-        and 2 * min(clusters_on_a_side(record).values(), default=np.inf) <= FEW_CLUSTERS
-    ):
-        # For a treatment that only a few clusters get, the others are of no help.
-        return replace(record, dependence=replace(dependence, jackknife=True))
-    return record
+    return replace(record, dependence=for_rare_dummies(record))
 
 
 def _choice(

@@ -11,6 +11,7 @@ from statsmodels.base.model import LikelihoodModelResults
 
 from robpen.arrays import Array
 from robpen.inputs.messages import listing
+from robpen.report.labels import class_order
 from robpen.report.record import FitRecord
 
 _FORMS = 'text such as "x1 = x2", a matrix R, or a pair (R, q) for R params = q'
@@ -18,10 +19,10 @@ _EMPTY = f"The hypothesis is empty. Pass {_FORMS}."
 
 
 class BareResults(LikelihoodModelResults):
-    """As much of a statsmodels result as its tests and tables need."""
+    """As much of a statsmodels result as its tests and tables need, one class after another."""
 
     def __init__(self, record: FitRecord, params: Any, covariance: Any) -> None:
-        names = record.names.tolist()
+        names = record.names[record.order].tolist()
         data = SimpleNamespace(param_names=names, cov_names=names, xnames=names)
         model = SimpleNamespace(endog_names=record.design.endog_name, exog_names=names, data=data)
         super().__init__(model, params, covariance)
@@ -33,13 +34,25 @@ def run_test(record: FitRecord, test: str, hypothesis: Any, **options: Any) -> A
     """statsmodels' ``t_test`` or ``wald_test`` over the selected columns."""
     if record.obstacle:
         raise ValueError(f"There is no test: {record.obstacle}.")
-    hypothesis = _restriction(record, hypothesis)
-    results = BareResults(record, record.coef, record.covariance().to_numpy())
+    names = record.names[record.order].tolist()
     try:
-        return getattr(results, test)(hypothesis, **options)
+        constraint = patsy.DesignInfo(names).linear_constraint(_restriction(record, hypothesis))
     except patsy.PatsyError as error:
-        known = listing(record.names.tolist())
+        known = listing(names)
         raise ValueError(f"Cannot read the hypothesis; the names are {known}. {error}") from None
+    results = BareResults(record, record.coef[record.order], record.covariance().to_numpy())
+    found = getattr(results, test)((constraint.coefs, constraint.constants), **options)
+    unbounded = record.is_unbounded(constraint.coefs[:, np.argsort(record.order)])
+    if unbounded.any():
+        _withhold(found, unbounded if test == "t_test" else unbounded.any())
+    return found
+
+
+def _withhold(test: Any, which: Any) -> None:
+    """Blank out the tests of combinations that have no finite estimate."""
+    for name in {"statistic", "tvalue", "fvalue", "pvalue"} & vars(test).keys():
+        values = getattr(test, name)
+        setattr(test, name, np.where(which, np.nan, np.ravel(values)).reshape(np.shape(values))[()])
 
 
 def _restriction(record: FitRecord, hypothesis: Any) -> Any:
@@ -71,7 +84,9 @@ def _check_words(record: FitRecord, words: list[str]) -> None:
 
 
 def _matrix(record: FitRecord, hypothesis: Any) -> Array:
-    names, used = record.all_coefficient_names, record.places
+    every = class_order(record.design, len(record.all_coefficient_names))
+    names = record.all_coefficient_names[every]
+    used = np.argsort(every)[record.places[record.order]]
     try:
         matrix = np.atleast_2d(np.asarray(hypothesis, dtype=float))
     except (TypeError, ValueError):

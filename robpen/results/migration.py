@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from robpen.adaptation import Freedom
 from robpen.dependence import Clusters
 from robpen.families import LocationScale, Rows
@@ -48,6 +50,13 @@ def _with_scatter(state: dict[str, Any]) -> dict[str, Any]:
     return {"scatter": Scatter(state["family"], spread=state["spread"])} | state
 
 
+def _with_unbounded(state: dict[str, Any]) -> dict[str, Any]:
+    """In formats 1 and 2, separation concerns every coefficient."""
+    if "separated" in state:
+        state["unbounded"] = np.full(len(state["coef"]), state.pop("separated"))
+    return state
+
+
 def _upgrading(kind: type, *upgrades: Callable[[dict[str, Any]], dict[str, Any]]) -> type:
     """A stand-in for a class, which turns into that class once its state is upgraded."""
 
@@ -63,7 +72,7 @@ def _upgrading(kind: type, *upgrades: Callable[[dict[str, Any]], dict[str, Any]]
 _CLASSES = {
     ("robpen.adaptation.rivals", "Freedom"): Freedom,
     ("robpen.families.location", "LocationScale"): BoundedLinear,
-    ("robpen.report.bare", "BareRecord"): _upgrading(BareRecord, _with_scatter),
+    ("robpen.report.bare", "BareRecord"): _upgrading(BareRecord, _with_scatter, _with_unbounded),
     ("robpen.report.record", "FitRecord"): _upgrading(FitRecord, _with_dependence),
     ("robpen.solver.specification", "Specification"): _upgrading(Specification, _with_dependence),
 }

@@ -13,8 +13,9 @@ class Selected(WaldTests, BareResults):
     """The intercept and the selected columns, as ``summary_col`` expects them."""
 
     def __init__(self, record: FitRecord) -> None:
-        super().__init__(record, pd.Series(record.coef, record.names), record.covariance())
-        self._record, self.scale = record, record.likelihood.scale
+        self._record = record
+        super().__init__(record, self._table()[0].rename(None), record.covariance())
+        self.scale = record.likelihood.scale
         self.aic, self.bic = record.likelihood.aic, record.likelihood.bic
         self.nobs, self.df_model, self.rsquared = (
             record.nobs,
@@ -24,6 +25,25 @@ class Selected(WaldTests, BareResults):
         rows = record.rows.n - record.design.intercept
         self.rsquared_adj = 1 - (1 - self.rsquared) * rows / max(record.df_resid, 1)
 
+    def _table(self, alpha: float = 0.05) -> pd.DataFrame:
+        record = self._record
+        return pd.DataFrame(record.table(alpha, record.order).T, record.names[record.order])
+
+    @property
+    def bse(self) -> pd.Series:
+        """The standard errors of the fit."""
+        return self._table()[1].rename(None)
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """Each coefficient divided by its standard error."""
+        return self._table()[2].rename(None)
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """The p-values of the fit."""
+        return self._table()[3].rename(None)
+
     @property
     def llf(self) -> float:
         """The log-likelihood of the fit."""
@@ -31,4 +51,4 @@ class Selected(WaldTests, BareResults):
 
     def conf_int(self, alpha: float = 0.05, cols: Any = None) -> pd.DataFrame:
         """The intervals of the fit."""
-        return self._record.conf_int(alpha)
+        return self._table(alpha)[[4, 5]].set_axis([0, 1], axis=1)

@@ -119,7 +119,7 @@ class Statistics(statsmodels.Results):
         return self._sum_over_rows(self._record.require("omega_n").omega)
 
     def cov_params(self) -> pd.DataFrame:
-        """The covariance of the intercept and the selected coefficients."""
+        """The covariance of the intercept and the selected coefficients, class after class."""
         return self._record.covariance()
 
     @cached_property

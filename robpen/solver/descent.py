@@ -120,7 +120,8 @@ class _Descent:
         self.tolerance = max(tolerance, 0.0 if family.smooth else _KINKED)
         self.coef, self.scale, self.unit = coef, scale, family.unit(scale)
         self.history, self.pace = first_pace(len(coef) + 1)
-        self.may_separate = bool(family.weak_precision) and quadratic is None
+        held = quadratic is not None and quadratic.diagonal()[family.predictors :].all()
+        self.may_separate = bool(family.weak_precision) and not held
         # If the loss is not defined at the start, the way back leads to the first column alone.
         self.defined = coef * (np.arange(len(coef)) < family.predictors)
 
@@ -146,7 +147,9 @@ class _Descent:
             if not family.smooth:
                 # At the kink, even so short a step changes a row's score: to its subgradient.
                 terms = terms._replace(score=terms.score - terms.weight * moved)
-            return self._fit(eta, terms, ending)
+            # A step has no part along a direction whose rows have run so far as to lose all weight.
+            ran_off = self.may_separate and self.steering.lost_a_direction
+            return self._fit(eta, terms, Status.SEPARATED if ran_off else ending)
         flat = self.may_separate and own.bend < _FLAT * own.length**2 * terms.divisor(rows)
         if flat and own.length > 1e-3:
             return self._fit(eta, terms, Status.SEPARATED)

@@ -12,6 +12,10 @@ from robpen.columns.bulk import FAR
 from robpen.families import Family, Rows
 from robpen.losses import Loss, Terms
 
+# A combination with a smaller share than this along the unbounded directions has none, but for the
+# iterations having stopped short of infinity.
+_INVOLVED = 1e-4
+
 
 class Status(Enum):
     """How the iterations ended."""
@@ -34,6 +38,30 @@ class Status(Enum):
 
 
 @dataclass(frozen=True)
+class Separation:
+    """The directions along which the loss has no minimum, where those are not all."""
+
+    #: One in each column; and in each row, what gives a vector's coordinate along one of them.
+    directions: Array
+    coordinates: Array
+    #: The linear predictor far out along them.
+    eta: Array
+    #: The absorbed levels that have no finite effect either, if there are any.
+    levels: Mask | None = None
+
+    def involves(self, combinations: Array) -> Mask:
+        """Which combinations of the coefficients, one in each row, move along those directions."""
+        along = np.abs(combinations @ np.linalg.qr(self.directions)[0]).max(axis=1, initial=0.0)
+        return along > _INVOLVED * np.abs(combinations).max(axis=1, initial=0.0)
+
+    def of_coefficients(self, keep: Mask) -> "Separation":
+        """The same among some of the coefficients, of which the others have no part in them."""
+        return replace(
+            self, directions=self.directions[keep], coordinates=self.coordinates[:, keep]
+        )
+
+
+@dataclass(frozen=True)
 class Fit:
     """Standardized coefficients for the columns of some groups, and the rows' state under them."""
 
@@ -48,6 +76,8 @@ class Fit:
     restraint: Array | None = None
     #: The coefficients of the absorbed levels.
     effects: Array | None = None
+    #: Where the weak prior acts in a separated fit. If this is None, it acts on every slope.
+    separation: Separation | None = None
 
     def without(self, wrong: Mask) -> "Fit":
         """The same fit, in which some rows that it left out have neither weight nor influence."""
@@ -63,7 +93,10 @@ class Fit:
         terms: Any = (
             part[..., index] if isinstance(part, np.ndarray) else part for part in self.terms
         )
-        return replace(self, eta=self.eta[..., index], terms=Terms(*terms))
+        separation = self.separation and replace(
+            self.separation, eta=self.separation.eta[..., index]
+        )
+        return replace(self, eta=self.eta[..., index], terms=Terms(*terms), separation=separation)
 
 
 @dataclass(frozen=True)

@@ -123,7 +123,9 @@ def _solve_on(
     nonzero = (local.groups.norms(found.coef) > 0) | (local.groups.factor == 0)
     keep = nonzero[local.groups.owner]
     restraint = None if found.restraint is None else found.restraint[np.ix_(keep, keep)]
-    return replace(found, groups=chosen[nonzero], coef=found.coef[keep], restraint=restraint)
+    separation = found.separation and found.separation.of_coefficients(keep)
+    found = replace(found, restraint=restraint, separation=separation)
+    return replace(found, groups=chosen[nonzero], coef=found.coef[keep])
 
 
 def _twins(problem: Problem, fit: Fit) -> Index:

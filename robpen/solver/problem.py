@@ -19,6 +19,7 @@ from robpen.solver.descent import MAX_STEPS, TIGHT, descend
 from robpen.solver.objective import Fit, Objective, Status
 from robpen.solver.predictors import Predictors
 from robpen.solver.row_space import RowSpace
+from robpen.solver.separation import localized, with_finite_levels
 from robpen.solver.shrinkage import Shrinkage
 
 
@@ -52,10 +53,15 @@ class Solver:
             return replace(run(quadratic=quadratic), restraint=restraint)
 
         fit = run(quadratic=ridge)
-        if fit.status is Status.SEPARATED:
-            return replace(restrained(self._weak_prior(len(coef))), status=Status.SEPARATED)
-        bound = self.objective.loss.norm_bound
-        return fit if bound is None else self._within(bound, fit, restrained, tolerance)
+        # A robust loss may run off so slowly that the steps are spent first.
+        creeps = fit.status is Status.UNFINISHED and self.objective.loss.family.weak_precision
+        if fit.status is Status.SEPARATED or creeps:
+            weak = restrained(self._weak_prior(len(coef)))
+            if not (creeps and weak.status is Status.UNFINISHED):
+                fit = localized(self.objective, Z, fit, weak, ridge)
+        elif (bound := self.objective.loss.norm_bound) is not None:
+            fit = self._within(bound, fit, restrained, tolerance)
+        return with_finite_levels(self.objective, fit)
 
     def _weak_prior(self, width: int) -> Array:
         """The family's weak prior on the slopes, as a penalty on the mean loss."""

@@ -22,6 +22,12 @@ class Steering:
         self._quadratic, self._exact = quadratic, exact
         self._weights: Array | None = None
         self._factor: Array | None = None
+        self._ranks: list[int] = []
+
+    @property
+    def lost_a_direction(self) -> bool:
+        """Whether the weights have come to leave out a direction that they first determined."""
+        return bool(self._ranks) and self._ranks[-1] < self._ranks[0]
 
     def update(self, predictors: Predictors, weights: Array) -> None:
         """Follow the weights of a new step."""
@@ -51,5 +57,6 @@ class Steering:
         """The step for a gradient, which is overwritten."""
         if self._factor is None:
             self._factor = factored(self.matrix)
+            self._ranks.append(int(np.isfinite(self._factor.diagonal()).sum()))
         full_solve(self._factor, gradient, len(gradient))
         return gradient

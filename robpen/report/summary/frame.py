@@ -21,6 +21,12 @@ def remarks(record: FitRecord) -> Iterator[str]:
         yield f"Left out, with no value in any row: {listing(design.empty)}."
     if aside := np.count_nonzero((rows.mass == 0) & (rows.freq > 0)):
         yield f"{aside} rows have no weight, since a selected cell is wrong. See bad_cells()."
+    if (separation := record.fit.separation) is not None and separation.levels is not None:
+        yield (
+            f"Levels whose responses all lie at a bound, such as 0: {separation.levels.sum()}. "
+            "They say nothing about the slopes. A weak prior keeps their effects finite, and those "
+            "have no p-values."
+        )
     if record.family.labelled(rows) and _FEW_ROWS * rows.absorbed > rows.n:
         yield (
             f"With {rows.n / rows.absorbed:.1f} labels for each level, the levels' effects bias "

@@ -32,12 +32,13 @@ def troubles(record: FitRecord) -> Iterator[tuple[type[Warning], str]]:
     choice = record.choice
     statuses = {record.fit.status, choice.solution.status}
     if record.separated:
+        columns = record.used[record.unbounded]
         text = (
-            f"Separation: {_named(record, record.used) or 'the intercept'} can predict the "
-            "response perfectly in some or all of the rows that the fit keeps. A weak prior keeps "
-            f"the estimates finite (normal, {record.family.weak_precision**-0.5:g} for each "
-            "standard deviation of a column). Their sizes and intervals depend on it, and there "
-            "are no p-values."
+            f"Separation: {_named(record, columns) or 'the intercept'} can predict the response "
+            "perfectly in some or all of the rows that the fit keeps. A weak prior keeps those "
+            f"estimates finite (normal, {record.family.weak_precision**-0.5:g} for each standard "
+            "deviation of a column). Their sizes and intervals depend on it, and they have no "
+            "p-values."
         )
         yield exceptions.SeparationWarning, text
     if record.fit.status is Status.EXACT:
@@ -84,9 +85,8 @@ def notes(record: FitRecord) -> Iterator[str]:
         yield f"There are no standard errors: {record.obstacle}."
     elif penalty is not None and penalty.ridge < 1:
         yield "Intervals take the selected set as given; see debias() and multi_split()."
-    if not record.obstacle and (
-        fit.restraint is not None or (penalty is not None and not record.choice.refitted)
-    ):
+    restrained = fit.restraint is not None and fit.separation is None
+    if not record.obstacle and (restrained or (penalty is not None and not record.choice.refitted)):
         yield "The estimates are shrunken, and the intervals are centered on them."
     yield from dependence.remarks(record)
     yield from frame.remarks(record)
