@@ -46,10 +46,10 @@ def test_maximum_likelihood_equals_mnlogit(ours, theirs):
 def test_the_errors_of_probabilities_follow_from_those_of_the_coefficients():
     data = draw()
     results, x = fit(data), np.r_[1, data.iloc[0, :2].astype(float)]
-    coef = results.params.iloc[:3].to_numpy().ravel()
+    coef = results.params.iloc[:3].to_numpy().T.ravel()
 
     def chances(coef):
-        odds = np.exp(np.r_[0, x @ coef.reshape(3, 3)])
+        odds = np.exp(np.r_[0, coef.reshape(3, 3) @ x])
         return odds / odds.sum()
 
     slopes = np.array([chances(coef + h) - chances(coef - h) for h in 1e-6 * np.eye(9)]) / 2e-6

@@ -84,7 +84,9 @@ class SpreadSearch:
         for group in self.mode.groups[shifted[self.mode.groups]]:
             shifted[group] = not self._is_factor(group)
         gains[shifted | (groups.sizes + len(taken) > _MOST_COLUMNS)] = -np.inf
-        gains[groups.owner[np.isin(groups.order, [*taken, INTERCEPT])]] = -np.inf
+        # A centered interaction is no column of the user's.
+        centered = () if groups.heredity is None else groups.heredity.columns
+        gains[groups.owner[np.isin(groups.order, np.r_[taken, INTERCEPT, centered])]] = -np.inf
         term, gain = groups.columns(np.array([gains.argmax()])), gains.max()
 
         # Along one column, the fitted value is that column.

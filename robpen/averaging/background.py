@@ -28,6 +28,8 @@ class Background:
 
     #: From the products with the landmarks, if there are any, to the features.
     _basis: Array
+    #: Makes each term's columns orthonormal, so that its effects do not depend on its coding.
+    _rotation: Any = None
 
     def __init__(self, scaled: Columns) -> None:
         groups, self._X = scaled.distinct, scaled.X
@@ -40,6 +42,8 @@ class Background:
             p <= min(n, most) or not sparse.issparse(self._X)
         )
         self.scale = scaled.scale[self.columns] * np.sqrt(p)
+        if p <= min(n, most) or not sparse.issparse(self._X):
+            self._rotation = scaled.rotation_among(self.columns)
         self._landmarks: Index | None = None
         if p > min(n, most):
             self._landmarks = np.flatnonzero(scaled.weights)
@@ -65,9 +69,15 @@ class Background:
             return
         step = 1 + BLOCK_CELLS // self._X.shape[0]
         for part in (slice(first, first + step) for first in range(0, len(self.columns), step)):
-            block = standardized(X, self.columns[part], self.center[part], self.scale[part])
+            block = self._standardized(X, part)
             limit = _FARTHEST / np.sqrt(len(self.columns))
             yield block.clip(-limit, limit, out=block)
+
+    def _standardized(self, X: Any, part: slice) -> Array:
+        rotation = None if self._rotation is None else self._rotation[part]
+        needed = part if rotation is None else np.unique(rotation.indices)
+        block = standardized(X, self.columns[needed], self.center[needed], self.scale[needed])
+        return block if rotation is None else rotation[:, needed] @ block
 
     def _products(self, X: Any) -> tuple[Array, Array]:
         """Some rows' columns, or their products with the landmarks; and their squared norms."""
@@ -95,6 +105,7 @@ class Background:
             dual = np.zeros((self._X.shape[0], *coef.shape[1:]))
             dual[self._landmarks] = self._basis @ coef
             coef = np.concatenate([block @ dual for block in self._blocks(self._X)])
+        coef = coef if self._rotation is None else self._rotation.T @ coef
         return (coef.T / self.scale).T
 
     def parts(self, columns: Index, scale: Array, single: Mask) -> Array:

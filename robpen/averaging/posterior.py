@@ -13,7 +13,7 @@ from robpen.arrays import HUGE, Array, Index, Mask, against_first, clip
 from robpen.averaging.background import Background
 from robpen.averaging.problem import Problem
 from robpen.averaging.stacking import dense_share
-from robpen.columns.groups import INTERCEPT
+from robpen.columns.groups import INTERCEPT, Groups
 from robpen.columns.scaled import Columns
 from robpen.families import Family
 from robpen.kernels.gibbs import Chain
@@ -124,6 +124,7 @@ class Posterior:
 
         inclusion, if_in = _outside(found, problem, chain, residual)
         inclusion[pool.terms] = np.minimum(chain.inclusion / len(chain.members), 1.0)
+        inclusion = _within_parents(columns.groups, inclusion)
         mean, square = chain.moments / chain.inclusion[pool.local.owner]
         if_in[:, columns.groups.positions(pool.terms)] = mean, np.maximum(square - mean**2, 0.0)
         return cls(
@@ -147,7 +148,7 @@ class Posterior:
 
     @cached_property
     def coef(self) -> Array:
-        """The mean coefficients, in the user's units: a line for each column, the intercept's last,
+        """The mean coefficients, in the units of X: a line for each column, the intercept's last,
         with one for each linear predictor."""
         found, count = self._slopes.copy(), self.columns.groups.count
         own = self.columns.to_user(self.terms, self.draws.columns[0]).reshape(-1, count)
@@ -203,6 +204,16 @@ class Posterior:
             etas = clip(etas, -HUGE, HUGE)
             found[..., at] += np.einsum("adn,bdn->abn", etas, etas) / _DRAWS
         return found
+
+
+def _within_parents(groups: Groups, inclusion: Array) -> Array:
+    """The probabilities, of which none exceeds a parent's. Those of the sweeps may by chance."""
+    if groups.heredity is None:
+        return inclusion
+    children, parents = groups.heredity.parents.nonzero()
+    found = inclusion.copy()
+    np.minimum.at(found, children, np.where(groups.sizes > 0, inclusion, 1.0)[parents])
+    return found
 
 
 def _outside(found: Search, problem: Problem, chain: Chain, residual: Array) -> tuple[Array, Array]:

@@ -144,6 +144,7 @@ class Problem:
             np.empty((m, m)),
             np.zeros(m, dtype=bool),
             self.observations,
+            *self.sites.evidence.columns.groups.parents_among(pool.terms),
         )
         room = min(
             m,

@@ -1,12 +1,13 @@
 """Which columns enter and leave the model together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from robpen.arrays import Array, Index, Mask
+from robpen.columns.heredity import Heredity
 
 #: The intercept's column number. It has a place after the last column in arrays over columns.
 INTERCEPT = -1
@@ -25,6 +26,7 @@ class Groups:
     #: Each group's factor on lambda: 0 for one that is always kept, infinite for one never kept.
     factor: Array
     count: int = 1
+    heredity: Heredity | None = None
 
     @classmethod
     def of(cls, labels: Index, factors: Array, intercept: bool) -> "Groups":
@@ -58,7 +60,7 @@ class Groups:
         if count == self.count:
             return self
         order, bounds = self.order[:: self.count], self.bounds // self.count
-        return Groups(np.repeat(order, count), bounds * count, self.factor, count)
+        return Groups(np.repeat(order, count), bounds * count, self.factor, count, self.heredity)
 
     @cached_property
     def alone(self) -> Mask:
@@ -96,8 +98,27 @@ class Groups:
         return np.flatnonzero((self.factor < np.inf) & (self.sizes > 0))
 
     def present(self, chosen: Index) -> Index:
-        """The chosen groups that have columns, and the forced ones."""
-        return np.union1d(chosen[self.sizes[chosen] > 0], self.forced)
+        """The chosen groups that have columns, with their parents and the forced ones."""
+        return np.union1d(self.with_parents(chosen[self.sizes[chosen] > 0]), self.forced)
+
+    def parents_of(self, chosen: Index) -> Index:
+        """The groups that the chosen ones need beside them."""
+        if self.heredity is None:
+            return chosen[:0]
+        needed = np.unique(self.heredity.parents[chosen].indices).astype(np.intp)
+        return needed[self.sizes[needed] > 0]
+
+    def with_parents(self, chosen: Index) -> Index:
+        """The chosen groups and those."""
+        return chosen if self.heredity is None else np.union1d(chosen, self.parents_of(chosen))
+
+    def parents_among(self, pool: Index) -> tuple[Index, Index]:
+        """``bounds`` and ``parents``, such that the group at position g of the pool needs those at
+        the positions ``parents[bounds[g]:bounds[g + 1]]``."""
+        if self.heredity is None:
+            return np.zeros(len(pool) + 1, np.intp), pool[:0]
+        needs = self.heredity.parents[pool][:, pool]
+        return needs.indptr.astype(np.intp), needs.indices.astype(np.intp)
 
     def positions(self, chosen: Index) -> Index:
         """Where the columns of the chosen groups stand in ``order``."""
@@ -113,7 +134,7 @@ class Groups:
         return self.order[self.positions(chosen)]
 
     def take(self, chosen: Index) -> "Groups":
-        """The chosen groups, numbered anew."""
+        """The chosen groups, numbered anew, and without their heredity."""
         bounds = np.zeros(len(chosen) + 1, dtype=np.intp)
         np.cumsum(self.sizes[chosen], out=bounds[1:])
         return Groups(self.columns(chosen), bounds, self.factor[chosen], self.count)
@@ -122,9 +143,8 @@ class Groups:
         """The same groups, less the columns marked at their positions. Some may become empty."""
         if not dead.any():
             return self
-        return Groups(
-            self.order[~dead], np.r_[0, np.cumsum(~dead)][self.bounds], self.factor, self.count
-        )
+        bounds = np.r_[0, np.cumsum(~dead)][self.bounds]
+        return replace(self, order=self.order[~dead], bounds=bounds)
 
     def sums(self, values: Array) -> Array:
         """Each group's total of values that are given by position."""

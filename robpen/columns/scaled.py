@@ -1,6 +1,7 @@
 """The columns as the solver sees them: centered and scaled, without a copy of the matrix."""
 
 import copy
+import math
 from typing import Any
 
 import numpy as np
@@ -118,6 +119,14 @@ class Columns:
         blocks += [sparse.identity(bounds[-1] - done)] * int(bounds[-1] > done)
         return sparse.csr_array(sparse.block_diag(blocks))
 
+    def rotation_among(self, columns: Index) -> Any:
+        """The sparse matrix that makes these columns orthonormal within their groups, if any does."""
+        if self._rotation is None:
+            return None
+        position = np.empty(len(self.scale), np.intp)
+        position[self.distinct.order] = np.arange(len(self.distinct.order))
+        return self._rotation[position[columns]][:, position[columns]]
+
     def _rotate(self, chosen: Index, block: Array) -> Array:
         if self._rotations:
             sizes = self.distinct.sizes[chosen]
@@ -163,14 +172,15 @@ class Columns:
         return (found if self._rotation is None else self._rotation @ found).ravel()
 
     def redundant(self, chosen: Index) -> Index:
-        """The penalized groups among the chosen that add no direction to those before them."""
+        """The penalized groups among the chosen that add no direction to those before them, and
+        that no other needs."""
         if len(chosen) <= self.distinct.intercept + (self._levels is None):
             return chosen[:0]
         local = self.distinct.take(chosen)
         order = np.argsort(local.free, kind="stable")
         ordered = local.take(order)
         repeats = ordered.sums(aliased(self._gram(chosen[order])).astype(float)) == ordered.sizes
-        return np.sort(chosen[order][ordered.free & repeats])
+        return np.setdiff1d(chosen[order][ordered.free & repeats], self.groups.parents_of(chosen))
 
     def correlated(self, chosen: Index, least: float) -> list[tuple[Index, Array]]:
         """For some single columns, those whose correlation with each exceeds ``least``."""
@@ -182,7 +192,7 @@ class Columns:
         return [(at, row[at]) for at, row in zip(hits, found, strict=True)]
 
     def to_user(self, chosen: Index, coef: Array) -> Array:
-        """Standardized coefficients, along the first axis, in the user's units.
+        """Standardized coefficients, along the first axis, in the units of X.
 
         Those of several classes come out against the first.
         """
@@ -197,6 +207,21 @@ class Columns:
         if self.distinct.intercept:
             coef[0] -= self.center[columns] @ coef
         return coef.reshape(shape)
+
+    def reported_columns(self, chosen: Index) -> Index:
+        """The columns that get a coefficient from the chosen groups, in the order of the design."""
+        own, heredity = self.distinct.columns(chosen), self.groups.heredity
+        return np.sort(own) if heredity is None else heredity.behind(own)
+
+    def reported(self, chosen: Index, coef: Array) -> Array:
+        """Standardized coefficients, along the first axis, as those of these columns."""
+        columns, count = self.reported_columns(chosen), self.groups.count
+        own, width = self.distinct.columns(chosen), count * math.prod(coef.shape[1:])
+        found = np.zeros((len(columns), width))
+        found[np.searchsorted(columns, own)] = self.to_user(chosen, coef).reshape(len(own), width)
+        if self.groups.heredity is not None:
+            found = self.groups.heredity.reported(found, columns)
+        return found.reshape(len(columns) * count, *coef.shape[1:])
 
 
 def _moments(

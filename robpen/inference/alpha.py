@@ -63,8 +63,8 @@ def choose_alpha(spec: Specification, found: Search) -> AlphaTable:
         winner = int(np.nanargmin(bias + variance))
     return AlphaTable(
         float(ALPHAS[winner]),
-        columns.groups.columns(chosen),
-        columns.to_user(chosen, coefs.T).T,
+        np.repeat(columns.reported_columns(chosen), columns.groups.count),
+        columns.reported(chosen, coefs.T).T,
         np.array([fit.scale for fit in fits]),
         bias,
         variance,

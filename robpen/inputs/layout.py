@@ -103,12 +103,15 @@ class Layout:
 
     def inputs(self, columns: NDArray[np.intp]) -> pd.Index:
         """The names in the data that these columns are computed from."""
-        owners = self._owners(columns)
-        names = self.names[columns[owners < 0]].tolist()
-        for owner in np.unique(owners[owners >= 0]):
-            for part in self.blocks[owner].parts:
-                names += part.variable.inputs
+        names = self.names[columns[self._owners(columns) < 0]].tolist()
+        names += [name for variable in self.variables(columns) for name in variable.inputs]
         return pd.Index(names, dtype=str).unique()
+
+    def variables(self, columns: NDArray[np.intp]) -> list[Variable]:
+        """The variables of the blocks among these columns."""
+        owners = [owner for owner in dict.fromkeys(self._owners(columns).tolist()) if owner >= 0]
+        parts = (part for owner in owners for part in self.blocks[owner].parts)
+        return list(dict.fromkeys(part.variable for part in parts))
 
     def build(self, table: Table, columns: NDArray[np.intp], unseen: str) -> Any:
         """These columns on new rows, with NaN where a cell that they need is missing."""

@@ -1,8 +1,9 @@
 """The finished design, and the look-ups that a fitted model makes in it."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from robpen.columns.gaps import lacking
+from robpen.columns.interactions import Interaction
 from robpen.columns.passes import dense
 from robpen.inputs.arguments.checks import choice
 from robpen.inputs.frames import shared_index
@@ -28,6 +30,17 @@ _BY_ROW = (
     *("endog", "trials", "exog", "gaps", "rows", "offset", "censored"),
     *("freq_weights", "sampling_weights", "var_weights"),
 )
+
+
+def _proper_subsets(
+    whole: frozenset[str], among: Collection[frozenset[str]]
+) -> list[frozenset[str]]:
+    """Those of some sets that lie within the whole, by whichever search is shorter."""
+    if 2 ** len(whole) > len(among):
+        return [each for each in among if each < whole]
+    sizes = range(1, len(whole))
+    subsets = (frozenset(each) for size in sizes for each in combinations(sorted(whole), size))
+    return [each for each in subsets if each in among]
 
 
 class NewRows(NamedTuple):
@@ -125,6 +138,25 @@ class Design:
                 columns = np.arange(len(labels.categories)) + start - parts[0].first
                 columns[: parts[0].first] = REFERENCE
                 found.append(Factor(labels.codes.astype(np.intp), columns))
+        return found
+
+    def interactions(self) -> list[Interaction]:
+        """The interactions that have some of their parents in the design."""
+        if all(len(block.parts) == 1 for block in self._layout.blocks):
+            return []
+        plain = np.setdiff1d(np.arange(len(self.names)), np.concatenate([*self.terms.values()]))
+        by_variables = {frozenset([self.names[j]]): np.array([j]) for j in plain}
+        for columns in self.terms.values():
+            by_variables[frozenset(each.name for each in self._layout.variables(columns))] = columns
+        found = []
+        for variables, columns in by_variables.items():
+            within = _proper_subsets(variables, by_variables)
+            parents = [by_variables[each] for each in within]
+            mains = [by_variables[each] for each in within if len(each) == 1]
+            if parents:
+                found.append(
+                    Interaction(columns, np.hstack(parents), np.hstack([columns[:0], *mains]))
+                )
         return found
 
     def complete_in(self, columns: NDArray[np.intp]) -> tuple["Design", NDArray[np.bool_] | None]:

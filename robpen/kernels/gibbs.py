@@ -19,12 +19,15 @@ from robpen.kernels.walk import (
     TERMS,
     State,
     Terrain,
+    absent_parent,
     begin,
     move_term,
 )
 
 #: The sweeps in each round.
 SWEEPS = 4
+# The log odds against a term stop here, so that its moments always have some weight.
+_LONGEST_ODDS = 200.0
 
 
 class Model(NamedTuple):
@@ -226,12 +229,16 @@ def _sweep(model: Model, terrain: Terrain, state: State, chain: Chain, size: flo
     for g in range(len(terrain.term_cost)):
         first, width = terrain.bounds[g], terrain.bounds[g + 1] - terrain.bounds[g]
         inside = state.place[first] >= 0
-        if math.isnan(terrain.term_cost[g]):
+        if math.isnan(terrain.term_cost[g]) or state.children[g]:
             _tally(model, terrain, state, chain, g, 1.0, size)
+            continue
+        is_interaction = terrain.parent_bounds[g + 1] > terrain.parent_bounds[g]
+        if is_interaction and absent_parent(terrain, state, g) >= 0:
+            _tally(model, terrain, state, chain, g, math.exp(-_LONGEST_ODDS), size)
             continue
         room = inside or state.sizes[ITEMS] + width <= len(state.active)
         gain, energy = _jointly(terrain, state, first, width) if width > 1 else (0.0, 0.0)
-        chance = 1 / (1 + math.exp(min(-_log_odds(terrain, state, g, gain, energy), 200.0)))
+        chance = 1 / (1 + math.exp(min(-_log_odds(terrain, state, g, gain, energy), _LONGEST_ODDS)))
         if inside != (room and np.random.random() < chance):
             move_term(terrain, state, g)
         _tally(model, terrain, state, chain, g, chance, size)
@@ -245,13 +252,16 @@ def _swap(terrain: Terrain, state: State, weights: Array) -> None:
         if state.place[terrain.bounds[g]] >= 0 and not math.isnan(terrain.term_cost[g]):
             leaving = g if skipped == 0 else leaving
             skipped -= 1
-    if leaving < 0:
+    if leaving < 0 or state.children[leaving]:
         return
     width = terrain.bounds[leaving + 1] - terrain.bounds[leaving]
     move_term(terrain, state, leaving)
     for g in range(len(weights)):
         first = terrain.bounds[g]
         weights[g] = -np.inf
+        is_interaction = terrain.parent_bounds[g + 1] > terrain.parent_bounds[g]
+        if is_interaction and absent_parent(terrain, state, g) >= 0:
+            continue
         if state.place[first] < 0 and terrain.bounds[g + 1] - first == width:
             gain, energy = _jointly(terrain, state, first, width) if width > 1 else (0.0, 0.0)
             weights[g] = _log_odds(terrain, state, g, gain, energy)

@@ -44,6 +44,9 @@ class Terrain(NamedTuple):
     known: Mask
     #: The number of observations if the errors' variance is estimated, and 0 if it is 1.
     observations: float
+    #: Term g may be in only beside ``parents[parent_bounds[g]:parent_bounds[g + 1]]``.
+    parent_bounds: Index
+    parents: Index
 
 
 class State(NamedTuple):
@@ -60,6 +63,8 @@ class State(NamedTuple):
     sums: Array
     sizes: Index
     scratch: Array
+    #: For each term, how many of those that are in need it.
+    children: Index
 
 
 def new_state(terrain: Terrain, room: int) -> State:
@@ -75,6 +80,7 @@ def new_state(terrain: Terrain, room: int) -> State:
         sums=np.empty(6),
         sizes=np.empty(3, np.intp),
         scratch=np.empty((3, items)),
+        children=np.empty(len(terrain.term_cost), np.intp),
     )
 
 
@@ -184,9 +190,20 @@ def move_term(terrain: Terrain, state: State, term: int) -> None:
     sign = 1 if state.place[first] < 0 else -1
     for j in range(first, last):
         _flip(terrain, state, j)
+    for at in range(terrain.parent_bounds[term], terrain.parent_bounds[term + 1]):
+        state.children[terrain.parents[at]] += sign
     if not math.isnan(terrain.term_cost[term]):
         state.sums[CHARGE] += sign * terrain.term_cost[term]
         state.sizes[TERMS] += sign
+
+
+@compiled
+def absent_parent(terrain: Terrain, state: State, term: int) -> int:
+    """A parent of the term that is not in, or -1."""
+    for at in range(terrain.parent_bounds[term], terrain.parent_bounds[term + 1]):
+        if state.place[terrain.bounds[terrain.parents[at]]] < 0:
+            return terrain.parents[at]
+    return -1
 
 
 @compiled
@@ -229,25 +246,42 @@ def _best_row(terrain: Terrain, state: State) -> int:
 
 @compiled
 def _best_entry(terrain: Terrain, state: State, noise: Array, heat: float) -> int:
-    """The term to bring in, or -1. The columns of a term are taken to stay orthogonal."""
+    """The term to bring in, or -1. The columns of a term are taken to stay orthogonal.
+
+    An interaction whose parents are out shares its gain with them, and one of them comes first.
+    """
     bounds, ridge, left, cross = terrain.bounds, terrain.ridge, state.left, state.cross
     precision, room = 1 / _variance(terrain, state), len(state.active) - state.sizes[ITEMS]
     costs, place, least = terrain.term_cost, state.place, state.scratch[2]
+    parent_bounds, parents = terrain.parent_bounds, terrain.parents
     best, most = -1, -np.inf
     for g in range(len(costs)):
         first, last = bounds[g], bounds[g + 1]
-        if place[first] >= 0 or last - first > room:
+        if place[first] >= 0:
             continue
         gain, bound = heat * noise[g] - costs[g], 0.0
         for j in range(first, last):
             gain += precision * cross[j] ** 2 / (max(left[j], 0.0) + ridge[j])
             bound += least[j]
         # The margin lets the earlier of two equal columns win, whatever the rounding.
-        if gain - bound > most + 1e-7:
-            for j in range(first, last):
-                gain -= math.log(max(left[j], 0.0) + ridge[j])
-            if gain > most + 1e-7:
-                best, most = g, gain
+        if gain - bound <= most + 1e-7:
+            continue
+        for j in range(first, last):
+            gain -= math.log(max(left[j], 0.0) + ridge[j])
+        entering, width = 1, last - first
+        for at in range(parent_bounds[g], parent_bounds[g + 1]):
+            parent = parents[at]
+            if place[bounds[parent]] < 0:
+                entering += 1
+                width += bounds[parent + 1] - bounds[parent]
+                gain -= costs[parent]
+                for j in range(bounds[parent], bounds[parent + 1]):
+                    pivot = max(left[j], 0.0) + ridge[j]
+                    gain += precision * cross[j] ** 2 / pivot - math.log(pivot)
+        if width <= room and gain / entering > most + 1e-7:
+            best, most = g, gain / entering
+    while best >= 0 and absent_parent(terrain, state, best) >= 0:
+        best = absent_parent(terrain, state, best)
     return best
 
 
@@ -258,7 +292,7 @@ def _best_exit(terrain: Terrain, state: State, noise: Array, heat: float) -> int
     best, most = -1, -np.inf
     for g in range(len(terrain.term_cost)):
         first, width = bounds[g], bounds[g + 1] - bounds[g]
-        if place[first] < 0 or math.isnan(terrain.term_cost[g]):
+        if place[first] < 0 or math.isnan(terrain.term_cost[g]) or state.children[g]:
             continue
         gain = heat * noise[g] + terrain.term_cost[g]
         if width == 1:
@@ -309,6 +343,8 @@ def begin(terrain: Terrain, state: State) -> None:
     # The updates leave a rounding error of about this size in the sum of squares.
     sums[FLOOR] = 1e-13 * sums[SQUARES] + 1e-200
     state.sizes[ITEMS] = state.sizes[TERMS] = state.sizes[STEPS] = 0
+    for g in range(len(state.children)):
+        state.children[g] = 0
     for j in range(len(state.left)):
         state.place[j] = -1
         if terrain.known[j]:

@@ -8,6 +8,7 @@ import patsy
 from statsmodels.base.model import Model
 
 from robpen.adaptation import Freedom, adapt, search_named, tuned, with_alpha
+from robpen.columns.interactions import with_heredity
 from robpen.families import Binomial, Family, Poisson
 from robpen.inference.alpha import choose_alpha
 from robpen.inference.sandwich import COV_TYPES
@@ -162,7 +163,7 @@ class PenalizedModel(Model):
             self.family, **(settings | {"alpha": None} if self._auto_alpha else settings)
         )
         self._spread = read_spread(self.family, spread, design)
-        kept = read_groups(design, self.penalty, groups, unpenalized, penalty_weights)
+        kept, interactions = read_groups(design, self.penalty, groups, unpenalized, penalty_weights)
         # No model has a use for a row that lacks a column which all of them hold.
         needed = np.append(kept.columns(kept.forced), () if self._spread is None else self._spread)
         self.design = design = design.complete_in(needed[needed >= 0].astype(np.intp))[0]
@@ -191,14 +192,19 @@ class PenalizedModel(Model):
             zeros=widens and has_zeros and is_auto(zero_inflation),
         )
         loss = replace(loss, family=self.family)
+        X, rows = design.exog, read_rows(design, self.family, loss.robustness > 0)
+        gaps = design.gaps if design.gaps is not None and design.gaps.nnz else None
+        if interactions:
+            raw = np.zeros(0, np.intp) if self._spread is None else self._spread
+            X, kept = with_heredity(X, gaps, rows.mass, kept, interactions, raw)
         self.specification = Specification(
-            design.exog,
-            read_rows(design, self.family, loss.robustness > 0),
+            X,
+            rows,
             kept.repeated(self.family.predictors),
             loss,
             self.penalty,
             checks.flag("standardize", standardize),
-            gaps=design.gaps if design.gaps is not None and design.gaps.nnz else None,
+            gaps=gaps,
         )
         self._check_size(int(kept.sizes[kept.forced].sum()), "unpenalized")
 

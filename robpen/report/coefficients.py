@@ -37,7 +37,11 @@ class Coefficients:
     @cached_property
     def used(self) -> Index:
         """The column of each coefficient, in the order of the design, the intercept first."""
-        return np.repeat(np.union1d(self.own, self._levels[0]), self.columns.groups.count)
+        return np.repeat(np.union1d(self._reported, self._levels[0]), self.columns.groups.count)
+
+    @cached_property
+    def _reported(self) -> Index:
+        return self.columns.reported_columns(self.fit.groups)
 
     @cached_property
     def places(self) -> Index:
@@ -55,7 +59,9 @@ class Coefficients:
 
     def _placed(self, standardized: Array) -> Array:
         found = np.zeros((len(self.used), *standardized.shape[1:]))
-        found[self.places] = self.columns.to_user(self.fit.groups, standardized)
+        found[np.isin(self.used, self._reported)] = self.columns.reported(
+            self.fit.groups, standardized
+        )
         return found
 
     @cached_property

@@ -76,8 +76,14 @@ class Average(Predicts):
         return placed(matrix, columns % count, count)
 
     @cached_property
-    def _coef(self) -> Array:
+    def _centered_coef(self) -> Array:
+        """The mean coefficients of the columns as they were fitted, with interactions centered."""
         return self._posterior.coef + self._from_levels @ self._posterior.draws.effects[:1].T
+
+    @cached_property
+    def _coef(self) -> Array:
+        heredity, coef = self._groups.heredity, self._centered_coef
+        return coef if heredity is None else heredity.reported(coef, np.arange(len(coef)))
 
     def _flat(self, values: Array) -> Array:
         """Values for the coefficients in the order of ``params``."""
@@ -115,8 +121,13 @@ class Average(Predicts):
         error[given] = np.std(self._from_levels[given] @ effects[1:].T, axis=1, keepdims=True)
         at_zero = self._eta_covariance(np.zeros((1, len(self._design.names))))
         error[-1] = np.sqrt(at_zero[..., 0].diagonal())
-        low, high = interval(mean, error, np.inf, alpha)
         inclusion = np.append(self.inclusion, 1.0)[:, None]
+        if (heredity := self._groups.heredity) is not None:
+            # A main effect also holds a part of its interactions, which is uncorrelated with it.
+            variances = inclusion * (error**2 + (1 - inclusion) * mean**2)
+            error = np.sqrt(error**2 + heredity.overlap.power(2) @ variances)
+            mean += self._coef - self._centered_coef
+        low, high = interval(mean, error, np.inf, alpha)
         held = np.where(inclusion >= 1 - alpha, self._coef, 0.0)
         bounds = np.min([low, self._coef, held], axis=0), np.max([high, self._coef, held], axis=0)
         return np.column_stack([self._flat(part) for part in (self._coef, inclusion, *bounds)])
@@ -174,7 +185,9 @@ class Average(Predicts):
 
     def _at(self, X: Any) -> tuple[Array, Any]:
         """eta in some rows, less the offset; and a function that gives its covariance."""
-        columns, coef = self._posterior.columns, self._coef[:-1]
+        columns, coef = self._posterior.columns, self._centered_coef[:-1]
+        if self._groups.heredity is not None:
+            X = self._groups.heredity.centered(X, np.arange(X.shape[1]))
         X, gaps = _at_their_means(X, columns.center[:-1])
         blur = 0.0 if gaps is None else gaps @ np.mean((coef.T * columns.scale[:-1]) ** 2, axis=0)
         with np.errstate(over="ignore"):

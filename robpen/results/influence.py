@@ -84,7 +84,9 @@ class Influence:
             raise ValueError(f"y must be {allowed}, not {in_full(y[wrong][0])}.")
         used, exog = record.coefficients.own[:: record.design.predictors], new.exog[which]
         places = np.where(used == INTERCEPT, INTERCEPT, np.searchsorted(record.slopes, used))
-        Z, spread = record.columns.of_new(exog, record.fit.groups, places), None
+        heredity = record.columns.groups.heredity
+        centered = exog if heredity is None else heredity.centered(exog, record.slopes)
+        Z, spread = record.columns.of_new(centered, record.fit.groups, places), None
         lead = int(record.design.intercept)
         eta = Predictors(Z, record.design.predictors).at(record.fit.coef) + rows.offset
         if (from_levels := record.coefficients.from_levels) is not None:

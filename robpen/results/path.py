@@ -20,9 +20,7 @@ def label_path(design: Design, path: Path | None, workers: Workers) -> PathResul
     lams = pd.Index([step.lam for step in steps], name="lam")
     ever = np.unique(np.concatenate([step.groups for step in steps]))
     coefs = np.array([columns.groups.carry(step.groups, step.coef, ever) for step in steps])
-    used = columns.groups.columns(ever)
-    order = np.argsort(used, kind="stable")
-    names = coefficient_names(design, used[order])
+    names = coefficient_names(design, np.repeat(columns.reported_columns(ever), design.predictors))
     table = {
         "size": [step.size // design.predictors for step in steps],
         "scale": [step.scale for step in steps],
@@ -32,5 +30,5 @@ def label_path(design: Design, path: Path | None, workers: Workers) -> PathResul
         "eligible": [criterion.eligible(step) for step in steps],
         "chosen": lams == path.chosen.lam,
     }
-    params = pd.DataFrame(columns.to_user(ever, coefs.T)[order].T, lams, names)
+    params = pd.DataFrame(columns.reported(ever, coefs.T).T, lams, names)
     return PathResults(lams.to_numpy(), params, pd.DataFrame(table, lams), criterion.name)

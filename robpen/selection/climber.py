@@ -75,8 +75,12 @@ class Climber:
         return self._latest[0]
 
     def score(self, chosen: Index, coef: Array, scale: float | None = None) -> Mode:
-        """The mode that is reached from these coefficients, less any term that repeats others."""
-        evidence, known = self.evidence, self.modes.get(chosen.tobytes())
+        """The mode that is reached from these coefficients, with the terms' parents, and less any
+        term that repeats others."""
+        evidence, groups = self.evidence, self.evidence.columns.groups
+        if len(whole := groups.with_parents(chosen)) > len(chosen):
+            chosen, coef = whole, groups.carry(chosen, coef, whole)
+        known = self.modes.get(chosen.tobytes())
         if known is None and len(repeats := evidence.columns.redundant(chosen)):
             kept, at = np.setdiff1d(chosen, repeats), evidence.working(chosen, coef, scale or 1.0)
             return self.score(kept, evidence.near(kept, at), scale)

@@ -40,6 +40,7 @@ def search(
     """
     rows, groups = spec.rows, spec.groups
     bulk = Bulk.of(spec.X, rows.mass, groups.intercept)
+    bulk = bulk if groups.heredity is None else groups.heredity.in_bulk(bulk)
     scaled = Columns(spec.X, groups, rows.mass, bulk=bulk)
     clusters, robust = tuple(_random_clusters(spec, scaled)), spec.loss.robustness > 0
 

@@ -53,7 +53,7 @@ def prepare(
         weights,
         spec.standardize,
         near=found.evidence.columns,
-        together=best.groups,
+        together=spec.groups.with_parents(best.groups),
         levels=rows.levels,
     )
     rows = rows if rows.levels is None else replace(rows, anchor=at.eta)
@@ -153,6 +153,8 @@ def _without_levels(rows: Rows, at: Working) -> Rows:
 def _given(spec: Specification, start: Any) -> tuple[Index, Array, None]:
     """The support and the linear predictor of the user's coefficients, but no scale."""
     groups, rows = spec.groups, spec.rows
+    if groups.heredity is not None:
+        start = np.append(groups.heredity.of_reported(np.nan_to_num(start))[:-1], start[-1])
     chosen = np.flatnonzero((groups.norms(start[groups.order]) > 0) & groups.free)
     used = groups.columns(np.union1d(groups.forced, chosen))
     eta = np.nan_to_num(start[used]) @ raw_block(spec.X, used) + rows.offset

@@ -109,6 +109,7 @@ class Terrain:
         known = np.full(items, len(sound) > _FEW_ROWS)
         gram = Z @ Z.T if len(sound) > _FEW_ROWS else np.empty((items, items))
         outlying = evidence.mixture.contaminant[0][movable]
+        parent_bounds, parents = columns.groups.parents_among(pool)
         arrays = kernel.Terrain(
             columns=Z,
             target=target,
@@ -121,6 +122,8 @@ class Terrain:
             gram=gram,
             known=known,
             observations=count * squares,
+            parent_bounds=parent_bounds,
+            parents=parents,
         )
         aside = np.flatnonzero(at.sound[movable] < 0.5)
         aside = aside if len(aside) < len(movable) else aside[:0]
@@ -185,4 +188,4 @@ def pool_of(evidence: Evidence, kept: Index, scores: Array, width: int) -> Index
     scores -= groups.intercept * scores.sum(axis=-1, keepdims=True) * columns.weights
     squares = groups.sums(columns.products(scores) ** 2) / (noise + 1e-300)
     standing = np.where(outside, (squares - groups.sizes) / np.sqrt(groups.sizes.clip(1)), -np.inf)
-    return np.union1d(kept, np.argpartition(-standing, count)[:count])
+    return groups.with_parents(np.union1d(kept, np.argpartition(-standing, count)[:count]))

@@ -51,7 +51,8 @@ def thin_out(problem: Problem, thresholds: Array, fit: Fit, tolerance: float) ->
     """Drop the weakest group and refit, until each that is left holds against its threshold."""
     while True:
         hold, needed = problem.hold(fit), thresholds[fit.groups]
-        weak = np.flatnonzero(hold < needed)
+        is_parent = np.isin(fit.groups, problem.columns.groups.parents_of(fit.groups))
+        weak = np.flatnonzero((hold < needed) & ~is_parent)
         if not len(weak):
             return fit
         weakest = weak[np.argmin(hold[weak] / needed[weak])]
@@ -66,8 +67,8 @@ def fill_in(problem: Problem, thresholds: Array, fit: Fit, tolerance: float) -> 
         entering = _entering(problem, fit, thresholds, outside)[:1]
         if not len(entering) or len(fit.coef) + 2 > problem.objective.rows.n:
             break
-        outside[entering] = False
         fit = problem.refit(np.union1d(fit.groups, entering), tolerance)
+        outside[fit.groups] = False
     return fit
 
 

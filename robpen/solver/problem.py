@@ -139,8 +139,9 @@ class Problem:
         return int(groups.sizes[fit.groups] @ groups.free[fit.groups])
 
     def refit(self, chosen: Index, tolerance: float = TIGHT) -> Fit:
-        """The unpenalized fit on a support. It starts from the origin, whatever led to it."""
-        origin = self.origin
+        """The unpenalized fit on a support with its parents. It starts from the origin, whatever
+        led to it."""
+        origin, chosen = self.origin, self.columns.groups.with_parents(chosen)
         if self.given is None and np.array_equal(chosen, origin.groups):
             return origin
         coef, scale = self.columns.groups.carry(origin.groups, origin.coef, chosen), origin.scale

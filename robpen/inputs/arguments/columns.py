@@ -10,6 +10,7 @@ import pandas as pd
 from robpen import penalties
 from robpen.arrays import Array, Index
 from robpen.columns.groups import Groups
+from robpen.columns.interactions import Interaction, merged_where_mutual
 from robpen.inputs import Design
 from robpen.inputs.arguments.checks import choice, listed
 from robpen.levels import REFERENCE
@@ -27,8 +28,9 @@ def read_penalty(penalty: Any) -> Penalty | None:
 
 def read_groups(
     design: Design, penalty: Penalty | None, groups: Any, unpenalized: Any, weights: Any
-) -> Groups:
-    """The groups of columns, each with its factor on lambda."""
+) -> tuple[Groups, list[Interaction]]:
+    """The groups of columns, each with its factor on lambda; and the interactions that the penalty
+    decides on. The parents of one that is kept are kept too."""
     p = len(design.names)
     factors = _weights(design, weights, "penalty_weights")
     if isinstance(penalty, AdaptiveLasso):
@@ -42,21 +44,38 @@ def read_groups(
         if weights is not None:
             raise ValueError("penalty_weights need a penalty, but penalty=None.")
         factors[:] = 0.0
+    interactions = design.interactions() if factors.any() else []
+    offered = factors < np.inf
+    for term in interactions:
+        if not factors[term.columns].all():
+            factors[term.parents[offered[term.parents]]] = 0.0
+    free = (factors > 0) & offered
+    interactions = [
+        Interaction(own[free[own]], parents[offered[parents]], mains)
+        for own, parents, mains in interactions
+        if free[own].any() and offered[parents].any()
+    ]
     # A column that is always or never kept has no need of a group.
-    first = np.where((factors > 0) & (factors < np.inf), first, -1 - np.arange(p))
-    return Groups.of(pd.factorize(first)[0], factors, design.intercept)
+    labels = pd.factorize(np.where(free, first, -1 - np.arange(p)))[0]
+    if interactions:
+        labels = pd.factorize(merged_where_mutual(labels, interactions))[0]
+    return Groups.of(labels, factors, design.intercept), interactions
 
 
 def with_absorbed(spec: Specification, design: Design, refit: bool) -> Specification:
     """The specification with its large factors taken out of the groups, to be absorbed.
 
-    Those are the ones that are kept whole, or selected whole and then not shrunken.
+    Those are the ones that are kept whole, or selected whole and then not shrunken. The parent of
+    an interaction that may be selected stays among the groups.
     """
     groups, factors = spec.groups, []
     owner, gone = np.empty(len(design.names) + 1, np.intp), np.zeros(len(design.names) + 1, bool)
     owner[groups.order] = groups.owner
+    parents = groups.columns(groups.parents_of(np.arange(len(groups))))
     for factor in design.large_factors if spec.loss.family.predictors == 1 else ():
         columns = factor.columns[factor.columns != REFERENCE]
+        if np.isin(columns, parents).any():
+            continue
         own, referenced = owner[columns], REFERENCE in factor.columns
         kept = not groups.factor[own].any()
         whole = np.ptp(own) == 0 and groups.sizes[own[0]] == len(own)
