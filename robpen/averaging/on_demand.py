@@ -1,8 +1,9 @@
 """The average when it is asked for, and as much of it as a summary can afford."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,8 +12,10 @@ from robpen.averaging import problem
 from robpen.averaging.posterior import Posterior
 from robpen.averaging.procedure import average, dense_beside
 from robpen.parallel import Workers
+from robpen.selection import judge
 from robpen.selection.prior import ODDS
 from robpen.selection.search import Search
+from robpen.solver.specification import Specification
 
 # A selection is beyond doubt if each of its terms is this probable among its neighbours.
 _SURE = 0.98
@@ -27,13 +30,30 @@ _NARROW = 60
 _DENSE = 0.9
 
 
+def _itself(found: Search) -> Search:
+    return found
+
+
 @dataclass(frozen=True)
 class Averaging:
     """The averages around one search."""
 
-    search: Search
+    find_search: Callable[[], Search]
     seed: int
     _known: dict[int, Posterior] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, spec: Specification, found: Search, seed: int) -> "Averaging":
+        """Those of a fit. Its confounders need not belong in the model for y, so here they are
+        free again, which takes a search of its own."""
+        if spec.adjustment is None:
+            return cls(partial(_itself, found), seed)
+        return cls(partial(judge.search, spec.unadjusted(), seed), seed)
+
+    @cached_property
+    def search(self) -> Search:
+        """The search that the chains set out from."""
+        return self.find_search()
 
     def posterior(self, seed: int | None, workers: Workers) -> Posterior:
         """The average for a seed, or for that of the fit."""
@@ -45,11 +65,11 @@ class Averaging:
     @cached_property
     def _nearby(self) -> Array | None:
         """Each term's probability among the supports beside the best, if those settle it."""
-        judge = self.search.judge
-        groups, evidence, visits = judge.evidence.columns.groups, judge.evidence, judge.nearby
-        selected = judge.best.groups[groups.free[judge.best.groups]]
+        search = self.search.judge
+        groups, evidence, visits = search.evidence.columns.groups, search.evidence, search.nearby
+        selected = search.best.groups[groups.free[search.best.groups]]
         hidden = evidence.family.linear and evidence.rows.n < _TALL * len(groups.order)
-        if visits is None or not len(selected) or (hidden and not judge.plain):
+        if visits is None or not len(selected) or (hidden and not search.plain):
             return None
         scores = dict(zip(visits.supports(), visits.scores.tolist(), strict=True))
         cheaper = 2 * math.log(ODDS / problem.ODDS)
@@ -60,7 +80,7 @@ class Averaging:
             found[list(support)] += weight
         return found if found[selected].min() >= _SURE else None
 
-    def inclusion_at_a_glance(self) -> Array | None:
+    def at_a_glance(self) -> Array | None:
         """Each term's probability, if that costs about as little as the fit did."""
         evidence = self.search.evidence
         n, p = len(evidence.rows.y), len(evidence.columns.groups.order)

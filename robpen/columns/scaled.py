@@ -11,7 +11,7 @@ from robpen.arrays import Array, Index, Mask, against_first, clip
 from robpen.columns import passes
 from robpen.columns.bulk import DOUBTFUL, Bulk
 from robpen.columns.groups import INTERCEPT, Groups
-from robpen.kernels.cholesky import aliased
+from robpen.kernels.cholesky import aliased, least_squares
 from robpen.kernels.gram import weighted_gram
 from robpen.levels import Absorbed, Levels
 
@@ -19,6 +19,8 @@ from robpen.levels import Absorbed, Levels
 _CONSTANT = 1e-13
 # A rough variance that is off by this factor would cost digits.
 _ASTRAY = 100.0
+# A covariance this small between standardized columns is rounding.
+_ORTHOGONAL = 1e-8
 
 
 class Columns:
@@ -28,7 +30,8 @@ class Columns:
     a ``bulk`` keeps the far cells out of it. The columns of a group are made orthonormal, which
     makes a penalty or a prior blind to how a factor is coded. Constant columns, and those that
     repeat others in their group or among the groups that go ``together``, are left out of
-    ``groups``. So are those among the latter that absorbed ``levels`` explain.
+    ``groups``. So are those among the latter that absorbed ``levels`` explain, and the penalized
+    groups that the levels and the kept groups span.
     """
 
     def __init__(
@@ -62,6 +65,7 @@ class Columns:
         self._drop_aliased(
             forced if together is None else np.r_[forced, np.setdiff1d(together, forced)]
         )
+        self._drop_spanned(forced)
         self._drop_aliased(*np.flatnonzero(self.distinct.sizes > 1)[:, None], within=False)
         #: The penalty sees ``unit`` times the norm of a group's coefficients.
         self.unit = np.ones(len(groups))
@@ -106,6 +110,24 @@ class Columns:
                 dead[self.distinct.positions(chosen)] = aliased(self._gram(chosen, within))
         self.distinct = self.distinct.without(dead)
 
+    def _drop_spanned(self, kept: Index) -> None:
+        """A column lies in the span of the kept groups and the levels if it is orthogonal to what
+        those leave of arbitrary vectors. That takes one pass over the design."""
+        groups, weights = self.distinct, self.weights
+        if not groups.free.any() or (len(kept) <= groups.intercept and self._levels is None):
+            return
+        block = np.vstack(
+            [np.random.default_rng(0).normal(size=(2, len(weights))), self.take(kept)]
+        )
+        if self._levels is not None:
+            block = Absorbed(self._levels, weights).within(block)[0]
+        Z = block[2:]
+        probes = np.array([each - least_squares(Z, weights, each) @ Z for each in block[:2]])
+        products = passes.products(self.X, probes * weights, self.center[:-1], self.scale[:-1])
+        outside = np.append(np.abs(products).max(axis=0) > _ORTHOGONAL, True)[groups.order]
+        spanned = groups.free & (groups.sums(outside.astype(float)) == 0)
+        self.distinct = groups.without(spanned[groups.owner])
+
     def _orthonormalizer(self, group: int) -> Array:
         return np.linalg.inv(np.linalg.cholesky(self._gram(np.array([group]), within=False)))
 
@@ -120,7 +142,7 @@ class Columns:
         return sparse.csr_array(sparse.block_diag(blocks))
 
     def rotation_among(self, columns: Index) -> Any:
-        """The sparse matrix that makes these columns orthonormal within their groups, if any does."""
+        """The sparse matrix, if any, that makes these columns orthonormal within their groups."""
         if self._rotation is None:
             return None
         position = np.empty(len(self.scale), np.intp)

@@ -86,3 +86,11 @@ def without_column(matrix: Any, position: int | None) -> Any:
     if sparse.issparse(matrix) or has_plain_lines(matrix) or has_plain_lines(matrix.T):
         return matrix
     return matrix.copy("K")
+
+
+def with_ones(matrix: Any) -> Any:
+    """A copy of a dense or sparse matrix, with a column of ones in front."""
+    ones = np.ones((matrix.shape[0], 1))
+    if sparse.issparse(matrix):
+        return sparse.csc_array(sparse.hstack([sparse.csc_array(ones), matrix]))
+    return np.hstack([ones, matrix])

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from robpen.inputs.frames import is_frame
-from robpen.inputs.matrix import as_matrix
+from robpen.inputs.matrix import as_matrix, find_ones
 from robpen.inputs.messages import listing
 from robpen.inputs.source import Source
 from robpen.inputs.table import Table
@@ -37,6 +37,9 @@ def new_table(data: Any, source: Source, needed: pd.Index) -> Table:
     if matrix.ndim == 1:
         matrix = matrix[:, None] if len(inputs) <= 1 else matrix[None, :]
     positions = inputs.get_indexer(needed)
+    if ones is None and matrix.shape[1] == len(inputs) + 1 and find_ones(matrix[:, :1]) == 0:
+        # A model's own exog has the intercept in front.
+        ones = 0
     if ones is not None and matrix.shape[1] == len(inputs) + 1:
         positions += positions >= ones
     elif len(inputs) and matrix.shape[1] != len(inputs):

@@ -159,6 +159,18 @@ class Design:
                 )
         return found
 
+    def sharing_inputs(self, columns: NDArray[np.intp]) -> NDArray[np.intp]:
+        """The columns that are computed from any of the data that these are."""
+        if not len(columns):
+            return columns
+        inputs = self._layout.inputs(columns)
+        found = [np.flatnonzero(self.names.isin(inputs))]
+        for own in self.terms.values():
+            names = (name for variable in self._layout.variables(own) for name in variable.inputs)
+            if any(name in inputs for name in names):
+                found.append(own)
+        return np.concatenate(found)
+
     def complete_in(self, columns: NDArray[np.intp]) -> tuple["Design", NDArray[np.bool_] | None]:
         """The design on the rows that have these columns; and which they are, if not all."""
         if self.gaps is None or (keep := ~lacking(self.gaps, columns)).all():

@@ -7,14 +7,14 @@ import numpy as np
 import patsy
 from statsmodels.base.model import Model
 
-from robpen.adaptation import Freedom, adapt, search_named, tuned, with_alpha
+from robpen.adaptation import Freedom
 from robpen.columns.interactions import with_heredity
 from robpen.families import Binomial, Family, Poisson
-from robpen.inference.alpha import choose_alpha
+from robpen.inference.procedure import Procedure
 from robpen.inference.sandwich import COV_TYPES
 from robpen.inputs import Design, censoring, from_arrays, from_formula
 from robpen.inputs.arguments import checks
-from robpen.inputs.arguments.columns import read_groups, read_penalty, with_absorbed
+from robpen.inputs.arguments.columns import kept_terms, read_groups, read_penalty, with_absorbed
 from robpen.inputs.arguments.dependence import read_dependence
 from robpen.inputs.arguments.fitting import read_start
 from robpen.inputs.arguments.response import (
@@ -27,13 +27,14 @@ from robpen.inputs.arguments.response import (
     response_kind,
 )
 from robpen.inputs.arguments.tuning import read_tuning, with_folds
+from robpen.inputs.matrix import with_ones
 from robpen.inputs.weights import KINDS, advice
 from robpen.losses import Loss, MinimumDistance
 from robpen.losses.power import PowerLoss
 from robpen.parallel import Workers
 from robpen.penalties import L0, SCAD
 from robpen.results import Results
-from robpen.selection.procedure import Options, estimate
+from robpen.selection.confounders import KeptTerms
 from robpen.solver.descent import MAX_STEPS
 from robpen.solver.specification import Specification
 
@@ -78,7 +79,8 @@ class PenalizedModel(Model):
         describe the other rows, and ``predict`` gives the overall mean. With ``"auto"`` the
         coefficients describe the overall mean, and the prediction intervals allow for the zeros.
     unpenalized : str or list of str, optional
-        Columns or terms that are always kept.
+        Columns or terms that are always kept. So are the columns that predict them, which makes
+        their intervals valid after the selection.
     penalty_weights : array_like or mapping, optional
         Factors on lambda, one for each column or by name. They also scale the prior odds.
     groups : array_like, mapping or False, optional
@@ -101,6 +103,7 @@ class PenalizedModel(Model):
         lost only if it lacks the response or a cell of the selected model.
     """
 
+    _kept = KeptTerms((), np.zeros(0, np.intp))
     #: The arguments that the loss takes, with their defaults.
     loss_arguments: ClassVar[dict[str, Any]] = {}
     default_penalty: ClassVar[str] = "l0"
@@ -164,10 +167,11 @@ class PenalizedModel(Model):
         )
         self._spread = read_spread(self.family, spread, design)
         kept, interactions = read_groups(design, self.penalty, groups, unpenalized, penalty_weights)
+        self._kept = kept_terms(design, kept)
         # No model has a use for a row that lacks a column which all of them hold.
         needed = np.append(kept.columns(kept.forced), () if self._spread is None else self._spread)
         self.design = design = design.complete_in(needed[needed >= 0].astype(np.intp))[0]
-        self.endog, self.exog, self.k_constant = design.endog, design.exog, int(design.intercept)
+        self.endog, self.k_constant = design.endog, int(design.intercept)
         self.formula: str | None = None
         power = isinstance(loss, PowerLoss)
         adaptive = power and loss.robustness > 0
@@ -273,6 +277,11 @@ class PenalizedModel(Model):
         return self.design.endog_name
 
     @property
+    def exog(self) -> Any:
+        """The columns that ``exog_names`` names. With an intercept, this is a new matrix."""
+        return with_ones(self.design.exog) if self.k_constant else self.design.exog
+
+    @property
     def exog_names(self) -> list[str]:
         """The names of the coefficients."""
         return ["Intercept"] * self.k_constant + self.design.names.tolist()
@@ -359,18 +368,10 @@ class PenalizedModel(Model):
             spec = replace(spec, penalty=SCAD())
         spec = with_absorbed(replace(spec, dependence=dependence), design, options.refit)
         options = with_folds(options, spec, design, cv, cv_repeats, cv_groups)
+        procedure = Procedure(
+            spec, options, self.left_open, self._kept, self._spread, self._auto_alpha
+        )
         with options.workers.watching("fitting"):
-            results = self._fit(spec, options, cov_type)
+            results = Results(self, procedure, procedure.run(), cov_type)
         results.warn()
         return results
-
-    def _fit(self, spec: Specification, options: Options, cov_type: str) -> Results:
-        # The papers' objective is taken literally.
-        freedom = self.left_open if spec.loss.normalize else Freedom()
-        spec, found = search_named(spec, self._spread, options.seed)
-        table = choose_alpha(tuned(spec, found), found) if self._auto_alpha else None
-        if table is not None:
-            spec = with_alpha(spec, table.alpha)
-        spec, found, problem, verdict = adapt(spec, found, freedom, options.start, options.seed)
-        fitted = estimate(spec, options, found, problem)
-        return Results(self, spec, options, fitted, cov_type, table, verdict)

@@ -64,6 +64,8 @@ class Choice:
     find_held_out_variance: Callable[[], float]
     find_inclusion: Callable[[], Array | None]
     find_dense: Callable[[], bool]
+    #: The columns that are in the model because they predict a kept term, if there are any.
+    confounders: Index | None = None
 
     @cached_property
     def held_out_variance(self) -> float:

@@ -156,7 +156,7 @@ class FitRecord:
         separation = self.fit.separation
         if separation is None or self.sandwich is None:
             return np.full(combinations.shape[0], self.separated)
-        found = separation.involves(combinations @ self.uncertainty("test").mapping)
+        found = self.fit.unbounded(combinations @ self.uncertainty("test").mapping)
         if separation.levels is not None:
             of_levels = self.coefficients.from_levels[:, np.flatnonzero(separation.levels)]
             found |= abs(combinations @ of_levels).sum(axis=1) > 0

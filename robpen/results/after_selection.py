@@ -1,5 +1,6 @@
 """Inference that does not take the selected set as given."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -7,17 +8,22 @@ import numpy as np
 import pandas as pd
 
 from robpen.dependence import Clusters
-from robpen.inference.debias import debias
+from robpen.exceptions import InferenceWarning
+from robpen.inference.debias import Debiasing
 from robpen.inference.multi_split import multi_split
 from robpen.inference.wald import interval, pvalue
 from robpen.inputs.arguments import checks
 from robpen.inputs.arguments.fitting import random_splits
+from robpen.inputs.messages import listing
 from robpen.parallel import Workers
 from robpen.report.labels import by_class
 from robpen.report.record import FitRecord
 from robpen.selection.procedure import Estimate
 from robpen.solver.objective import Status
 from robpen.solver.specification import Specification
+
+_SEPARATES = "beside its confounders, it predicts the response perfectly in some rows"
+_NEGATIVE = "two-way clustering gives it a negative variance"
 
 
 class AfterSelection:
@@ -50,7 +56,8 @@ class AfterSelection:
         Returns
         -------
         DataFrame
-            ``coef``, ``std_err``, ``pvalue``, ``lower`` and ``upper`` for each column.
+            ``coef``, ``std_err``, ``pvalue``, ``lower`` and ``upper`` for each column. Where
+            one is NaN, an ``InferenceWarning`` says why.
         """
         record, alpha = self._record, checks.level(alpha)
         wanted, problem = record.design.locate(terms, "terms"), self._estimate.problem
@@ -74,16 +81,21 @@ class AfterSelection:
         if base is not problem.robust and not np.isin(problem.robust.groups, base.groups).all():
             base = problem.refit(np.union1d(base.groups, problem.robust.groups))
         chosen = pd.unique(owner[wanted])
-        shared = self.cov_type, self._spec.dependence, self._estimate.search.judge.evidence.cells
-        tasks = [(problem, base, group, *shared) for group in chosen]
+        evidence = self._estimate.search.judge.evidence
+        one = Debiasing(
+            problem, base, evidence.columns, evidence.cells, self.cov_type, self._spec.dependence
+        )
+        each = Workers(n_jobs, progress).map(one, [(group,) for group in chosen], "debiasing")
         table = np.empty((5, len(owner), groups.count))
-        for group, (coef, error, freedom) in zip(
-            chosen, Workers(n_jobs, progress).map(debias, tasks, "debiasing"), strict=True
-        ):
-            bounds = interval(coef, error, freedom, alpha)
-            found = np.array([coef, error, pvalue(coef / error, freedom), *bounds])
-            own = groups.columns(np.array([group]))[:: groups.count]
+        for group, (coef, errors, freedom, unbounded, obstacle) in zip(chosen, each, strict=True):
+            own = np.sort(groups.columns(np.array([group]))[:: groups.count])
+            pvalues = pvalue(np.where(unbounded, np.nan, coef / errors), freedom)
+            found = np.array([coef, errors, pvalues, *interval(coef, errors, freedom, alpha)])
             table[:, own] = found.reshape(5, len(own), -1)
+            if np.isnan(pvalues).any():
+                reason = obstacle or (_SEPARATES if unbounded.any() else _NEGATIVE)
+                text = f"debias has no test for {listing(record.design.names[own].tolist())}"
+                warnings.warn(f"{text}: {reason}.", InferenceWarning, stacklevel=2)
         labels, names = ["coef", "std_err", "pvalue", "lower", "upper"], record.design.names[wanted]
         return by_class(record.design, table[:, wanted].reshape(5, -1).T, names, labels)
 

@@ -130,7 +130,15 @@ class Average(Predicts):
         low, high = interval(mean, error, np.inf, alpha)
         held = np.where(inclusion >= 1 - alpha, self._coef, 0.0)
         bounds = np.min([low, self._coef, held], axis=0), np.max([high, self._coef, held], axis=0)
-        return np.column_stack([self._flat(part) for part in (self._coef, inclusion, *bounds)])
+        table = np.column_stack([self._flat(part) for part in (self._coef, inclusion, *bounds)])
+        record = self._record
+        if record.choice.confounders is not None:
+            # The average may leave out a confounder, so a kept term's interval holds the fit's too.
+            kept = np.flatnonzero(np.isin(record.used, record.choice.unpenalized))
+            lower, upper = record.table(alpha, kept)[4:]
+            at = record.places[kept]
+            table[at, 2], table[at, 3] = np.fmin(table[at, 2], lower), np.fmax(table[at, 3], upper)
+        return table
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """For every column: ``coef``, ``inclusion``, and the interval's ``lower`` and ``upper``."""

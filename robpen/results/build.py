@@ -6,15 +6,14 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from robpen.adaptation import Freedom, Verdict
 from robpen.arrays import Array
 from robpen.averaging.on_demand import Averaging
 from robpen.columns.groups import INTERCEPT
 from robpen.inference.alpha import ALPHAS, AlphaTable
 from robpen.inference.held_out import eta_variance
+from robpen.inference.procedure import Outcome, Procedure
 from robpen.inputs import Design
 from robpen.levels import REFERENCE
-from robpen.losses import Loss
 from robpen.report.choice import Choice
 from robpen.report.dependence import for_rare_dummies
 from robpen.report.labels import coefficient_names
@@ -27,18 +26,10 @@ from robpen.solver.specification import Specification
 
 
 def build_record(
-    design: Design,
-    named: Loss,
-    left_open: Freedom,
-    spec: Specification,
-    options: Options,
-    estimate: Estimate,
-    averaging: Averaging,
-    cov_type: str,
-    alpha_table: AlphaTable | None,
-    verdict: Verdict | None,
+    design: Design, procedure: Procedure, outcome: Outcome, averaging: Averaging, cov_type: str
 ) -> FitRecord:
     """The record of the fit that is reported."""
+    spec, estimate, alpha_table, verdict = outcome
     objective = estimate.problem.objective
     columns = estimate.problem.columns
     fit = estimate.reported
@@ -56,12 +47,12 @@ def build_record(
         objective=objective,
         columns=columns,
         fit=fit,
-        choice=_choice(design, spec, options, estimate, averaging),
+        choice=_choice(design, spec, procedure.options, estimate, averaging),
         cov_type=cov_type,
         dependence=dependence,
         alpha_table=None if alpha_table is None else _label_alphas(design, alpha_table),
-        named=named,
-        left_open=left_open,
+        named=procedure.spec.loss,
+        left_open=procedure.left_open,
         spread=spec.spread,
         penalty_derivatives=partial(estimate.penalty_derivatives, estimate.reported),
         verdict=verdict,
@@ -75,12 +66,13 @@ def _choice(
     problem, penalty, path = estimate.problem, estimate.penalty, estimate.path
     refitted = not estimate.is_shrunken(estimate.reported)
     dense = bool(options.splits) or (penalty is not None and penalty.ridge > 0)
-    forced = spec.groups.columns(spec.groups.forced)[:: spec.groups.count]
+    asked = spec.unadjusted()
+    forced = asked.groups.columns(asked.groups.forced)[:: asked.groups.count]
     kept, selected = (
         np.concatenate([forced[:0], *(f.columns[f.columns != REFERENCE] for f in factors)])
-        for factors in ([f for f in spec.factors if not f.random], estimate.search.factors)
+        for factors in ([f for f in asked.factors if not f.random], estimate.search.factors)
     )
-    chooses = any(factor.random for factor in spec.factors)
+    chooses = spec.adjustment is not None or any(factor.random for factor in spec.factors)
     return Choice(
         penalty=spec.penalty if chooses else penalty,
         lam=estimate.lam,
@@ -88,9 +80,12 @@ def _choice(
         solution=estimate.solution,
         refitted=refitted,
         unpenalized=np.append(forced[forced != INTERCEPT], kept),
-        selected=np.append(spec.groups.columns(estimate.reported.groups), selected),
+        selected=np.append(
+            spec.groups.columns(spec.groups.with_parents(estimate.reported.groups)), selected
+        ),
         scale_held=dense and not refitted and problem.robust.status is Status.CONVERGED,
         max_steps=spec.max_steps,
+        confounders=None if spec.adjustment is None else spec.adjustment.columns,
         find_path=partial(label_path, design, path, options.workers),
         find_held_out_variance=partial(eta_variance, spec, options, estimate),
         find_inclusion=partial(_inclusion, design, spec, estimate, averaging),
@@ -111,8 +106,9 @@ def _dense(estimate: Estimate, averaging: Averaging) -> bool:
 def _inclusion(
     design: Design, spec: Specification, estimate: Estimate, averaging: Averaging
 ) -> Array | None:
-    found = averaging.inclusion_at_a_glance() if _selects(estimate) else None
-    return None if found is None else by_column(design, spec.groups, estimate.search.factors, found)
+    if not (_selects(estimate) or spec.adjustment) or (found := averaging.at_a_glance()) is None:
+        return None
+    return by_column(design, spec.groups, averaging.search.factors, found)
 
 
 def _label_alphas(design: Design, table: AlphaTable) -> pd.DataFrame:

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from robpen.arrays import Array, Index
 from robpen.families import Rows, ZeroInflated
 from robpen.inference.wald import interval
 from robpen.inputs import Design, NewRows
 from robpen.inputs.arguments import checks
+from robpen.inputs.matrix import with_ones
 from robpen.inputs.rows import row_numbers
 from robpen.inputs.weights import check_weights
 from robpen.report.record import FitRecord
@@ -125,11 +125,7 @@ class Prediction:
 
     @property
     def _points(self) -> Any:
-        exog = self._new.exog
-        if not self._design.intercept:
-            return exog
-        ones = np.ones((exog.shape[0], 1))
-        return sparse.hstack([ones, exog], "csr") if sparse.issparse(exog) else np.c_[ones, exog]
+        return with_ones(self._new.exog) if self._design.intercept else self._new.exog
 
     def _on_the_response(self, eta: Array) -> Array:
         return self._record.family.response_mean(eta, self._scale)

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robpen.adaptation import Verdict
 from robpen.arrays import against_first
 from robpen.averaging.on_demand import Averaging
 from robpen.exceptions import ConvergenceWarning
 from robpen.inference import optimality
-from robpen.inference.alpha import AlphaTable
 from robpen.inference.equations import Equations
+from robpen.inference.procedure import Outcome, Procedure
 from robpen.inference.wrong_cells import wrong_cells
 from robpen.inputs.arguments import checks
 from robpen.parallel import Workers
@@ -32,8 +31,6 @@ from robpen.results.storage import Storage
 from robpen.results.terms import term_table
 from robpen.results.wald_tests import WaldTests
 from robpen.rowwise import columns_of
-from robpen.selection.procedure import Estimate, Options
-from robpen.solver.specification import Specification
 
 
 class Results(WaldTests, Predicts, AfterSelection, Storage, Statistics, Plots):  # type: ignore[misc]
@@ -55,30 +52,12 @@ class Results(WaldTests, Predicts, AfterSelection, Storage, Statistics, Plots): 
 
     _summary: Summary
 
-    def __init__(
-        self,
-        model: Any,
-        spec: Specification,
-        options: Options,
-        estimate: Estimate,
-        cov_type: str,
-        alpha_table: AlphaTable | None,
-        verdict: Verdict | None,
-    ) -> None:
-        self._spec, self._options, self._estimate = spec, options, estimate
-        self._averaging = Averaging(estimate.search, options.seed)
-        record = build_record(
-            model.design,
-            model.specification.loss,
-            model.left_open,
-            spec,
-            options,
-            estimate,
-            self._averaging,
-            cov_type,
-            alpha_table,
-            verdict,
+    def __init__(self, model: Any, procedure: Procedure, outcome: Outcome, cov_type: str) -> None:
+        self._procedure, self._spec, self._estimate = procedure, outcome.spec, outcome.estimate
+        self._averaging = Averaging.of(
+            outcome.spec, outcome.estimate.search, procedure.options.seed
         )
+        record = build_record(model.design, procedure, outcome, self._averaging, cov_type)
         super().__init__(model, record)
 
     def warn(self) -> None:
@@ -153,12 +132,12 @@ class Results(WaldTests, Predicts, AfterSelection, Storage, Statistics, Plots): 
         )
         if not posterior.settled:
             warnings.warn(UNSETTLED, ConvergenceWarning, stacklevel=2)
-        return Average(self._record, self.model.design, self._spec.groups, posterior)
+        return Average(self._record, self.model.design, self._spec.unadjusted().groups, posterior)
 
     @cached_property
     def inclusion(self) -> pd.Series:
         """Each column's probability of belonging in the model, from ``average()``."""
-        if self._estimate.search.evidence.columns.groups.free.any():
+        if self._averaging.search.evidence.columns.groups.free.any():
             return self.average().inclusion
         names = self._record.design.names
         return pd.Series(names.isin(self.support) * 1.0, names)

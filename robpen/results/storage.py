@@ -13,7 +13,7 @@ from robpen.results.migration import Unpickler
 
 # The attributes that stay, and those whose use then raises an error.
 _WITHOUT_DATA = ("params", "cov_type", "nobs", "converged", "penalty", "lam", "alpha", "c")
-_NEED_DATA = ("_spec", "_options", "_estimate", "_averaging", "_influence")
+_NEED_DATA = ("_spec", "_procedure", "_estimate", "_averaging", "_influence")
 
 
 class Storage:

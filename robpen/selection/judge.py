@@ -30,6 +30,14 @@ from robpen.solver.specification import Specification
 _RESISTED = 0.25
 
 
+def robustly_scaled(spec: Specification) -> Columns:
+    """The columns, standardized without their far cells."""
+    groups, mass = spec.groups, spec.rows.mass
+    bulk = Bulk.of(spec.X, mass, groups.intercept)
+    bulk = bulk if groups.heredity is None else groups.heredity.in_bulk(bulk)
+    return Columns(spec.X, groups, mass, bulk=bulk)
+
+
 def search(
     spec: Specification, seed: int, known: tuple[Search, Array, float] | None = None
 ) -> Search:
@@ -38,17 +46,14 @@ def search(
     A ``known`` search, under another shape or spread, comes with coefficients and a scale for this.
     Only the surroundings of its best support are searched again.
     """
-    rows, groups = spec.rows, spec.groups
-    bulk = Bulk.of(spec.X, rows.mass, groups.intercept)
-    bulk = bulk if groups.heredity is None else groups.heredity.in_bulk(bulk)
-    scaled = Columns(spec.X, groups, rows.mass, bulk=bulk)
+    rows, groups, scaled = spec.rows, spec.groups, robustly_scaled(spec)
     clusters, robust = tuple(_random_clusters(spec, scaled)), spec.loss.robustness > 0
 
     def evidence(factors: tuple[Factor, ...]) -> Evidence:
         levels = Levels(factors + clusters) if factors or clusters else None
         mixture = Mixture(spec.loss.family.smoothed(), replace(rows, levels=levels), robust)
         columns = scaled.beside(Levels(factors)) if factors else scaled
-        cells = Cells(spec.gaps, robust and bool(groups.free.any()))
+        cells = Cells(spec.gaps, robust and bool(spec.unadjusted().groups.free.any()))
         return Evidence(mixture, columns, Prior.of(columns.groups), cells)
 
     taken = tuple(factor for factor in spec.factors if not factor.random)

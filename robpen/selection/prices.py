@@ -13,6 +13,7 @@ from robpen import rowwise
 from robpen.arrays import BLOCK_CELLS, Array, Index
 from robpen.columns import passes
 from robpen.dependence import Dependence
+from robpen.kernels.gram import weighted_gram
 from robpen.levels import Absorbed
 from robpen.selection.evidence import CLEAR
 from robpen.selection.prior import ODDS, Prior
@@ -24,6 +25,8 @@ _PROBED = 50
 _ROUNDS = 5
 # A price is only known roughly, so a term pays at least this share of it.
 _LEAST_EFFECT = 0.5
+# This share of its information is all that is left of a column that varies only in rows with none.
+_ROUNDING = 1e-9
 
 
 def for_unequal_variance(found: Search, seed: int) -> Search:
@@ -38,8 +41,8 @@ def for_unequal_variance(found: Search, seed: int) -> Search:
 
 
 def _design_effects(found: Search) -> Array:
-    """For each term, the mean over its centered columns z of ``sum z^2 e^2 / sum z^2 i``, where a
-    row has the score e and the information i.
+    """For each term, ``sum z^2 e^2 / sum z^2 i``, where a row has the centered cell z, the score e
+    and the information i. With several columns, it is the mean eigenvalue of that ratio.
 
     A few rows may give a low one by chance. So it is at least 1, or else that of all the rows.
     """
@@ -54,10 +57,14 @@ def _design_effects(found: Search) -> Array:
     mean = groups.intercept * sums[2] / expected.sum()
     under_observed = sums[1] - 2 * mean * sums[0] + mean**2 * observed.sum()
     under_expected = sums[3] - mean * sums[2]
-    # Rounding leaves nothing of a column that varies only in rows without information.
-    known = under_expected > 1e-9 * sums[3]
+    known = under_expected > _ROUNDING * sums[3]
     ratios = np.divide(under_observed, under_expected, np.ones(len(mean)), where=known)
     effects = groups.sums(np.append(ratios, 1.0)[groups.order]) / groups.sizes.clip(1)
+    for group in np.flatnonzero(groups.free & (groups.sizes > 1)):
+        Z = columns.take(np.array([group]))
+        Z -= groups.intercept * (Z @ expected / expected.sum())[:, None]
+        inverse = np.linalg.pinv(weighted_gram(Z, expected), _ROUNDING, hermitian=True)
+        effects[group] = np.sum(inverse * weighted_gram(Z, observed)) / len(Z)
     return np.maximum(effects, np.clip(observed.sum() / expected.sum(), _LEAST_EFFECT, 1.0))
 
 

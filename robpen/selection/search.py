@@ -9,16 +9,11 @@ import numpy as np
 
 from robpen.arrays import Array, Index
 from robpen.columns.bulk import spaced_rows
-from robpen.columns.groups import Groups
-from robpen.columns.scaled import Columns
-from robpen.families import LocationScale, Rows
 from robpen.levels import Factor
 from robpen.selection import starts
 from robpen.selection.cells import Cells
 from robpen.selection.climber import Climber
 from robpen.selection.evidence import Evidence, Mode, Working
-from robpen.selection.mixture import Mixture
-from robpen.selection.prior import Prior
 from robpen.selection.terrain import Terrain
 from robpen.selection.walk import Visits, Walk, ramble, stroll, sweep
 
@@ -172,13 +167,3 @@ def _long_walks(climber: Climber) -> Iterator[Walk]:
         terrains = cycle([climber.first_terrain(), here])
         for terrain in islice(terrains, min(math.ceil(patience), _MOST_PATIENCE)):
             yield sweep(terrain, ramble(terrain, rng))
-
-
-def predictors_of(rows: Rows, Z: Array, local: Groups) -> Index:
-    """The groups in a block that predict a response by least squares."""
-    lead = int(local.intercept)
-    order = np.arange(-lead, len(Z) - lead)
-    columns = Columns(Z[lead:].T, Groups(order, local.bounds, np.sign(local.factor)), rows.mass)
-    evidence = Evidence(Mixture(LocationScale(), rows, False), columns, Prior.of(columns.groups))
-    climber = Climber(evidence, np.random.default_rng(0))
-    return climber.set_out().groups

@@ -49,11 +49,6 @@ class Separation:
     #: The absorbed levels that have no finite effect either, if there are any.
     levels: Mask | None = None
 
-    def involves(self, combinations: Array) -> Mask:
-        """Which combinations of the coefficients, one in each row, move along those directions."""
-        along = np.abs(combinations @ np.linalg.qr(self.directions)[0]).max(axis=1, initial=0.0)
-        return along > _INVOLVED * np.abs(combinations).max(axis=1, initial=0.0)
-
     def of_coefficients(self, keep: Mask) -> "Separation":
         """The same among some of the coefficients, of which the others have no part in them."""
         return replace(
@@ -78,6 +73,14 @@ class Fit:
     effects: Array | None = None
     #: Where the weak prior acts in a separated fit. If this is None, it acts on every slope.
     separation: Separation | None = None
+
+    def unbounded(self, combinations: Array) -> Mask:
+        """Which combinations of the coefficients, one in each row, have no finite estimate."""
+        if self.separation is None:
+            return np.full(len(combinations), self.status is Status.SEPARATED)
+        basis = np.linalg.qr(self.separation.directions)[0]
+        along = np.abs(combinations @ basis).max(axis=1, initial=0.0)
+        return along > _INVOLVED * np.abs(combinations).max(axis=1, initial=0.0)
 
     def without(self, wrong: Mask) -> "Fit":
         """The same fit, in which some rows that it left out have neither weight nor influence."""

@@ -15,6 +15,15 @@ from robpen.solver.descent import MAX_STEPS
 
 
 @dataclass(frozen=True)
+class Adjustment:
+    """The columns that are kept since they predict a kept term; and the terms as they were."""
+
+    columns: Index
+    groups: Groups
+    factors: tuple[Factor, ...]
+
+
+@dataclass(frozen=True)
 class Specification:
     """The data, the loss and the penalty."""
 
@@ -34,6 +43,15 @@ class Specification:
     dependence: Dependence | None = None
     #: Whether a term's price follows the observed variance of its score, and not the model's.
     sandwich_prices: bool = False
+    adjustment: Adjustment | None = None
+
+    def unadjusted(self) -> "Specification":
+        """The same model, in which only the user's own terms are kept."""
+        if self.adjustment is None:
+            return self
+        pairs = zip(self.factors, self.adjustment.factors, strict=True)
+        factors = tuple(replace(now, random=before.random) for now, before in pairs)
+        return replace(self, groups=self.adjustment.groups, factors=factors, adjustment=None)
 
     def on_rows(self, index: Index) -> "Specification":
         """The same model on some of the rows."""

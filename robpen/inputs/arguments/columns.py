@@ -13,8 +13,10 @@ from robpen.columns.groups import Groups
 from robpen.columns.interactions import Interaction, merged_where_mutual
 from robpen.inputs import Design
 from robpen.inputs.arguments.checks import choice, listed
+from robpen.inputs.layout import MANY_LEVELS
 from robpen.levels import REFERENCE
 from robpen.penalties import AdaptiveLasso, Penalty
+from robpen.selection.confounders import KeptTerms
 from robpen.solver.specification import Specification
 
 
@@ -60,6 +62,17 @@ def read_groups(
     if interactions:
         labels = pd.factorize(merged_where_mutual(labels, interactions))[0]
     return Groups.of(labels, factors, design.intercept), interactions
+
+
+def kept_terms(design: Design, groups: Groups) -> KeptTerms:
+    """The terms that are always kept. One with many levels is a fixed effect, and none of them."""
+    if not groups.free.any():
+        return KeptTerms((), np.zeros(0, np.intp))
+    kept = groups.columns(groups.forced)[groups.intercept :]
+    of_column = _first_of_group(design, None)[kept]
+    terms = [kept[of_column == term] for term in np.unique(of_column)]
+    terms = [columns for columns in terms if len(columns) < MANY_LEVELS - 1]
+    return KeptTerms(terms, design.sharing_inputs(np.concatenate([kept[:0], *terms])))
 
 
 def with_absorbed(spec: Specification, design: Design, refit: bool) -> Specification:

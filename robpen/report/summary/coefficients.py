@@ -51,7 +51,8 @@ def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cel
         rows.append([f"({len(slopes) - len(shown)} more for log sigma)", *[""] * 6])
     if (inclusion := record.choice.inclusion) is not None:
         columns = [record.used[at[0]] for at in lines]
-        shares = ["incl.", *("" if j == INTERCEPT else f"{inclusion[j]:.2f}" for j in columns)]
+        kept = {INTERCEPT, *record.choice.unpenalized.tolist()}
+        shares = ["incl.", *("" if j in kept else f"{inclusion[j]:.2f}" for j in columns)]
         rows = [[*row, share] for row, share in zip_longest(rows, shares, fillvalue="")]
     note = "Shortened: see terms(), or summary(max_rows=None) for every coefficient."
     return rows, note if short or len(shown) < len(slopes) else None

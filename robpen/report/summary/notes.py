@@ -84,7 +84,7 @@ def notes(record: FitRecord) -> Iterator[str]:
     if record.obstacle:
         yield f"There are no standard errors: {record.obstacle}."
     elif penalty is not None and penalty.ridge < 1:
-        yield "Intervals take the selected set as given; see debias() and multi_split()."
+        yield from _after_selection(record)
     restrained = fit.restraint is not None and fit.separation is None
     if not record.obstacle and (restrained or (penalty is not None and not record.choice.refitted)):
         yield "The estimates are shrunken, and the intervals are centered on them."
@@ -113,6 +113,21 @@ def notes(record: FitRecord) -> Iterator[str]:
         yield f"Dropped: {dropped}. Keep a term with unpenalized=[...], or all with penalty=None."
     yield from _doubts(record)
     yield from patterns.findings(record)
+
+
+def _after_selection(record: FitRecord) -> Iterator[str]:
+    """Which intervals allow for the selection."""
+    choice = record.choice
+    if choice.confounders is not None:
+        names = [
+            record.terms.name(j) for j in np.unique(record.terms.of_column[choice.confounders])
+        ]
+        yield (
+            f"Adjusted for what predicts the kept terms: {', '.join(names)}. Other intervals take "
+            "the selected set as given; see debias() and multi_split()."
+        )
+    else:
+        yield "Intervals take the selected set as given; see debias() and multi_split()."
 
 
 def _doubts(record: FitRecord) -> Iterator[str]:
