@@ -58,6 +58,8 @@ def test_the_sampler_agrees_with_enumeration(observations):
         np.eye(7),
         unknown,
         observations,
+        parent_bounds=np.zeros(len(bounds), np.intp),
+        parents=np.zeros(0, np.intp),
     )
     chain = gibbs.Chain(
         np.zeros((20_000 * gibbs.SWEEPS, 5), bool),

@@ -195,7 +195,7 @@ def test_the_selected_view_tests_like_ols():
     data = base()
     truth = sm.OLS.from_formula("y ~ x0 + x1 + x2", data).fit()
     model = robpen.dpd("y ~ x0 + x1 + x2 + x3", data, alpha=0, unpenalized=["x0", "x1", "x2"])
-    view = model.fit(lam=100, cov_type="nonrobust").selected
+    view = model.fit(lam=100, refit=False, cov_type="nonrobust").selected
     for hypothesis in ("x0 = 3", ["x0 = 3", "x2"], {"x1": -2}, (np.eye(4)[1:3], [3, -2])):
         for test in ("t_test", "f_test"):
             expected = getattr(truth, test)(hypothesis).pvalue

@@ -88,7 +88,7 @@ def test_a_file_of_format_1_opens_with_the_figures_that_its_version_gave(name):
     expected = json.loads((FORMAT_1 / "expected.json").read_text())[name]
     new = pd.DataFrame({"x0": [-1.0, 0.5], "x1": [0.0, 1.0], "x2": [0.3, 0.0]})
     whole, bare = format_1(name), format_1(f"{name}_bare")
-    assert_allclose(whole.summary_frame(), expected["table"], rtol=1e-6)
+    assert_allclose(whole.summary_frame(), expected["table"], rtol=1e-6, atol=1e-20)
     assert_allclose(whole.get_prediction(new).summary_frame(), expected["predictions"], rtol=1e-6)
     assert np.flatnonzero(whole.outliers).tolist() == expected["outliers"]
     assert "Fit shown: minimum DPD" in str(whole.summary())

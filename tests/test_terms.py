@@ -52,7 +52,8 @@ def test_joint_tests_equal_those_of_statsmodels(response, options):
 
 
 def test_a_term_that_is_not_selected_has_its_columns_and_no_test():
-    results = robpen.dpd("y ~ g + h + x0", with_factors(), unpenalized=["g", "x0"]).fit(lam=100)
+    model = robpen.dpd("y ~ g + h + x0", with_factors(), unpenalized=["g", "x0"])
+    results = model.fit(lam=100, refit=False)
     table = results.terms()
     assert table["selected"].to_dict() == {"Intercept": True, "g": True, "h": False, "x0": True}
     assert table.loc["h", "columns"] == ["h[T.v]", "h[T.w]", "h[T.x]"]
@@ -119,11 +120,11 @@ def test_with_more_terms_than_lines_the_strongest_are_shown():
 
 def test_dropped_terms_are_named_however_many_columns_they_have():
     data, formula = people(), "y ~ x0 + x5 + C(person)"
-    results = robpen.dpd(formula, data, unpenalized="x0").fit(lam=100)
+    results = robpen.dpd(formula, data, unpenalized="x0").fit(lam=100, refit=False)
     assert "Dropped: C(person), x5." in words(results.summary())
     kept = ["x0", "x5", "C(person)[T.7]"]
-    results = robpen.dpd(formula, data, unpenalized=kept).fit(lam=100)
+    results = robpen.dpd(formula, data, unpenalized=kept).fit(lam=100, refit=False)
     assert "Dropped: 58 of the 59 columns of C(person)." in words(results.summary())
     for p, named in ((20, True), (21, False)):
-        results = robpen.DPD(*draw(p=p), unpenalized="x1").fit(lam=100)
+        results = robpen.DPD(*draw(p=p), unpenalized="x1").fit(lam=100, refit=False)
         assert ("Dropped: x2, x3" in words(results.summary())) == named

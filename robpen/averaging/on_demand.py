@@ -1,24 +1,22 @@
 """The average when it is asked for, and as much of it as a summary can afford."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
 
-from robpen.arrays import Array
-from robpen.averaging import problem
+from robpen.arrays import Array, Index
 from robpen.averaging.posterior import Posterior
 from robpen.averaging.procedure import average, dense_beside
 from robpen.parallel import Workers
 from robpen.selection import judge
-from robpen.selection.prior import ODDS
 from robpen.selection.search import Search
 from robpen.solver.specification import Specification
 
-# A selection is beyond doubt if each of its terms is this probable among its neighbours.
-_SURE = 0.98
+# A term is beyond doubt if the odds against it among the supports beside the best are below this.
+# That leaves room for the average's wider prior, and for its background.
+_SURE = 1e-6
 # With this many rows for each column, no rival model can hide from the search.
 _TALL = 10
 # A summary averages if X has at most this many cells. It looks for a background among more than the
@@ -63,37 +61,41 @@ class Averaging:
         return self._known[seed]
 
     @cached_property
-    def _nearby(self) -> Array | None:
-        """Each term's probability among the supports beside the best, if those settle it."""
+    def _beyond_doubt(self) -> bool:
+        """Whether the average is sure to give every term of the best support a probability of 1."""
         search = self.search.judge
         groups, evidence, visits = search.evidence.columns.groups, search.evidence, search.nearby
-        selected = search.best.groups[groups.free[search.best.groups]]
+        selected = frozenset(search.best.groups.tolist())
         hidden = evidence.family.linear and evidence.rows.n < _TALL * len(groups.order)
-        if visits is None or not len(selected) or (hidden and not search.plain):
-            return None
-        scores = dict(zip(visits.supports(), visits.scores.tolist(), strict=True))
-        cheaper = 2 * math.log(ODDS / problem.ODDS)
-        energies = np.array([score - cheaper * len(each) for each, score in scores.items()])
-        weights = np.exp((energies.min() - energies) / 2)
-        found = np.zeros(len(groups))
-        for support, weight in zip(scores, weights / weights.sum(), strict=True):
-            found[list(support)] += weight
-        return found if found[selected].min() >= _SURE else None
+        if visits is None or not groups.free[search.best.groups].any():
+            return False
+        if hidden and not search.plain:
+            return False
+        holds_all = np.array([selected <= support for support in visits.supports()])
+        rivals = visits.scores[~holds_all]
+        return bool(np.all(np.exp((visits.scores.min() - rivals) / 2) < _SURE))
 
-    def at_a_glance(self) -> Array | None:
-        """Each term's probability, if that costs about as little as the fit did."""
-        evidence = self.search.evidence
-        n, p = len(evidence.rows.y), len(evidence.columns.groups.order)
-        small = n * p <= _CELLS and (evidence.family.linear or p <= _NARROW)
-        if self._nearby is not None or not small:
-            return self._nearby
-        return self.posterior(None, Workers(progress=False)).inclusion
+    def at_a_glance(self, shown: Index) -> Array | None:
+        """Each term's probability, if that costs about as little as the fit did.
+
+        A table that is wide or long is spared the average if the terms that are ``shown`` are
+        beyond doubt. The other terms then have NaN.
+        """
+        evidence, best = self.search.evidence, self.search.judge.best
+        groups = evidence.columns.groups
+        n, p = len(evidence.rows.y), len(groups.order)
+        small, narrow = n * p <= _CELLS, p <= _NARROW
+        if not (small and narrow) and self._beyond_doubt and np.isin(shown, best.groups).all():
+            return np.where(np.isin(np.arange(len(groups)), best.groups), 1.0, np.nan)
+        if small and (narrow or evidence.family.linear):
+            return self.posterior(None, Workers(progress=False)).inclusion
+        return None
 
     def is_dense(self) -> bool:
         """Whether the evidence is for a background, beside the best support or in its place."""
         evidence, best = self.search.evidence, self.search.best
         n, p = len(evidence.rows.y), len(evidence.columns.groups.order)
-        settled = self._nearby is not None and (self.search.plain or not evidence.family.linear)
+        settled = self._beyond_doubt and (self.search.plain or not evidence.family.linear)
         if settled or p - len(best.coef) <= _FEW or n * p * min(n, p) > _WORK:
             return False
         return dense_beside(self.search, self.seed) >= _DENSE

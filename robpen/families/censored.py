@@ -8,7 +8,7 @@ import numpy as np
 from robpen.arrays import Array, Mask, clip, median
 from robpen.densities.base import Kink
 from robpen.densities.tails import ExtremeValue, Tailed, TailedNormal
-from robpen.families.base import Family, Likelihood
+from robpen.families.base import FLAG_PROBABILITY, Family, Likelihood
 from robpen.families.bulk import broad_tail, least_spread
 from robpen.families.location import LocationScale, sigma_of, standardized
 from robpen.families.rows import Rows
@@ -125,6 +125,21 @@ class Censored(LocationScale):
     def as_response(self, values: Array) -> Array:
         return np.exp(np.minimum(values, 700.0)) if self.logged else values
 
+    def chance_of_flag(self, rows: Rows, eta: Array, scale: Any) -> Any:
+        """A response beyond a cut-off is flagged only if neither limit hides that it is there.
+
+        So each tail's probability is multiplied by that of the cut-off lying between the limits.
+        """
+        if rows.censored is None:
+            return FLAG_PROBABILITY
+        chance = np.zeros(len(eta))
+        for tail in (FLAG_PROBABILITY / 2, 1 - FLAG_PROBABILITY / 2):
+            cutoff = self.quantile(tail, rows, eta, scale)
+            below_upper = _limit_beyond(cutoff, rows.y, rows.censored > 0, rows.mass)
+            above_lower = _limit_beyond(-cutoff, -rows.y, rows.censored < 0, rows.mass)
+            chance += FLAG_PROBABILITY / 2 * below_upper * above_lower
+        return chance
+
     def contaminant(self, rows: Rows) -> tuple[Array, Mask]:
         log_g, tail = super().contaminant(rows)
         if rows.censored is None:
@@ -158,3 +173,11 @@ class Censored(LocationScale):
 
     def test_freedom(self, left: float) -> float:
         return np.inf
+
+
+def _limit_beyond(at: Array, y: Array, limited: Mask, mass: Array) -> Array:
+    """P(a row's upper limit > at), by Kaplan and Meier's estimate with the limits as events."""
+    values, where = np.unique(y, return_inverse=True)
+    at_risk = np.cumsum(np.bincount(where, mass)[::-1])[::-1]
+    hazard = np.bincount(where, mass * limited) / (at_risk + 1e-300)
+    return np.append(1.0, np.cumprod(1 - hazard))[np.searchsorted(values, at, "right")]

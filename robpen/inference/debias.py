@@ -49,7 +49,7 @@ class Debiasing:
     cov_type: str
     dependence: Dependence | None
 
-    def __call__(self, group: int) -> Debiased:
+    def of_group(self, group: int) -> Debiased:
         """The estimates for one group."""
         columns, groups, base = self.problem.columns, self.problem.columns.groups, self.base
         chosen = groups.with_parents(np.union1d(base.groups, [group]))

@@ -4,14 +4,18 @@ Such a fit lies closer to its own rows than its degrees of freedom say, and may 
 columns.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from robpen.arrays import Array, Mask, spread
+from robpen.arrays import Array, Index, Mask, spread
 from robpen.columns.gaps import lacking
 from robpen.families import Family
+from robpen.parallel import Workers
 from robpen.selection.cross_validation import Split, folds, predicted
 from robpen.selection.procedure import Estimate, Options, estimate
 from robpen.solver.specification import Specification
@@ -23,6 +27,41 @@ _FOLDS = 10
 _TALL = 20
 # An error counts up to this many robust standard deviations.
 _FARTHEST = 4.0
+
+
+class HeldOut(NamedTuple):
+    """Each row's linear predictors from a fit to the other folds; NaN if it lacks their cells."""
+
+    eta: Array
+    #: How far the mean of that fit's predictor lies from the mean over all the folds.
+    drift: Array
+
+
+def out_of_fold(
+    fit_on: Callable[[Index], Estimate], spec: Specification, splits: list[Split], workers: Workers
+) -> HeldOut:
+    """Predict the test rows of each split by a fit to its training rows."""
+    parts = workers.map(_one_fold, [(fit_on, spec, split) for split in splits], "held-out errors")
+    back = np.argsort(np.concatenate([test for _, test in splits]))
+    eta, level = (np.concatenate(each, axis=-1)[..., back] for each in zip(*parts, strict=True))
+    return HeldOut(eta, level - level.mean(axis=-1, keepdims=True))
+
+
+def _one_fold(
+    fit_on: Callable[[Index], Estimate], spec: Specification, split: Split
+) -> tuple[Array, Array]:
+    """The test rows' linear predictors, and beside each the mean of the training rows'."""
+    train, test = split
+    found = fit_on(train)
+    fit, rows = found.reported, found.problem.objective.rows
+    eta = predicted(spec, found.problem, [fit], test)[0]
+    if spec.gaps is not None:
+        eta = np.where(lacking(spec.gaps, found.needed)[test], np.nan, eta)
+    # The columns are centered on the sound rows, so the intercept is that mean.
+    level = found.problem.columns.groups.level(fit.coef)
+    if rows.levels is not None and fit.effects is not None:
+        level += rows.share @ rows.levels.at(fit.effects)
+    return eta, np.broadcast_to(level, eta.shape)
 
 
 def eta_variance(spec: Specification, options: Options, found: Estimate) -> float:
@@ -41,16 +80,10 @@ def eta_variance(spec: Specification, options: Options, found: Estimate) -> floa
         return 0.0
     if shrunken or options.splits:
         options = replace(options, lams=np.array([found.lam]), splits=())
-    whole = (
-        np.arange(len(rows.y)) if spec.dependence is None else spec.dependence.blocks(len(rows.y))
-    )
+    whole = spec.blocks()
     rng = np.random.default_rng(options.seed)
     splits = folds(min(_FOLDS, whole.max() + 1), 1, np.zeros(len(whole)), whole, rng)
-    tasks, eta = [(spec, options, split) for split in splits], np.empty(len(whole))
-    for (_, test), part in zip(
-        splits, options.workers.map(_one_fold, tasks, "held-out errors"), strict=True
-    ):
-        eta[test] = part
+    eta = out_of_fold(partial(_estimate_on, spec, options), spec, splits, options.workers).eta
     family = found.problem.objective.loss.family
     counted = ~np.isnan(eta) & (rows.mass > 0)
     if spec.loss.robustness:
@@ -58,13 +91,8 @@ def eta_variance(spec: Specification, options: Options, found: Estimate) -> floa
     return _excess(family, found, eta, counted) if counted.any() else 0.0
 
 
-def _one_fold(spec: Specification, options: Options, split: Split) -> Array:
-    train, test = split
-    found = estimate(spec.on_rows(train), options)
-    eta = predicted(spec, found.problem, [found.reported], test)[0]
-    return (
-        eta if spec.gaps is None else np.where(lacking(spec.gaps, found.needed)[test], np.nan, eta)
-    )
+def _estimate_on(spec: Specification, options: Options, rows: Index) -> Estimate:
+    return estimate(spec.on_rows(rows), options)
 
 
 def _excess(family: Family, found: Estimate, eta: Array, counted: Mask) -> float:

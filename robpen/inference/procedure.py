@@ -8,6 +8,7 @@ import numpy as np
 from robpen.adaptation import Freedom, Verdict, adapt, search_named, tuned, with_alpha
 from robpen.arrays import Index
 from robpen.inference.alpha import AlphaTable, choose_alpha
+from robpen.parallel import Workers
 from robpen.selection.confounders import KeptTerms, with_confounders
 from robpen.selection.procedure import Estimate, Options, estimate
 from robpen.solver.specification import Specification
@@ -48,12 +49,12 @@ class Procedure:
         spec, found, problem, verdict = adapt(spec, found, freedom, options.start, options.seed)
         return Outcome(spec, estimate(spec, options, found, problem), table, verdict)
 
-    def on_rows(self, index: Index) -> "Procedure":
-        """The same on some of the rows. Any folds for lambda keep their share of those."""
+    def estimate_on(self, index: Index) -> Estimate:
+        """The estimate from some of the rows. Any folds for lambda keep their share of those."""
         splits = [
             (np.flatnonzero(np.isin(index, train)), np.flatnonzero(np.isin(index, test)))
             for train, test in self.options.splits
         ]
         splits = [(train, test) for train, test in splits if len(train) > 1 and len(test)]
-        options = replace(self.options, splits=splits)
-        return replace(self, spec=self.spec.on_rows(index), options=options)
+        options = replace(self.options, splits=splits, workers=Workers(progress=False))
+        return replace(self, spec=self.spec.on_rows(index), options=options).run().estimate

@@ -1,46 +1,11 @@
-"""The concordance and the Kaplan-Meier curve of a censored response."""
+"""The Kaplan-Meier curve of a censored response."""
 
 import numpy as np
 
-from robpen.arrays import Array, Index, compiled
+from robpen.arrays import Array
 
 # The curve is only drawn, so its steps end far below what a plot can show.
 _MOST_STEPS, _TOLERANCE = 2000, 1e-7
-
-
-def concordance(y: Array, side: Array, eta: Array, mass: Array) -> float:
-    """Harrell's share of the pairs of known order that ``eta`` orders alike.
-
-    A tie in eta counts half. ``side`` is 1 where the response lies above y, -1 where it lies
-    below, and 0 where it is y.
-    """
-    places = 3 * np.unique(y, return_inverse=True)[1] + side.astype(np.intp)
-    ranks = np.unique(eta, return_inverse=True)[1]
-    # In turn, each row is compared with those before it, and then joins them.
-    order, tree = np.argsort(places, kind="stable"), np.zeros(ranks.max() + 2)
-    alike, pairs = _count(places[order], side[order], ranks[order], mass[order], tree)
-    return alike / pairs if pairs else np.nan
-
-
-@compiled
-def _count(
-    places: Index, side: Array, ranks: Index, mass: Array, tree: Array
-) -> tuple[float, float]:
-    alike, pairs, joined, waiting = 0.0, 0.0, 0.0, 0
-    for i in range(len(places)):
-        while places[waiting] < places[i]:
-            at = ranks[waiting] + 1
-            while side[waiting] <= 0 and at < len(tree):
-                tree[at] += mass[waiting]
-                at += at & -at
-            joined, waiting = joined + mass[waiting] * (side[waiting] <= 0), waiting + 1
-        if side[i] >= 0:
-            pairs += mass[i] * joined
-            for at in (ranks[i], ranks[i] + 1):
-                while at:
-                    alike += mass[i] * tree[at] / 2
-                    at -= at & -at
-    return alike, pairs
 
 
 def kaplan_meier(y: Array, side: Array, mass: Array) -> tuple[Array, Array]:

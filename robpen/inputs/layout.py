@@ -113,8 +113,17 @@ class Layout:
         parts = (part for owner in owners for part in self.blocks[owner].parts)
         return list(dict.fromkeys(part.variable for part in parts))
 
-    def build(self, table: Table, columns: NDArray[np.intp], unseen: str) -> Any:
-        """These columns on new rows, with NaN where a cell that they need is missing."""
+    def build(
+        self,
+        table: Table,
+        columns: NDArray[np.intp],
+        unseen: str,
+        given: Mapping[Variable, NDArray[Any]] | None = None,
+    ) -> Any:
+        """These columns on new rows, with NaN where a cell that they need is missing.
+
+        The variables whose values are ``given`` are not read from the table.
+        """
         owners = self._owners(columns)
         names = self.names[columns[owners < 0]]
         positions = np.array([table.require(name) for name in names.tolist()], dtype=np.intp)
@@ -124,7 +133,7 @@ class Layout:
         for i in np.flatnonzero(~numeric):
             numbers = require_numbers(table.column(positions[i]), repr(names[i]))
             pieces.append((plain[i : i + 1], numbers[:, None]))
-        values: dict[Variable, NDArray[Any]] = {}
+        values = dict(given or {})
         for owner in np.unique(owners[owners >= 0]):
             block, wanted = self.blocks[owner], np.flatnonzero(owners == owner)
             for part in block.parts:

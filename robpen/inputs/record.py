@@ -109,6 +109,11 @@ class Design:
     _source: Source = field(kw_only=True)
 
     @property
+    def layout(self) -> Layout:
+        """The recipe for the columns."""
+        return self._layout
+
+    @property
     def ones(self) -> int | None:
         """Where the column of ones was, if the intercept was passed as one."""
         return self._source.ones
@@ -170,6 +175,21 @@ class Design:
             if any(name in inputs for name in names):
                 found.append(own)
         return np.concatenate(found)
+
+    def data_behind(self, columns: NDArray[np.intp]) -> pd.DataFrame:
+        """The data that these columns are computed from, on the kept rows."""
+        names = self._layout.inputs(columns)
+        spare = self._source.spare
+        table = Table(pd.DataFrame() if spare is None else spare.reset_index(drop=True), "the data")
+        return pd.DataFrame({name: self._input(table, name) for name in names})
+
+    def _input(self, spare: Table, name: str) -> pd.Series:
+        """A column of the data: one that is ``spare``, or one that went into `exog` as it is."""
+        if spare.find(name) is not None or name not in self.names:
+            return spare.series(spare.require(name))
+        column = np.array([self.names.get_loc(name)])
+        series = pd.Series(dense(self.exog, column)[0])
+        return series if self.gaps is None else series.mask(lacking(self.gaps, column))
 
     def complete_in(self, columns: NDArray[np.intp]) -> tuple["Design", NDArray[np.bool_] | None]:
         """The design on the rows that have these columns; and which they are, if not all."""
@@ -260,13 +280,7 @@ class Design:
         if isinstance(values, str):
             if source.spare is None:
                 raise TypeError(f"{what} can be a column name only with a formula. Pass values.")
-            table = Table(source.spare, f"the data, as {what} needs")
-            if table.find(values) is None and values in self.names:
-                column = np.array([self.names.get_loc(values)])
-                series = pd.Series(dense(self.exog, column)[0])
-                series = series if self.gaps is None else series.mask(lacking(self.gaps, column))
-            else:
-                series = table.series(table.require(values))
+            series = self._input(Table(source.spare, f"the data, as {what} needs"), values)
         else:
             values = source.subset.take(values) if source.subset else values
             series = as_series(values, what)

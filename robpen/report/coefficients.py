@@ -96,13 +96,15 @@ class Errors:
         direct, levels = self.coefficients.direct, self.coefficients.from_levels
         return direct if levels is None else direct - levels @ self.sandwich.equations.through.T
 
+    def _combinations(self, points: Any, beyond: Array | None) -> Array:
+        found = points @ self.mapping
+        return found if beyond is None else np.hstack([found, beyond + np.zeros((len(found), 1))])
+
     def of(self, points: Any, beyond: Array | None = None) -> Array:
         """The standard errors of combinations of the coefficients, one in each row of ``points``,
         and of the other parameters by the weights ``beyond``."""
-        combinations, levels = points @ self.mapping, self.coefficients.from_levels
-        if beyond is not None:
-            combinations = np.hstack([combinations, beyond + np.zeros((len(combinations), 1))])
-        found = self.sandwich.errors(combinations)
+        found = self.sandwich.errors(self._combinations(points, beyond))
+        levels = self.coefficients.from_levels
         if levels is None:
             return found
         variances = self.sandwich.levels.variances(sparse.csr_array(points @ levels))
@@ -117,13 +119,18 @@ class Errors:
 
     def covariance(self, positions: Index) -> Array:
         """Their covariance."""
-        mapping, levels = self.mapping[positions], self.coefficients.from_levels
-        k = mapping.shape[1]
+        each = sparse.csr_array(sparse.identity(len(self.mapping)))
+        return self.covariance_of(each[positions])
+
+    def covariance_of(self, points: Any, beyond: Array | None = None) -> Array:
+        """The covariance of the combinations that ``of`` takes."""
+        combinations, levels = self._combinations(points, beyond), self.coefficients.from_levels
+        k = combinations.shape[1]
         with np.errstate(over="ignore"):
-            found = mapping @ self.sandwich.covariance[:k, :k] @ mapping.T
-        return (
-            found if levels is None else found + self.sandwich.levels.covariance(levels[positions])
-        )
+            found = combinations @ self.sandwich.covariance[:k, :k] @ combinations.T
+        if levels is None:
+            return found
+        return found + self.sandwich.levels.covariance(sparse.csr_array(points @ levels))
 
     def by_row(self, points: Any) -> Array:
         """The covariance of the linear predictors at each row of ``points``."""

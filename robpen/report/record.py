@@ -16,7 +16,7 @@ from robpen.columns.groups import INTERCEPT
 from robpen.columns.scaled import Columns
 from robpen.columns.spread import FITTED, Spread
 from robpen.dependence import Dependence
-from robpen.families import Family, Rows
+from robpen.families import Family, Rows, ZeroInflated
 from robpen.inference import scatter
 from robpen.inference.comparison import Comparison
 from robpen.inference.equations import Equations
@@ -35,6 +35,9 @@ from robpen.report.rows import ByRow
 from robpen.report.terms import Terms
 from robpen.solver.objective import Fit, Objective, Status
 from robpen.solver.problem import Solver
+
+# The step of a central difference in the log of sigma.
+_STEP = 1e-5
 
 
 def places_of(design: Design, used: Index) -> Index:
@@ -271,6 +274,11 @@ class FitRecord:
             raise ValueError(f"There is no {what}: {self.obstacle}.")
         return self.sandwich
 
+    def require_ratios(self) -> None:
+        """Raise an error unless the exponential of a coefficient means something."""
+        if self.family.ratio_name is None:
+            raise ValueError(f"Ratios need the log or logit link, not {self.family.link_name}.")
+
     @cached_property
     def spread_params(self) -> pd.Series:
         """The slopes of the log of sigma, whether or not the fit weighs its rows by that."""
@@ -350,6 +358,24 @@ class FitRecord:
         if self.sandwich is None or name not in names:
             return np.nan
         return self.sandwich.errors(self.full_mapping[[names.index(name) - len(names)]]).item()
+
+    @cached_property
+    def log_mean_slopes(self) -> Array | None:
+        """The derivatives of the log of the mean in the parameters that are no coefficients.
+
+        A share of structural zeros lowers the mean, and sigma raises that of a time. Elsewhere
+        the coefficients alone give the mean, and this is None.
+        """
+        equations, family = self.require("interval").equations, self.family
+        if isinstance(family, ZeroInflated) and equations.with_shape:
+            slopes = np.zeros(equations.size - len(self.fit.coef))
+            slopes[-1] = -1 / (1 - family.share)
+            return slopes
+        if family.logged and equations.with_scale:
+            scales = self.fit.scale * np.exp([-_STEP, _STEP])
+            means = [family.response_mean(np.zeros(1), scale)[0] for scale in scales]
+            return np.diff(np.log(means)) / (2 * _STEP)
+        return None
 
     @property
     def scale_error(self) -> float:

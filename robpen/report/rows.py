@@ -10,9 +10,9 @@ import pandas as pd
 from robpen.arrays import Array, Index, Mask
 from robpen.columns.passes import dense, raw_block
 from robpen.families import Family, Rows
+from robpen.inference.concordance import concordance
 from robpen.inference.distances import robust_distances
 from robpen.inference.reach import Reach
-from robpen.inference.survival import concordance
 from robpen.inputs import Design
 from robpen.inputs.arguments.response import counts_of
 from robpen.report.coefficients import Coefficients
@@ -92,7 +92,7 @@ class ByRow:
 
     @cached_property
     def concordance(self) -> float:
-        return concordance(self.rows.y, self.rows.sides, self.eta, self.rows.mass)
+        return concordance(self.family, self.rows, self.eta)
 
     @cached_property
     def distances(self) -> tuple[Array, float]:
@@ -109,7 +109,7 @@ class ByRow:
     @cached_property
     def rsquared(self) -> float:
         """The share of the variance that the fit explains, under the robustness weights."""
-        weights = self.weights * self.rows.mass
+        weights = self.weights * self.rows.mass * self.family.precision_of(self.rows)
         live = weights > 1e-12 * weights.max()
         weights = weights[live] / weights[live].sum()
         mean, scale = self.family.moderate_mean(self.fit.eta), self.row_scale

@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robpen.columns.gaps import lacking
 from robpen.dependence import Clusters
 from robpen.exceptions import InferenceWarning
 from robpen.inference.debias import Debiasing
+from robpen.inference.held_out import out_of_fold
 from robpen.inference.multi_split import multi_split
+from robpen.inference.procedure import Procedure
 from robpen.inference.wald import interval, pvalue
 from robpen.inputs.arguments import checks
 from robpen.inputs.arguments.fitting import random_splits
@@ -18,6 +21,7 @@ from robpen.inputs.messages import listing
 from robpen.parallel import Workers
 from robpen.report.labels import by_class
 from robpen.report.record import FitRecord
+from robpen.results.validation import Validation
 from robpen.selection.procedure import Estimate
 from robpen.solver.objective import Status
 from robpen.solver.specification import Specification
@@ -35,6 +39,7 @@ class AfterSelection:
     _record: FitRecord
     _estimate: Estimate
     _spec: Specification
+    _procedure: Procedure
 
     def debias(
         self, terms: Any, alpha: float = 0.05, *, n_jobs: int | None = None, progress: bool = True
@@ -82,10 +87,11 @@ class AfterSelection:
             base = problem.refit(np.union1d(base.groups, problem.robust.groups))
         chosen = pd.unique(owner[wanted])
         evidence = self._estimate.search.judge.evidence
-        one = Debiasing(
+        debiasing = Debiasing(
             problem, base, evidence.columns, evidence.cells, self.cov_type, self._spec.dependence
         )
-        each = Workers(n_jobs, progress).map(one, [(group,) for group in chosen], "debiasing")
+        tasks = [(debiasing, group) for group in chosen]
+        each = Workers(n_jobs, progress).map(Debiasing.of_group, tasks, "debiasing")
         table = np.empty((5, len(owner), groups.count))
         for group, (coef, errors, freedom, unbounded, obstacle) in zip(chosen, each, strict=True):
             own = np.sort(groups.columns(np.array([group]))[:: groups.count])
@@ -143,3 +149,41 @@ class AfterSelection:
         halves = [(live[first], live[second]) for first, second in splits]
         found = multi_split(spec, halves[::2], seed, Workers(n_jobs, progress))
         return pd.DataFrame(np.transpose(found), record.design.names, ["pvalue", "frequency"])
+
+    def validate(
+        self,
+        cv: int = 10,
+        *,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        progress: bool = True,
+    ) -> Validation:
+        """The held-out error, concordance and calibration slope, with a calibration plot.
+
+        Each fold repeats the whole procedure, from the selection to the choice of the sound rows.
+        Clusters and stretches of time stay whole; classes and events are spread evenly.
+
+        Parameters
+        ----------
+        cv : int
+            The number of folds, unless there are fewer rows or clusters.
+        n_jobs, random_state, progress
+            As in ``fit``.
+
+        Examples
+        --------
+        >>> import robpen
+        >>> sample = robpen.datasets.simulate("B-y", p=20, random_state=0)
+        >>> robpen.DPD(sample.y, sample.X).fit().validate().concordance > 0.9
+        True
+        """
+        procedure, family = self._procedure, self._record.family
+        spec, blocks = procedure.spec, procedure.spec.blocks()
+        count = min(checks.count("cv", cv, 2), blocks.max() + 1)
+        splits = random_splits(count, 1, spec.rows, family, blocks, checks.seed(random_state), "cv")
+        workers = Workers(n_jobs, checks.flag("progress", progress))
+        eta, drift = out_of_fold(procedure.estimate_on, spec, splits, workers)
+        if spec.gaps is not None:
+            fitted = ~lacking(spec.gaps, self._estimate.needed)
+            eta, drift = eta[..., fitted], drift[..., fitted]
+        return Validation(self._record, eta, drift)

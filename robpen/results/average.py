@@ -259,6 +259,14 @@ class _Averaged(Prediction):
     def _error(self) -> Array:
         return np.sqrt(self._variance()[0, 0])
 
+    def _error_at(self, y: Array) -> Array:
+        """The draws hold no sigma, so its relative error is taken from the fit."""
+        record = self._record
+        if not record.family.location or np.isnan(record.scale_error):
+            return self._error
+        relative = record.scale_error / record.scale_of(record.fit)
+        return np.hypot(self._error, (y - self._eta) * relative)
+
     @cached_property
     def _obs_error(self) -> Array:
         return np.sqrt(self._error**2 + self._posterior.between_clusters)

@@ -106,7 +106,10 @@ def _dense(estimate: Estimate, averaging: Averaging) -> bool:
 def _inclusion(
     design: Design, spec: Specification, estimate: Estimate, averaging: Averaging
 ) -> Array | None:
-    if not (_selects(estimate) or spec.adjustment) or (found := averaging.at_a_glance()) is None:
+    if not (_selects(estimate) or spec.adjustment):
+        return None
+    found = averaging.at_a_glance(spec.groups.with_parents(estimate.reported.groups))
+    if found is None:
         return None
     return by_column(design, spec.groups, averaging.search.factors, found)
 

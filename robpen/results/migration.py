@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,11 @@ import numpy as np
 from robpen.adaptation import Freedom
 from robpen.dependence import Clusters
 from robpen.families import LocationScale, Rows
+from robpen.inference.procedure import Procedure
 from robpen.inference.scatter import Scatter
 from robpen.report.bare import BareRecord
 from robpen.report.record import FitRecord
+from robpen.selection.confounders import KeptTerms
 from robpen.solver.specification import Specification
 
 
@@ -57,6 +59,19 @@ def _with_unbounded(state: dict[str, Any]) -> dict[str, Any]:
     return state
 
 
+def _with_procedure(state: dict[str, Any]) -> dict[str, Any]:
+    """Formats 1 and 2 hold the options of the fit, and leave the rest of it to the model."""
+    if (options := state.pop("_options", None)) is None:
+        return state
+    if (model := state["model"]) is None:
+        return state | {"_procedure": options}
+    named = {"loss": state["_record"].named, "rows": model.specification.rows}
+    spec = replace(state["_spec"], **named, spread=None, sandwich_prices=False)
+    kept = KeptTerms((), np.zeros(0, np.intp))
+    procedure = Procedure(spec, options, model.left_open, kept, model._spread, model._auto_alpha)
+    return state | {"_procedure": procedure}
+
+
 def _upgrading(kind: type, *upgrades: Callable[[dict[str, Any]], dict[str, Any]]) -> type:
     """A stand-in for a class, which turns into that class once its state is upgraded."""
 
@@ -82,4 +97,6 @@ class Unpickler(pickle.Unpickler):
     """Reads saved results of every format."""
 
     def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == ("robpen.results.results", "Results"):
+            return _upgrading(super().find_class(module, name), _with_procedure)
         return _CLASSES.get((module, name)) or super().find_class(module, name)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from robpen.arrays import Array, Index
-from robpen.families import Rows, ZeroInflated
+from robpen.families import Rows
 from robpen.inference.wald import interval
 from robpen.inputs import Design, NewRows
 from robpen.inputs.arguments import checks
@@ -24,8 +24,6 @@ from robpen.rowwise import columns_of
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 # Enough to find a quantile to the last digit.
 _BISECTIONS = 60
-# The step of a central difference.
-_STEP = 1e-5
 
 
 class Predicts:
@@ -56,12 +54,17 @@ class Predicts:
         """
         prediction = self.get_prediction(exog, offset=offset, exposure=exposure, unseen=unseen)
         ordered = ("median", "survival") if isinstance(prediction, Prediction) else ()
-        which = checks.choice("which", which, ("mean", "linear", *ordered))
-        if (which == "survival") == (times is None):
-            raise ValueError('times and which="survival" go together.')
+        which = _which(which, times, ("mean", "linear", *ordered))
         if which == "survival":
             return prediction.survival(times)
         return getattr(prediction, which if which == "linear" else f"predicted_{which}")
+
+
+def _which(which: Any, times: Any, choices: tuple[str, ...]) -> str:
+    which = checks.choice("which", which, choices)
+    if (which == "survival") == (times is None):
+        raise ValueError('times and which="survival" go together.')
+    return which
 
 
 class Given(NamedTuple):
@@ -133,20 +136,25 @@ class Prediction:
     @cached_property
     def _error(self) -> Array:
         """The standard error of eta, with what a share of zeros or sigma adds to the mean."""
-        record, exog = self._record, self._new.exog
+        record = self._record
+        return self._error_with(None if record.obstacle else record.log_mean_slopes)
+
+    def _error_with(self, beyond: Array | None) -> Array:
+        """That of eta plus the other parameters, by the weights ``beyond``."""
+        record = self._record
         if record.obstacle and record.choice.held_out_variance:
-            return np.full(exog.shape[0], record.choice.held_out_variance**0.5)
-        errors, beyond = record.uncertainty("interval"), None
-        equations = errors.sandwich.equations
-        if isinstance(record.family, ZeroInflated) and equations.with_shape:
-            beyond = np.zeros(equations.size - len(record.fit.coef))
-            beyond[-1] = -1 / (1 - record.family.share)
-        elif record.family.logged and equations.with_scale:
-            scales = record.fit.scale * np.exp([-_STEP, _STEP])
-            means = [record.family.response_mean(np.zeros(1), scale)[0] for scale in scales]
-            beyond = np.diff(np.log(means)) / (2 * _STEP)
+            return np.full(len(self._eta), record.choice.held_out_variance**0.5)
         with np.errstate(over="ignore", invalid="ignore"):
-            return errors.of(self._points, beyond)
+            return record.uncertainty("interval").of(self._points, beyond)
+
+    def _error_at(self, y: Array) -> Array:
+        """The standard error of the quantile that is estimated at y, on the scale of eta.
+
+        In a location model y = eta + sigma z, so y - eta is its derivative in the log of sigma.
+        """
+        record = self._record
+        moves = record.family.location and np.isfinite(record.scale_error)
+        return self._error_with((y - self._eta)[:, None] if moves else None)
 
     @property
     def _obs_error(self) -> Array:
@@ -212,22 +220,34 @@ class Prediction:
     @property
     def predicted_median(self) -> pd.Series:
         """The median of the response."""
+        return self._series(self._record.family.as_response(self._median(self._eta)))
+
+    def _median(self, eta: Array) -> Array:
+        """The median of y, which for times is their log."""
         scatter = self._record.scatter
-        family, eta = scatter.family, self._eta + scatter.shift
-        median = family.quantile(0.5, self._rows(eta), eta, scatter.scale(self._scale))
-        return self._series(np.where(np.isnan(self._eta), np.nan, family.as_response(median)))
+        shifted, scale = eta + scatter.shift, scatter.scale(self._scale)
+        median = scatter.family.quantile(0.5, self._rows(eta), shifted, scale)
+        return np.where(np.isnan(eta), np.nan, median)
 
     def survival(self, times: Any) -> pd.DataFrame:
         """For each row, the probability that its response exceeds each of the ``times``."""
-        scatter, times = self._record.scatter, row_numbers(times, "times", np.size(times))
-        family, eta, scale = scatter.family, self._eta + scatter.shift, scatter.scale(self._scale)
+        times, values = self._times(times)
+        above = [self._above(y, self._eta) for y in values]
+        return pd.DataFrame(np.transpose(above), self._new.index, times)
+
+    def _times(self, times: Any) -> tuple[Array, Array]:
+        """The times as numbers; and for each, the value of y in every row."""
+        family, times = self._record.scatter.family, row_numbers(times, "times", np.size(times))
         if np.isnan(times).any() or (family.logged and np.any(times < 0)):
             raise ValueError("times must be numbers, and a survival time is not negative.")
         values = np.log(np.maximum(times, 1e-300)) if family.logged else times
         values = np.floor(values) if family.discrete else values
-        rows = (self._rows(np.full(len(self._eta), value)) for value in values)
-        below = [family.tails(each, eta, scale)[0] for each in rows]
-        return pd.DataFrame(1 - np.transpose(below), self._new.index, times)
+        return times, np.repeat(values[:, None], len(self._eta), axis=1)
+
+    def _above(self, y: Array, eta: Array) -> Array:
+        scatter = self._record.scatter
+        shifted, scale = eta + scatter.shift, scatter.scale(self._scale)
+        return 1 - scatter.family.tails(self._rows(y), shifted, scale)[0]
 
     def _rows(self, y: Array) -> Rows:
         return replace(Rows.of(y), precision=self._precision, stretch=self._stretch)
@@ -240,17 +260,42 @@ class Prediction:
         with np.errstate(over="ignore"):
             return self._series(self._error * slope)
 
-    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> pd.DataFrame:
-        """Intervals for the mean or, with ``obs``, for a new observation that is no outlier."""
-        alpha = checks.level(alpha)
+    def conf_int(
+        self, obs: bool = False, alpha: float = 0.05, *, which: str = "mean", times: Any = None
+    ) -> pd.DataFrame:
+        """Intervals for the mean or, with ``obs``, for a new observation that is no outlier.
+
+        ``which`` may instead be ``"median"``, or ``"survival"`` with its ``times``. That gives
+        the ``lower`` and the ``upper`` bounds, each with a column for every time.
+        """
+        alpha, which = checks.level(alpha), _which(which, times, ("mean", "median", "survival"))
+        if obs and which != "mean":
+            raise ValueError(f"obs=True is for a new observation, so it takes no which={which!r}.")
+        if which == "survival":
+            return self._survival_bounds(times, alpha)
         if obs:
             bounds = [self._quantile(p) for p in (alpha / 2, 1 - alpha / 2)]
+        elif which == "median":
+            etas = self._eta_bounds(self._error_at(self._median(self._eta)), alpha)
+            bounds = [self._record.family.as_response(self._median(eta)) for eta in etas]
         else:
-            bounds = [
-                self._on_the_response(b)
-                for b in interval(self._eta, self._error, self._freedom[0], alpha)
-            ]
+            bounds = [self._on_the_response(eta) for eta in self._eta_bounds(self._error, alpha)]
         return pd.DataFrame(np.transpose(bounds), self._new.index)
+
+    def _eta_bounds(self, error: Array, alpha: float) -> tuple[Array, Array]:
+        return interval(self._eta, error, self._freedom[0], alpha)
+
+    def _survival_bounds(self, times: Any, alpha: float) -> pd.DataFrame:
+        """The delta method on the standardized residual, which keeps the bounds within 0 and 1."""
+        times, values = self._times(times)
+        bounds = [
+            [self._above(y, eta) for eta in self._eta_bounds(self._error_at(y), alpha)]
+            for y in values
+        ]
+        columns = pd.MultiIndex.from_product([["lower", "upper"], times])
+        return pd.DataFrame(
+            np.transpose(bounds).reshape(len(self._eta), -1), self._new.index, columns
+        )
 
     def _quantile(self, probability: float) -> Array:
         """A quantile of a new observation, allowing for the error in its mean."""

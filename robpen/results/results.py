@@ -24,6 +24,7 @@ from robpen.results.average import Average
 from robpen.results.build import build_record
 from robpen.results.class_prediction import ClassPrediction
 from robpen.results.influence import Influence
+from robpen.results.margins import MarginalEffects
 from robpen.results.prediction import Given, Prediction, Predicts
 from robpen.results.selected import Selected
 from robpen.results.statistics import Statistics
@@ -109,6 +110,41 @@ class Results(WaldTests, Predicts, AfterSelection, Storage, Statistics, Plots): 
         """
         record, given = self._record, Given(exog, offset, exposure, unseen, var_weights)
         return Prediction(record, record.design, record.slopes, given).for_response()
+
+    def get_margeff(
+        self,
+        at: str = "overall",
+        method: str = "dydx",
+        atexog: dict[Any, Any] | None = None,
+        dummy: bool | None = None,
+        count: bool = False,
+    ) -> MarginalEffects:
+        """The effect of each selected variable on the mean, through all the terms that it enters.
+
+        Parameters
+        ----------
+        at : {"overall", "mean", "median", "zero", "all"}
+            The average effect over the sound rows; the effect with each variable at its mean, its
+            median or zero; or the effect in each of those rows.
+        method : {"dydx", "eyex", "dyex", "eydx"}
+            The derivative, the elasticity, or a semi-elasticity.
+        atexog : dict, optional
+            Values at which to hold some variables, by name or by position in ``exog_names``.
+        dummy : bool, optional
+            Give the difference between a level and the reference, or between 1 and 0, and not a
+            derivative. Unlike in statsmodels, that is the default for ``"dydx"`` and ``"eydx"``.
+        count : bool
+            For whole numbers, give half the difference between one more and one less.
+
+        Examples
+        --------
+        >>> import robpen
+        >>> data = {"cured": [1, 1, 1, 0, 1, 0, 0, 0], "treated": [1, 1, 1, 1, 0, 0, 0, 0]}
+        >>> model = robpen.dpd("cured ~ treated", data, family="binomial", alpha=0, penalty=None)
+        >>> model.fit().get_margeff().margeff.round(3).tolist()
+        [0.5]
+        """
+        return MarginalEffects(self._record, at, method, atexog, dummy, count)
 
     def average(
         self, *, n_jobs: int | None = None, random_state: Any = None, progress: bool = True

@@ -169,17 +169,18 @@ class Statistics(statsmodels.Results):
     def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
         """Odds, rate, mean or time ratios: the exponentials of the coefficients and their bounds.
 
-        A Weibull fit adds ``hazard_ratio``, ``hazard_lower`` and ``hazard_upper``.
+        A Weibull fit adds ``hazard_ratio``, ``hazard_lower`` and ``hazard_upper``. The last column
+        is the coefficient's ``pvalue``, which tests that the ratio is 1.
         """
         record, headings = self._record, ["ratio", "lower", "upper"]
-        if record.family.ratio_name is None:
-            raise ValueError(f"Ratios need the log or logit link, not {record.family.link_name}.")
-        logs = record.table(alpha)[[0, 4, 5]]
+        record.require_ratios()
+        coef, _, _, pvalues, lower, upper = record.table(alpha)
+        logs = [coef, lower, upper]
         if record.family.name == "weibull":
-            logs = np.vstack([logs, self._log_hazard_ratios(alpha)])
+            logs += list(self._log_hazard_ratios(alpha))
             headings += ["hazard_ratio", "hazard_lower", "hazard_upper"]
         with np.errstate(over="ignore"):
-            return record.lines(np.exp(logs.T), headings)
+            return record.lines(np.column_stack([*np.exp(logs), pvalues]), [*headings, "pvalue"])
 
     def _log_hazard_ratios(self, alpha: float) -> Array:
         """Minus the coefficients over sigma, with bounds that allow for the error in sigma."""
@@ -192,7 +193,10 @@ class Statistics(statsmodels.Results):
 
     @property
     def concordance(self) -> float:
-        """Harrell's share of the pairs of rows, of known order, that the fit orders rightly."""
+        """Harrell's share of the pairs of rows, of known order, that the fit orders rightly.
+
+        For successes in trials it is the area under the ROC curve.
+        """
         if self._record.design.predictors > 1:
             raise ValueError("Classes have no order, so there is no concordance.")
         return self._record.by_row.concordance

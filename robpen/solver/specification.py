@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from robpen.arrays import Index
 from robpen.columns.groups import Groups
 from robpen.columns.spread import Spread
@@ -52,6 +54,11 @@ class Specification:
         pairs = zip(self.factors, self.adjustment.factors, strict=True)
         factors = tuple(replace(now, random=before.random) for now, before in pairs)
         return replace(self, groups=self.adjustment.groups, factors=factors, adjustment=None)
+
+    def blocks(self) -> Index:
+        """Labels from 0 of the rows that stay together when some are held out."""
+        count = len(self.rows.y)
+        return np.arange(count) if self.dependence is None else self.dependence.blocks(count)
 
     def on_rows(self, index: Index) -> "Specification":
         """The same model on some of the rows."""

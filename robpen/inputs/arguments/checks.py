@@ -36,6 +36,13 @@ def number(what: str, value: Any, *, zero: bool = False, other: str = "") -> flo
     return found
 
 
+def real(what: str, value: Any) -> float:
+    """A finite number of either sign."""
+    if not isinstance(value, Real) or not math.isfinite(value):
+        raise ValueError(f"{what} must be a finite number, not {value!r}.")
+    return float(value)
+
+
 def count(what: str, value: Any, least: int = 1) -> int:
     """A whole number, at least ``least``."""
     if isinstance(value, bool) or not isinstance(value, Integral):

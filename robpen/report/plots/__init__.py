@@ -14,6 +14,14 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+def draw(record: FitRecord, module: str, function: str, *arguments: Any) -> Figure:
+    """The figure that a function of one of the modules draws."""
+    # The canvas goes first, because it explains a missing matplotlib.
+    canvas = import_module("robpen.report.plots.canvas")
+    panels = getattr(import_module(f"robpen.report.plots.{module}"), function)
+    return canvas.finish(panels(record, *arguments))
+
+
 class Plots:
     """The plotting methods of the results."""
 
@@ -21,10 +29,7 @@ class Plots:
     average: Callable[..., Any]
 
     def _draw(self, module: str, function: str, *arguments: Any) -> Figure:
-        # The canvas goes first, because it explains a missing matplotlib.
-        canvas = import_module("robpen.report.plots.canvas")
-        draw = getattr(import_module(f"robpen.report.plots.{module}"), function)
-        return canvas.finish(draw(self._record, *arguments))
+        return draw(self._record, module, function, *arguments)
 
     def plot_path(self, ax: Axes | None = None, *, standardize: bool = True) -> Figure:
         """The penalized coefficients along lambda, with the chosen value marked.
@@ -76,8 +81,9 @@ class Plots:
         ax: Axes | None = None,
         *,
         alpha: float = 0.05,
-        standardize: bool = True,
+        standardize: bool | None = None,
         max_rows: int = 30,
+        ratios: bool = False,
     ) -> Figure:
         """The selected coefficients with their intervals; the intercept only if there are none.
 
@@ -87,19 +93,24 @@ class Plots:
             Where to draw. By default, a new figure.
         alpha : float
             The intervals have the level ``1 - alpha``.
-        standardize : bool
+        standardize : bool, optional
             Multiply each coefficient by its column's robust standard deviation, and print the
-            coefficient itself in the right margin.
+            coefficient itself in the right margin. That is the default, except for ratios.
         max_rows : int
             The most coefficients to show, and no more than ``ax`` has room to name. Those
             largest per standard deviation are kept.
+        ratios : bool
+            Draw the odds, rate, mean or time ratios of ``ratios()``, on a logarithmic axis.
 
         Returns
         -------
         Figure
         """
         most = checks.count("max_rows", max_rows)
-        return self._draw("coefficients", "intervals", ax, alpha, standardize, most)
+        if checks.flag("ratios", ratios):
+            self._record.require_ratios()
+        standardize = not ratios if standardize is None else standardize
+        return self._draw("coefficients", "intervals", ax, alpha, standardize, most, ratios)
 
     def plot_inclusion(self, ax: Axes | None = None, *, max_rows: int = 30) -> Figure:
         """Each term's probability of belonging in the model, and that of each set of stand-ins.
@@ -144,7 +155,8 @@ class Plots:
 
         A linear model shows standardized residuals, against the quantiles of its error density.
         Other families show quantile residuals, which are standard normal under the model. A model
-        for censored rows adds the Kaplan-Meier curve of its residuals.
+        for censored rows adds the Kaplan-Meier curve of its residuals. A binary response has the
+        calibration plot of its fitted probabilities in place of the QQ plot.
 
         Parameters
         ----------

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.font_manager import FontProperties
-from matplotlib.ticker import LogLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from robpen.arrays import Array, Index, Mask
 from robpen.report.choice import PathResults
@@ -20,6 +20,8 @@ _COLORS = [f"C{i}" for i in (0, 1, 2, 3, 4, 5, 6, 8, 9)] + ["navy", "darkgreen",
 _MOST_LINES = 300
 # The model's size is printed at this many places along lambda.
 _SIZES = 8
+# An axis cannot hold a ratio whose log is much beyond this.
+_LARGEST_LOG = 100.0
 _CRITERIA = {"evidence": "-2 log evidence", "ebic": "Extended BIC", "hbic": "Robust HBIC"}
 
 
@@ -46,7 +48,9 @@ def _room(ax: Any) -> int:
     return max(int(0.8 * ax.bbox.height * 72 / ax.figure.dpi / line), 1)
 
 
-def intervals(record: FitRecord, ax: Any, alpha: float, standardize: bool, most: int) -> list[Any]:
+def intervals(
+    record: FitRecord, ax: Any, alpha: float, standardize: bool, most: int, ratios: bool
+) -> list[Any]:
     """The largest slopes with their intervals; the intercept if there are none."""
     table = pd.DataFrame(record.table(alpha)[[0, 4, 5]], ["coef", "lower", "upper"], record.names)
     most = most if ax is None else min(most, _room(ax))
@@ -56,14 +60,20 @@ def intervals(record: FitRecord, ax: Any, alpha: float, standardize: bool, most:
         shown = _slopes(record, table, standardize).iloc[:, kept]
     else:
         shown = table
+    label = _units(standardize)
+    if ratios:
+        label = label.replace("Coefficient", str(record.family.ratio_name).capitalize())
+        shown, table = (np.exp(each.clip(-_LARGEST_LOG, _LARGEST_LOG)) for each in (shown, table))
     coef, lower, upper = shown.to_numpy()
     places = np.arange(len(coef))
     ax = canvas.panel(ax, 1.6 + 0.22 * len(coef))
-    ax.axvline(0, **canvas.GUIDE)
+    ax.axvline(1 if ratios else 0, **canvas.GUIDE)
     ax.hlines(places, lower, upper, color=canvas.BLUE)
     ax.plot(coef, places, "o", color=canvas.BLUE, markersize=4, label="estimate")
     ax.set_yticks(places, [shorten(name) for name in shown.columns], **PLAIN)
-    ax.set(ylim=(max(len(coef), 1) - 0.4, -0.6), xlabel=_units(standardize))
+    ax.set(ylim=(max(len(coef), 1) - 0.4, -0.6), xlabel=label)
+    if ratios:
+        _ratio_axis(ax)
     if standardize:
         side = ax.secondary_yaxis("right")
         side.set_ticks(places, [f"{value:.3g}" for value in table.loc["coef", shown.columns]])
@@ -76,6 +86,15 @@ def intervals(record: FitRecord, ax: Any, alpha: float, standardize: bool, most:
         title += f"; the {len(coef)} largest of {total:,} coefficients"
     ax.set_title(title, fontsize="medium")
     return [ax]
+
+
+def _ratio_axis(ax: Any) -> None:
+    """A logarithmic axis with plain numbers. Ratios near 1 get evenly spaced ones."""
+    ax.set_xscale("log")
+    low, high = ax.get_xlim()
+    ax.xaxis.set_major_locator(MaxNLocator(6) if high < 5 * low else _log_ticks(low, high))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_locator(NullLocator())
 
 
 def _traces(ax: Any, table: pd.DataFrame, chosen: int, sound: Mask) -> None:

@@ -13,7 +13,8 @@ from robpen.families.base import FLAG_PROBABILITY
 from robpen.families.location import sigma_of, standardized
 from robpen.inference.sensitivity import typical_rows
 from robpen.inference.survival import kaplan_meier
-from robpen.report.plots import canvas
+from robpen.report.performance import apparent, judged_rows
+from robpen.report.plots import calibration, canvas
 from robpen.report.plots.labels import PointLabels
 from robpen.report.record import FitRecord
 from robpen.report.rows import CLASSES
@@ -122,10 +123,10 @@ def quantile_residuals(record: FitRecord, seed: int) -> Array:
 
 
 def diagnostics(record: FitRecord, most: int, seed: int) -> list[Any]:
-    """Residuals against fitted values, their quantiles, and the robustness weights."""
+    """Residuals against fitted values, a QQ or calibration plot, and the robustness weights."""
     shape = (2, 2, (8.5, 7.4)) if record.family.censorable else (1, 3, (11.5, 3.8))
-    fitted, qq, weights, *more = canvas.panels(*shape)
-    family, flags, freq = record.family, record.by_row.flags, record.counts
+    fitted, middle, weights, *more = canvas.panels(*shape)
+    family, flags = record.family, record.by_row.flags
     style = flags.astype(np.intp), _FLAGS, _worst(record, most)
     if isinstance(family, LocationScale) and not family.censorable:
         residuals, quantile = record.by_row.standardized, family.density.quantile
@@ -134,30 +135,41 @@ def diagnostics(record: FitRecord, most: int, seed: int) -> list[Any]:
         residuals, quantile = quantile_residuals(record, seed), special.ndtri
         names = "Linear predictor", "Quantile residual"
 
-    order, expected = np.argsort(residuals), np.empty(len(residuals))
-    scores = special.ndtri((np.cumsum(freq[order]) - freq[order] / 2) / freq.sum())
-    expected[order] = np.interp(scores, _SCORES, [quantile(p) for p in special.ndtr(_SCORES)])
     eta = record.by_row.eta
     if eta.ndim > 1:
         eta, names = family.mean(eta).max(axis=0), ("Probability of the likeliest class", names[1])
     across = eta.clip(*canvas.window(eta if flags.all() else eta[~flags]))
-    for ax, true, shown in ((fitted, eta, across), (qq, expected, expected)):
-        pinned = _compress(ax, "y", residuals, quantile(1 - FLAG_PROBABILITY / 2))
-        _scatter(ax, record, (true, residuals), (shown, pinned), *style)
+    cutoff = quantile(1 - FLAG_PROBABILITY / 2)
+    pinned = _compress(fitted, "y", residuals, cutoff)
+    _scatter(fitted, record, (eta, residuals), (across, pinned), *style)
     fitted.axhline(0, **canvas.GUIDE)
-    diagonal = np.linspace(expected.min(), expected.max(), 100)
-    qq.plot(diagonal, diagonal, **canvas.GUIDE)
+    if family.labelled(record.rows) and family.predictors == 1:
+        calibration.groups(record, middle, apparent(record, judged_rows(record)), "Fitted")
+    else:
+        expected = _expected_quantiles(residuals, record.counts, quantile)
+        pinned = _compress(middle, "y", residuals, cutoff)
+        _scatter(middle, record, (expected, residuals), (expected, pinned), *style)
+        diagonal = np.linspace(expected.min(), expected.max(), 100)
+        middle.plot(diagonal, diagonal, **canvas.GUIDE)
+        middle.set(xlabel="Quantile under the model", ylabel=names[1])
     by_row = np.arange(len(flags), dtype=float), record.by_row.weights
     _scatter(weights, record, by_row, by_row, *style)
     fitted.set(xlabel=names[0], ylabel=names[1])
-    qq.set(xlabel="Quantile under the model", ylabel=names[1])
     weights.set(xlabel="Row position", ylabel="Robustness weight", ylim=(-0.1, 1.05))
     for ax in (fitted, weights):
         ax.locator_params(axis="x", nbins=5)
-    canvas.legend_above(qq)
+    canvas.legend_above(fitted)
     for ax in more:
         _survival(record, ax)
-    return [fitted, qq, weights, *more]
+    return [fitted, middle, weights, *more]
+
+
+def _expected_quantiles(residuals: Array, counts: Array, quantile: Any) -> Array:
+    """Where each residual would lie, at its rank, under the model."""
+    order, expected = np.argsort(residuals), np.empty(len(residuals))
+    scores = special.ndtri((np.cumsum(counts[order]) - counts[order] / 2) / counts.sum())
+    expected[order] = np.interp(scores, _SCORES, [quantile(p) for p in special.ndtr(_SCORES)])
+    return expected
 
 
 def _survival(record: FitRecord, ax: Any) -> None:

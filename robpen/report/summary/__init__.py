@@ -2,7 +2,15 @@
 
 from robpen.report.summary.average import UNSETTLED, summarize_average
 from robpen.report.summary.content import summarize
+from robpen.report.summary.margins import summarize_margins
 from robpen.report.summary.notes import troubles
 from robpen.report.summary.render import Summary
 
-__all__ = ["UNSETTLED", "Summary", "summarize", "summarize_average", "troubles"]
+__all__ = [
+    "UNSETTLED",
+    "Summary",
+    "summarize",
+    "summarize_average",
+    "summarize_margins",
+    "troubles",
+]

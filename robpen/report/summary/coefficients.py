@@ -18,9 +18,8 @@ _SPREAD_LINES = 6
 def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cells, str | None]:
     """The table in at most ``most`` rows, and a note if that leaves something out."""
     total = len(record.used)
-    letter, test = ("t", "F") if record.use_t else ("z", "chi2")
-    bounds = [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    rows = [["", "coef", "std err", letter, f"P>|{letter}|", *bounds]]
+    test = "F" if record.use_t else "chi2"
+    rows = [heading(record, alpha, "coef")]
     unit = "columns" if record.design.predictors == 1 else "coefficients"
     short = most is not None and total > most
     lines, hidden = _shortened(record, most) if most and short else (_each(np.arange(total)), 0)
@@ -34,7 +33,7 @@ def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cel
             )
             rows.append([printable(f"{name} ({len(at)} {unit})"), *tested, "", ""])
         else:
-            rows.append(_line(record.names[at[0]], *figures))
+            rows.append(line(record.names[at[0]], *figures))
     if hidden:
         plain = hidden == total - sum(map(len, lines))
         rows.append([f"({hidden} more{'' if plain else ' term' + 's' * (hidden > 1)})", *[""] * 6])
@@ -44,9 +43,7 @@ def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cel
     for name, value in shown.items():
         error = record.error_of(str(name))
         wald = value / error, pvalue(value / error, record.freedom)
-        rows.append(
-            _line(name, value, error, *wald, *interval(value, error, record.freedom, alpha))
-        )
+        rows.append(line(name, value, error, *wald, *interval(value, error, record.freedom, alpha)))
     if len(shown) < len(slopes):
         rows.append([f"({len(slopes) - len(shown)} more for log sigma)", *[""] * 6])
     if (inclusion := record.choice.inclusion) is not None:
@@ -58,9 +55,17 @@ def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cel
     return rows, note if short or len(shown) < len(slopes) else None
 
 
-def _line(
+def heading(record: FitRecord, alpha: float, estimate: str) -> list[str]:
+    """The first line of a table of estimates."""
+    letter = "t" if record.use_t else "z"
+    bounds = [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    return ["", estimate, "std err", letter, f"P>|{letter}|", *bounds]
+
+
+def line(
     name: Any, coef: float, error: float, statistic: float, p: float, *bounds: float
 ) -> list[str]:
+    """The line of one estimate."""
     cells = [number(coef, 4), number(error, 3), *_test(statistic, p)]
     return [printable(name), *cells, *(number(bound, 3) for bound in bounds)]
 
@@ -102,7 +107,7 @@ def _fit(record: FitRecord, terms: list[Index], room: int) -> tuple[list[Index],
         if excess > 0:
             folded.add(i)
             excess -= len(terms[i]) - 1
-    whole = [line for i, at in enumerate(terms) if i not in folded for line in _each(at)]
+    whole = [one for i, at in enumerate(terms) if i not in folded for one in _each(at)]
     return whole + [terms[i] for i in sorted(folded)], hidden
 
 
