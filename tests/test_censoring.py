@@ -157,3 +157,32 @@ def test_a_fold_in_which_every_time_is_censored_still_predicts():
     model = robpen.DPD(rng.weibull(1, 14), X, family="weibull", status=events)
     results = model.fit(criterion="cv", cv=[(np.arange(2, 14), np.arange(2))])
     assert np.isfinite(results.predict()).all()
+
+
+def censored_times(rng, n):
+    x = rng.normal(size=n)
+    life, end = np.exp(1 + x) * rng.weibull(2, n), rng.exponential(2, n)
+    return pd.DataFrame({"x": x, "time": np.minimum(life, end), "died": life <= end})
+
+
+def test_the_flags_expected_by_chance_allow_for_the_censoring():
+    data = censored_times(np.random.default_rng(0), 60_000)
+    results = robpen.dpd("time ~ x", data, family="weibull", status="died", alpha=0, penalty=None)
+    results = results.fit()
+    expected = float(results.summary().tables[2].data[0][3])
+    assert expected < 0.65 * 0.0027 * 60_000
+    assert abs(results.outliers.sum() - expected) < 3 * expected**0.5
+
+
+def test_the_intervals_of_medians_and_survival_are_those_of_survreg():
+    """R's survreg gave the log quantiles at x = 0 and 1, and their errors."""
+    data = censored_times(np.random.default_rng(0), 200)
+    model = robpen.dpd("time ~ x", data, family="weibull", status="died", alpha=0, penalty=None)
+    predicted = model.fit(cov_type="model").get_prediction({"x": [0.0, 1.0]})
+    median, error = np.array([[0.781014, 1.784423], [0.069117, 0.123922]])
+    bounds = np.exp(median + 1.959964 * np.outer([-1, 1], error)).T
+    assert_allclose(predicted.conf_int(which="median"), bounds, rtol=1e-4)
+    # At the estimated 10% quantile, the standardized residual errs by that error over sigma.
+    time, error, sigma = np.exp(-0.132469), 0.103604, 0.484901
+    found = predicted.conf_int(which="survival", times=[time]).iloc[0]
+    assert_allclose(found, 0.9 ** np.exp(1.959964 * error / sigma * np.array([1, -1])), rtol=1e-4)

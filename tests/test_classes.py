@@ -152,3 +152,14 @@ def test_every_plot_draws():
     for name in ("path", "criterion", "outlier_map", "diagnostics", "influence", "inclusion"):
         assert getattr(results, f"plot_{name}")().axes
     pyplot.close("all")
+
+
+def test_coefficients_stand_class_after_class_as_in_mnlogit():
+    rng = np.random.default_rng(0)
+    X = sm.add_constant(rng.normal(size=(300, 2)))
+    y = (X @ rng.normal(size=(3, 3)) + rng.gumbel(size=(300, 3))).argmax(axis=1)
+    ours = robpen.DPD(y, X, family="multinomial", alpha=0, penalty=None).fit(cov_type="nonrobust")
+    theirs = sm.MNLogit(y, X).fit(disp=0)
+    assert_allclose(ours.cov_params(), theirs.cov_params(), rtol=1e-4)
+    assert_allclose(ours.selected.params, theirs.params.ravel("F"), rtol=1e-5)
+    assert_allclose(ours.t_test(np.eye(6)).effect, theirs.t_test(np.eye(6)).effect, rtol=1e-5)

@@ -264,3 +264,10 @@ def test_a_word_that_fills_missing_cells_is_no_misspelt_level():
     assert len(robpen.dpd("y ~ g", data, penalty=None).fit().params) == 3
     with pytest.raises(ValueError, match="spell each level in one way"):
         robpen.dpd("y ~ g", data.replace("none", "brick"))
+
+
+def test_exog_has_a_column_for_each_of_its_names():
+    model = robpen.dpd("y ~ x0 + x1", base())
+    results = model.fit()
+    assert model.exog.shape[1] == len(model.exog_names)
+    assert_allclose(model.exog @ results.params, results.fittedvalues)

@@ -112,6 +112,7 @@ def test_exposure_is_a_logged_offset_and_may_be_a_column():
     assert_allclose(named.params, logged.params)
     assert_allclose(np.exp(named.predict(which="linear")), named.predict())
     assert_allclose(named.ratios()[["lower", "upper"]], np.exp(named.conf_int()))
+    assert_allclose(named.ratios()["pvalue"], named.pvalues)
 
 
 @pytest.mark.parametrize(

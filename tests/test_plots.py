@@ -326,7 +326,33 @@ def test_a_plot_that_cannot_exist_says_why_and_opens_no_figure():
 def test_robpen_imports_without_matplotlib_and_a_plot_says_how_to_get_it():
     code = (
         "import sys; sys.modules['matplotlib'] = None; import robpen; "
-        "robpen.report.plots.Plots().plot_path()"
+        "robpen.DPD([1, 3, 2, 5, 7], [1, 2, 3, 4, 5]).fit().plot_path()"
     )
     stderr = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert re.search(r'ImportError: .*pip install "\.\[plot\]".*pip install matplotlib', stderr)
+
+
+def binary():
+    data = sample("B-clean", n=300)
+    model = robpen.dpd("I(y > 0) ~ x1 + x2", data, family="binomial", alpha=0, penalty=None)
+    return model.fit(), data.y > 0
+
+
+def test_ratios_are_drawn_on_a_logarithmic_axis():
+    results = binary()[0]
+    ax = results.plot_coefficients(ratios=True).axes[0]
+    estimates = next(line for line in ax.lines if line.get_label() == "estimate").get_xdata()
+    np.testing.assert_allclose(estimates, results.ratios()["ratio"][1:])
+    assert (ax.get_xscale(), ax.get_xlabel()) == ("log", "Odds ratio")
+    with pytest.raises(ValueError, match="log or logit link"):
+        default().plot_coefficients(ratios=True)
+
+
+def test_a_binary_response_has_calibration_plots():
+    results, y = binary()
+    order = np.argsort(results.fittedvalues.to_numpy()).reshape(10, 30)
+    tenths = [each.to_numpy()[order].mean(axis=1) for each in (results.fittedvalues, y)]
+    fitted, held_out = results.plot_diagnostics().axes[1], results.validate().plot().axes[0]
+    np.testing.assert_allclose(fitted.lines[0].get_data(), tenths)
+    np.testing.assert_allclose(held_out.lines[0].get_data(), tenths, atol=0.15)
+    assert held_out.get_xlabel() == "Held-out probability"

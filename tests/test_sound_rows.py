@@ -243,7 +243,7 @@ def test_the_summary_gives_both_answers_if_a_long_tail_changes_one():
     given = robpen.DPD(y, X[:, :2], alpha=0.3, spread=None, penalty=None).fit()
     assert typical == pytest.approx(given.params["x2"], rel=1e-4)
     assert ours == pytest.approx(0.2 * np.exp(1.5), abs=0.3)
-    assert f"x2 {ours:.3g} against {typical:.3g}" in words(results)
+    assert f"{ours:.3g} against {typical:.3g} for x2" in words(results)
 
 
 def wider_fits():

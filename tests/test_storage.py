@@ -93,10 +93,22 @@ def test_a_file_of_format_1_opens_with_the_figures_that_its_version_gave(name):
     assert np.flatnonzero(whole.outliers).tolist() == expected["outliers"]
     assert "Fit shown: minimum DPD" in str(whole.summary())
     assert np.isfinite(whole.average().params).all()
+    assert whole.validate(cv=2).concordance > 0.5
     assert_allclose(bare.summary_frame(), expected["table"], rtol=1e-6)
     for which in ("mean", "median"):
         assert_allclose(bare.predict(new, which=which), whole.predict(new, which=which))
     assert "Selected:" in str(bare.summary())
+
+
+@pytest.mark.parametrize("name", ["clustered", "separated", "sound_rows"])
+def test_a_file_of_format_2_opens_with_the_figures_that_its_version_gave(name):
+    folder = FORMAT_1.with_name("format_2")
+    expected = json.loads((folder / "expected.json").read_text())[name]
+    for suffix in ("", "_bare"):
+        with gzip.open(folder / f"{name}{suffix}.pickle.gz") as file:
+            results = robpen.Results.load(file)
+        assert_allclose(results.summary_frame(), expected["table"], rtol=1e-6, atol=1e-20)
+        assert "Selected:" in str(results.summary())
 
 
 def test_a_fit_of_the_sound_rows_is_saved_whole():

@@ -119,3 +119,12 @@ def test_an_empty_selection_from_many_columns_points_to_prediction():
     noise, signal = (robpen.datasets.simulate(s, random_state=0).data for s in ("noise", "B-y"))
     assert "No column was selected" in str(robpen.dpd("y ~ .", noise).fit().summary())
     assert "No column was selected" not in str(robpen.dpd("y ~ .", signal).fit().summary())
+
+
+@pytest.mark.parametrize(("n", "p"), [(60, 8), (2000, 8), (100, 300)])
+def test_the_printed_probabilities_are_those_of_inclusion(n, p):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, p)) + 2 * rng.normal(size=(n, 1))
+    results = robpen.DPD(X[:, :4] @ [3, 2, 1, 0.3] + rng.normal(size=n), X).fit()
+    printed = {row[0]: float(row[-1]) for row in results.summary().tables[1].data[2:]}
+    assert printed == pytest.approx(results.inclusion[results.support].to_dict(), abs=0.005)

@@ -1,8 +1,8 @@
 """The robust marginal likelihood of a support, by Laplace's approximation.
 
-The rows follow the mixture. The coefficients of the selected single columns share a multivariate
-Cauchy prior that is worth one observation (Zellner and Siow, 1980), and each selected factor has
-one of its own. Such a prior is a normal one whose variance is estimated, so what a column costs
+The rows follow the mixture. The standardized coefficients of the selected single columns share a
+spherical multivariate Cauchy prior that is worth one observation, and each selected factor has one
+of its own. Such a prior is a normal one whose variance is estimated, so what a column costs
 follows the strength of the signal, and a factor pays only for the variation that it shows.
 """
 

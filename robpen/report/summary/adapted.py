@@ -72,7 +72,7 @@ def _both_fits(record: FitRecord) -> Iterator[str]:
     asked = record.choice.unpenalized if record.choice.penalty else record.used[:0]
     kept = np.isin(record.used[at], asked) & (record.used[at] != INTERCEPT)
     shown = [*order[kept[order]][:_KEPT], *order[~kept[order]][:_LARGEST]]
-    pairs = [f"{record.names[at[j]]} {own[j]:.3g} against {other[j]:.3g}" for j in shown]
+    pairs = [f"{own[j]:.3g} against {other[j]:.3g} for {record.names[at[j]]}" for j in shown]
     if pairs:
         yield (
             f"This fit is for the mean. The minimum-{record.named.name} fit, which is for the "
