@@ -83,3 +83,12 @@ def test_debias_says_why_it_has_no_test():
     results = robpen.dpd("y ~ .", data).fit()
     with pytest.warns(InferenceWarning, match="no test for rare: only 2 rows have it"):
         assert results.debias("rare")["pvalue"].isna().all()
+
+
+@pytest.mark.parametrize("penalty", ["l0", "scad", "lasso"])
+@pytest.mark.parametrize("criterion", ["evidence", "cv"])
+def test_there_is_a_path_even_if_every_column_is_a_confounder(penalty, criterion):
+    model = robpen.dpd("y ~ .", confounded(p=3), unpenalized="treated", penalty=penalty)
+    results = model.fit(criterion=criterion)
+    assert_allclose(results.path.params.loc[results.lam], results.params, rtol=1e-3)
+    assert_allclose(model.fit(results.lam).params, results.params, rtol=1e-6)

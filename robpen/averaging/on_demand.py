@@ -14,9 +14,9 @@ from robpen.selection import judge
 from robpen.selection.search import Search
 from robpen.solver.specification import Specification
 
-# A term is beyond doubt if the odds against it among the supports beside the best are below this.
-# That leaves room for the average's wider prior, and for its background.
-_SURE = 1e-6
+# A term is beyond doubt if the odds against it among the supports beside the best are below these.
+# They leave room for the average's background, which can take less from a plain fit to wide data.
+_SURE, _SURE_IF_PLAIN = 1e-6, 1e-3
 # With this many rows for each column, no rival model can hide from the search.
 _TALL = 10
 # A summary averages if X has at most this many cells. It looks for a background among more than the
@@ -73,7 +73,8 @@ class Averaging:
             return False
         holds_all = np.array([selected <= support for support in visits.supports()])
         rivals = visits.scores[~holds_all]
-        return bool(np.all(np.exp((visits.scores.min() - rivals) / 2) < _SURE))
+        odds = np.exp((visits.scores.min() - rivals) / 2)
+        return bool(np.all(odds < (_SURE_IF_PLAIN if hidden else _SURE)))
 
     def at_a_glance(self, shown: Index) -> Array | None:
         """Each term's probability, if that costs about as little as the fit did.

@@ -95,7 +95,9 @@ def estimate(
     """Fit the model. Its search and its problem may be known already."""
     found = found or search(spec, options.seed)
     problem = problem or prepare(spec, found, options.start)
-    if spec.penalty is None or not problem.columns.groups.free.any():
+    # A model has its path even if every term that it left open has turned out a confounder.
+    selects = problem.columns.groups.free.any() or spec.adjustment is not None
+    if spec.penalty is None or not selects:
         solution = reported = problem.refit(problem.columns.groups.forced)
         path, chosen = None, found.best.groups
     else:
