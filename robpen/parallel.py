@@ -25,7 +25,7 @@ class _Watch:
         if self.bar is not None:
             self.bar.update()
         elif time.monotonic() > self._due:
-            self.bar = tqdm(desc=self._label, unit=" steps", leave=False)
+            self.bar = tqdm(desc=self._label, unit=" steps", leave=False, disable=None)
 
 
 _WATCH: ContextVar[_Watch | None] = ContextVar("watch", default=None)
@@ -46,9 +46,9 @@ class Workers:
 
     def bar(self, label: str, total: int | None = None) -> tqdm:
         """A progress bar that appears only if the work takes a while."""
-        return tqdm(
-            desc=label, total=total, leave=False, delay=_PATIENCE, disable=not self.progress
-        )
+        # With None, tqdm writes only to a terminal or a notebook.
+        disable = None if self.progress else True
+        return tqdm(desc=label, total=total, leave=False, delay=_PATIENCE, disable=disable)
 
     @contextmanager
     def watching(self, label: str | None) -> Iterator[None]:
@@ -68,10 +68,8 @@ class Workers:
             return _Reporting(self.n_jobs, bar)(delayed(function)(*task) for task in tasks)
 
     def in_threads(self, function: Callable[..., Any], tasks: Sequence[tuple]) -> list[Any]:
-        """The same for short tasks that release the GIL."""
-        return Parallel(self.n_jobs, require="sharedmem")(
-            delayed(function)(*task) for task in tasks
-        )
+        """The same for short tasks that release the GIL, unless the user has chosen a backend."""
+        return Parallel(self.n_jobs, prefer="threads")(delayed(function)(*task) for task in tasks)
 
 
 class _Reporting(Parallel):

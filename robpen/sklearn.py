@@ -6,8 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, sparse, special
 
-from robpen.arrays import Array
+from robpen.arrays import Array, Mask
+from robpen.inference.concordance import of_pairs
 from robpen.inputs.arguments import checks
+from robpen.inputs.censoring import censoring
+from robpen.inputs.matrix import NamedMatrix
+from robpen.inputs.rows import row_numbers
 from robpen.inputs.weights import are_whole
 from robpen.models import DPD
 
@@ -30,6 +34,15 @@ def _by_position(**arguments: Any) -> dict[str, Any]:
         for name, values in arguments.items()
         if values is not None
     }
+
+
+def _filled(X: Any, means: Array) -> Any:
+    """X with each missing cell at its column's mean."""
+    if not sparse.issparse(X):
+        return np.where(np.isnan(X), means, X)
+    X = sparse.csr_array(X, copy=True)
+    X.data = np.where(np.isnan(X.data), means[X.indices], X.data)
+    return X
 
 
 class _Estimator(BaseEstimator):
@@ -82,8 +95,14 @@ class _Estimator(BaseEstimator):
 
     def _fit(self, X: Any, y: Any, weights: Any, groups: Any, **given: Any) -> tuple[Array, Any]:
         """Fit, and return a coefficient for each column of X and the intercept."""
-        if hasattr(self, "feature_names_in_") and not sparse.issparse(X):
-            X = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
+        exog = X
+        if hasattr(self, "feature_names_in_"):
+            names = pd.Index(self.feature_names_in_, dtype=str)
+            exog = (
+                NamedMatrix(X, names)
+                if sparse.issparse(X)
+                else pd.DataFrame(X, None, names, copy=False)
+            )
         if weights is not None:
             whole = are_whole(np.asarray(weights, dtype=float)).all()
             given["freq_weights" if whole else "sampling_weights"] = weights
@@ -92,7 +111,7 @@ class _Estimator(BaseEstimator):
             raise ValueError(f"{name} is given both to fit and in model_params. Give it once.")
         model = DPD(
             y,
-            X,
+            exog,
             alpha=self.alpha,
             penalty=self.penalty,
             intercept=self.fit_intercept,
@@ -105,22 +124,46 @@ class _Estimator(BaseEstimator):
         tuning |= _by_position(cv_groups=groups)
         self.results_ = model.fit(self.lam, criterion=criterion, progress=False, **tuning)
         self._predictor: Any = self.results_
+        self._typical = self._typical_offsets(given | settings)
         if checks.flag("average", self.average):
             self._predictor = self.results_.average(n_jobs=self.n_jobs, progress=False)
         params, ones = self._predictor.params.to_numpy(), model.design.ones
         intercept, coef = params[: model.k_constant].sum(axis=0), params[model.k_constant :].copy()
+        self._means = None
+        if self._missing != "raise" and not self.average:
+            self._means = self._sound_means(X, np.isin(model.design.names, self.results_.support))
         if ones is None:
             return coef, intercept
         # The model takes a column of ones for the intercept, but scikit-learn counts it in.
         coef = np.insert(coef, ones, intercept * (not self.fit_intercept), axis=0)
         return coef, intercept * self.fit_intercept
 
+    def _typical_offsets(self, given: dict[str, Any]) -> dict[str, float]:
+        """The offset and the exposure for new rows that come with none, as a scorer's do."""
+        found = {}
+        for name in ("offset", "exposure"):
+            if given.get(name) is not None:
+                values = np.asarray(given[name], dtype=float)
+                # Under a log link it is the mean of the response that is to be typical.
+                is_log = name == "offset" and self.results_.family.link_name == "log"
+                mean = np.log(np.nanmean(np.exp(values))) if is_log else np.nanmean(values)
+                found[name] = float(mean)
+        return found
+
+    def _sound_means(self, X: Any, selected: Mask) -> Array:
+        """The means of the selected columns over the sound rows of the fit, which have no gaps."""
+        results, ones = self.results_, self.results_.model.design.ones
+        columns = np.flatnonzero(selected if ones is None else np.insert(selected, ones, False))
+        rows = results.outliers.index[~results.outliers].to_numpy()
+        means = np.zeros(X.shape[1])
+        means[columns] = np.ravel(X[:, columns][rows].mean(axis=0))
+        return means
+
     def _predict(self, X: Any, which: str, offset: Any, exposure: Any) -> Array:
         check_is_fitted(self)
-        X, settings = validate_data(self, X, reset=False, **self._matrix), self.model_params or {}
-        # One number in model_params holds for every row, old or new.
-        given = {k: settings[k] for k in ("offset", "exposure") if np.isscalar(settings.get(k))}
-        given |= _by_position(offset=offset, exposure=exposure)
+        X = validate_data(self, X, reset=False, **self._matrix)
+        X = X if self._means is None else _filled(X, self._means)
+        given = self._typical | _by_position(offset=offset, exposure=exposure)
         return np.array(self._predictor.predict(X, which=which, **given))
 
 
@@ -180,7 +223,8 @@ class DPDRegressor(RegressorMixin, _Estimator):
         sample_weight : array_like, optional
             Whole numbers are frequencies: 2 counts as the row twice. Others are sampling weights.
         offset, exposure : array_like, optional
-            As in :class:`robpen.PenalizedModel`. Predictions and scores then need their own.
+            As in :class:`robpen.PenalizedModel`. New rows that come without their own, as those
+            of a scorer do, are given the average one.
         groups : array_like, optional
             Labels of rows that must stay in one fold of ``cv``.
         status, left_censored : array_like, optional
@@ -197,11 +241,30 @@ class DPDRegressor(RegressorMixin, _Estimator):
         return self._predict(X, "mean", offset, exposure)
 
     def score(
-        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, exposure: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        status: Any = None,
+        left_censored: Any = None,
     ) -> float:
-        """The R-squared of the predictions."""
-        predicted = self.predict(X, offset=offset, exposure=exposure)
-        return float(r2_score(y, predicted, sample_weight=sample_weight))
+        """The R-squared of the predictions; for times and censored responses, their concordance.
+
+        Without ``status`` and ``left_censored``, every response counts as observed.
+        """
+        check_is_fitted(self)
+        if not self.results_.family.censorable:
+            predicted = self.predict(X, offset=offset, exposure=exposure)
+            return float(r2_score(y, predicted, sample_weight=sample_weight))
+        eta = self._predict(X, "linear", offset, exposure)
+        given = _by_position(y=y, weights=sample_weight, status=status, left_censored=left_censored)
+        rows = {name: row_numbers(values, name, len(eta)) for name, values in given.items()}
+        sides = censoring(rows, pd.RangeIndex(len(eta)))
+        sides = np.zeros(len(eta)) if sides is None else sides
+        return of_pairs(rows["y"], sides, eta, rows.get("weights", np.ones(len(eta))))
 
 
 class DPDClassifier(ClassifierMixin, _Estimator):

@@ -69,7 +69,7 @@ def test_the_sampler_agrees_with_enumeration(observations):
         np.zeros((2, 7)),
     )
     gibbs.sample(
-        model, terrain, new_state(terrain, 7), chain, np.zeros(5, bool), np.zeros(2, np.intp), 0
+        model, terrain, new_state(terrain, 7), chain, np.zeros(5, bool), np.zeros(2, np.intp), rng
     )
     assert_allclose(chain.members.mean(axis=0), expected[:5], atol=0.02)
     assert_allclose(chain.inclusion / len(chain.members), expected[:5], atol=0.02)

@@ -104,7 +104,10 @@ def test_arrays_sparse_matrices_and_estimators_agree_with_a_formula():
         assert_allclose(robpen.DPD(y, form, missing="available").fit().params, expected, atol=1e-7)
     estimator = DPDRegressor(missing="available").fit(X, y)
     assert_allclose(estimator.coef_, expected[1:], atol=1e-7)
-    assert np.isnan(estimator.predict(X)).tolist() == data[TRUE].isna().any(axis=1).tolist()
+    sound = data.loc[estimator.results_.outliers.loc[lambda flags: ~flags].index]
+    filled = data.fillna(sound.mean()).drop(columns="y").to_numpy()
+    assert_allclose(estimator.predict(X), estimator.results_.predict(filled))
+    assert_allclose(estimator.predict(sparse.csr_array(X)), estimator.predict(X))
     with pytest.raises(ValueError, match="missing='available'"):
         robpen.DPD(y, X)
 

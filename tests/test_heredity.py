@@ -48,7 +48,7 @@ def test_coefficients_are_those_of_the_products_as_written():
 
 
 def test_no_interaction_is_more_probable_than_its_parents():
-    inclusion = robpen.dpd("y ~ (a + b + c)**2", products(n=40)).fit().inclusion
+    inclusion = robpen.dpd("y ~ (a + b + c)**2", products(n=50)).fit().inclusion
     for one, other in ("ab", "ac", "bc"):
         assert inclusion[f"{one}:{other}"] <= min(inclusion[one], inclusion[other])
 

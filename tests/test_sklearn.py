@@ -88,8 +88,8 @@ def test_predictions_take_the_offset_that_the_fit_had(what):
     ):
         assert_allclose(ours.predict(frame, **given), expected, rtol=1e-6)
         assert ours.score(frame, y, **given) == pytest.approx(r2_score(y, expected))
-        with pytest.raises(ValueError, match=f"pass {what}="):
-            ours.predict(frame)
+        rates = expected / (values if what == "exposure" else np.exp(values))
+        assert_allclose(ours.predict(frame), rates * np.mean(expected / rates), rtol=1e-6)
     with pytest.raises(ValueError, match="both to fit and in model_params"):
         ours.fit(frame, y, **given)
     one_for_all = DPDRegressor(0, penalty=None, model_params=poisson | {what: 2.0}).fit(X, y)

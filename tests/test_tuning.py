@@ -1,5 +1,7 @@
 """Cross-validation, the choice of alpha, and inference that survives selection."""
 
+import sys
+
 import joblib
 import numpy as np
 import pandas as pd
@@ -133,6 +135,7 @@ def test_results_do_not_depend_on_the_workers():
 
 def test_a_bar_shows_only_once_the_work_is_long(capsys, monkeypatch):
     model = robpen.dpd("y ~ .", base())
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setattr(parallel, "_PATIENCE", 1e6)
     model.fit(criterion="cv", cv=2)
     monkeypatch.setattr(parallel, "_PATIENCE", 0)

@@ -89,7 +89,7 @@ class Averaging:
         if not (small and narrow) and self._beyond_doubt and np.isin(shown, best.groups).all():
             return np.where(np.isin(np.arange(len(groups)), best.groups), 1.0, np.nan)
         if small and (narrow or evidence.family.linear):
-            return self.posterior(None, Workers(progress=False)).inclusion
+            return self.posterior(None, Workers(1, progress=False)).inclusion
         return None
 
     def is_dense(self) -> bool:

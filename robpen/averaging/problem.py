@@ -160,7 +160,8 @@ class Problem:
             np.zeros(terms),
             np.zeros((2, m)),
         )
-        gibbs.sample(self._model, terrain, new_state(terrain, room), chain, inside, places, seed)
+        state, rng = new_state(terrain, room), np.random.default_rng(seed)
+        gibbs.sample(self._model, terrain, state, chain, inside, places, rng)
         return chain, Position(pool.terms[inside], places)
 
     def shrinkage(self, size: Array) -> Array:

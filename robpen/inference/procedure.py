@@ -56,5 +56,5 @@ class Procedure:
             for train, test in self.options.splits
         ]
         splits = [(train, test) for train, test in splits if len(train) > 1 and len(test)]
-        options = replace(self.options, splits=splits, workers=Workers(progress=False))
+        options = replace(self.options, splits=splits, workers=Workers(1, progress=False))
         return replace(self, spec=self.spec.on_rows(index), options=options).run().estimate

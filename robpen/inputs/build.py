@@ -11,15 +11,16 @@ import patsy
 from numpy.typing import NDArray
 from scipy import sparse
 
-from robpen.inputs.censoring import censoring
+from robpen.inputs.censoring import ARGUMENTS, censoring, refuse_empty_limits
 from robpen.inputs.expand import Expanded, Predictors, with_gaps
 from robpen.inputs.formula import Formula, columns_behind, parse, variables_of
 from robpen.inputs.frames import as_frame, is_frame, shared_index
 from robpen.inputs.layout import Layout
-from robpen.inputs.matrix import as_matrix, find_ones, numbered_names, without_column
+from robpen.inputs.leaks import refusal, sources_of_status
+from robpen.inputs.matrix import NamedMatrix, as_matrix, find_ones, numbered_names, without_column
 from robpen.inputs.record import Design
 from robpen.inputs.response import read_response
-from robpen.inputs.rows import as_series, complete_rows, row_numbers, total_offset
+from robpen.inputs.rows import as_series, complete_rows, find_gaps, row_numbers, total_offset
 from robpen.inputs.source import Source
 from robpen.inputs.table import Column, Table, normalize
 from robpen.inputs.variable import evaluate
@@ -59,7 +60,11 @@ def from_formula(
     extras = {what: row_numbers(v, what, len(table.index)) for what, v in given.items()}
 
     parsed, empty = _without_empty(parsed, table) if missing == "available" else (parsed, [])
+    parsed, leaks = _without_leaks(parsed, table, extras)
     predictors = Predictors(table, parsed)
+    if "left_censored" in extras:
+        lacking = [find_gaps(*cells, table.index)[0] for cells in predictors.cells("available")]
+        refuse_empty_limits(extras, np.any(lacking, axis=0), table.index)
     keep, lost = complete_rows(predictors.cells(missing) + _cells(extras), table.index, missing)
     response: list[Column] = []
     names: list[str] = []
@@ -74,7 +79,25 @@ def from_formula(
     labels = table.index if table.labelled else None
     source = Source(labels, keep, offsets, _spare(predictors, keep), subset=table.subset)
     expanded = predictors.expand(keep, extras.get("freq_weights"))
-    return _finish(response, names, kind, expanded, parsed.intercept, extras, source, lost, empty)
+    design = _finish(response, names, kind, expanded, parsed.intercept, extras, source, lost, empty)
+    return replace(design, leaks=leaks)
+
+
+def _without_leaks(
+    formula: Formula, table: Table, extras: dict[str, NDArray[np.float64]]
+) -> tuple[Formula, tuple[str, ...]]:
+    """The formula less the columns of the dot from which the status was made, and their names."""
+    if extras.keys().isdisjoint(ARGUMENTS):
+        return formula, ()
+    variables = {v for term in formula.terms for v in variables_of(term)}
+    behind = {v: columns_behind(v, formula.expressions, table) for v in variables}
+    columns = np.array(sorted(set().union(*behind.values())), np.intp)
+    found = sources_of_status(table, columns, extras)
+    in_code = {j for v in variables if v < 0 for j in behind[v]}
+    for j in found.keys() & (formula.named | in_code):
+        raise refusal(table.names[j], found[j])
+    terms = [term for term in formula.terms if found.keys().isdisjoint(variables_of(term))]
+    return replace(formula, terms=terms), tuple(table.names[sorted(found)])
 
 
 def _without_empty(formula: Formula, table: Table) -> tuple[Formula, list[str]]:
@@ -114,15 +137,19 @@ def from_arrays(
     response, names = _endog_columns(endog)
     n_rows = len(response[0])
     index = pd.RangeIndex(n_rows) if labels is None else labels
+    exog, given_names = exog if isinstance(exog, NamedMatrix) else (exog, None)
     named = is_frame(exog) or (isinstance(exog, pd.Series) and exog.name is not None)
     exog = _frame_or_matrix(np.empty((n_rows, 0)) if exog is None else exog)
     if exog.shape[0] != n_rows:
         raise ValueError(f"endog has {n_rows} rows, but exog has {exog.shape[0]}.")
     extras = {what: row_numbers(values, what, n_rows) for what, values in given.items()}
     cells = [(c, [name]) for c, name in zip(response, names, strict=True)] + _cells(extras)
+    refuse_empty_limits(extras, np.asarray(pd.isna(response[0])), index)
 
     if isinstance(exog, pd.DataFrame):
         table = Table(exog, "exog")
+        for j, what in sources_of_status(table, np.arange(exog.shape[1]), extras).items():
+            raise refusal(table.names[j], what)
         ones = _ones_in_frame(table)
         terms: list[Any] = [j for j in range(exog.shape[1]) if j != ones]
         predictors = Predictors(table, Formula([], terms, intercept or ones is not None, [], set()))
@@ -134,6 +161,10 @@ def from_arrays(
         ones = find_ones(exog)
         exog = without_column(exog, ones)
         inputs, spare = numbered_names(exog.shape[1]), None
+        if given_names is not None:
+            inputs, named = given_names if ones is None else given_names.delete(ones), True
+        for j, what in sources_of_status(exog, np.arange(exog.shape[1]), extras).items():
+            raise refusal(inputs[j], what)
         available, gaps = missing == "available", None
         keep, lost = complete_rows(cells + [(exog, inputs)] * (not available), index, missing)
         exog = exog if keep.all() else exog[keep]

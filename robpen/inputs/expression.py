@@ -11,8 +11,10 @@ import patsy
 import patsy.builtins
 from joblib import wrap_non_picklable_objects
 from numpy.typing import NDArray
+from patsy.splines import BS
 
-from robpen.inputs.frames import is_labelled
+from robpen.inputs.frames import is_labelled, is_long
+from robpen.inputs.splines import LevelBeyondItsKnots
 from robpen.inputs.table import Table
 from robpen.inputs.text import numbers_as_text
 
@@ -23,6 +25,8 @@ _ABOUT_MISSING = {
     *("fillna", "ffill", "bfill", "interpolate", "combine_first", "nan_to_num", "fmin", "fmax"),
     *("nansum", "nanmean", "nanmedian", "nanmin", "nanmax", "nan", "NA"),
 }
+# What they call the functions that take a row's value from other rows. Those must see every row.
+_ABOUT_NEIGHBOURS = {"shift", "diff", "pct_change", "rolling", "expanding", "ewm", "roll"}
 
 
 def is_stateful(function: Any) -> bool:
@@ -55,16 +59,28 @@ class Expression:
         ):
             factor.memorize_chunk(state, step, self._training)
             factor.memorize_finish(state, step)
+        for transform in state["transforms"].values():
+            if type(transform) is BS:
+                transform.__class__ = LevelBeyondItsKnots
         return factor, state
 
     @cached_property
     def filled(self) -> set[str]:
-        """The columns that the code hands to a test or a filler of missing values."""
-        calls = [node for node in ast.walk(ast.parse(self.code)) if isinstance(node, ast.Call)]
-        return {name for call in calls if self._minds_gaps(call) for name in self._reaching(call)}
+        """The columns that the code hands to a test or a filler of missing values, or to a lag."""
+        calls = self._calls(_ABOUT_MISSING | _ABOUT_NEIGHBOURS)
+        return {name for call in calls for name in self._reaching(call)}
 
-    def _minds_gaps(self, call: ast.Call) -> bool:
-        """Whether a call is to such a function, or to one of the caller's own that uses one."""
+    @cached_property
+    def lags(self) -> bool:
+        """Whether the code looks at other rows, so that a complete row may get no value."""
+        return bool(self._calls(_ABOUT_NEIGHBOURS))
+
+    def _calls(self, functions: set[str]) -> list[ast.Call]:
+        """The calls to any of these functions, or to one of the caller's own that uses any."""
+        calls = (node for node in ast.walk(ast.parse(self.code)) if isinstance(node, ast.Call))
+        return [call for call in calls if not self._words_of(call).isdisjoint(functions)]
+
+    def _words_of(self, call: ast.Call) -> set[str]:
         words: set[str] = set()
         for part in (call.func, *call.args):
             if isinstance(part, ast.Attribute):
@@ -72,7 +88,7 @@ class Expression:
             elif isinstance(part, ast.Name):
                 code = getattr(self.objects.get(part.id), "__code__", None)
                 words.update([part.id, *(code.co_names if code else ())])
-        return not words.isdisjoint(_ABOUT_MISSING)
+        return words
 
     def _reaching(self, node: ast.AST) -> Iterator[str]:
         """The columns below `node`, but for those under a transform that one NaN would spoil."""
@@ -127,13 +143,19 @@ def is_wrapper(value: Any) -> bool:
     return not is_labelled(value) and hasattr(value, "contrast") and hasattr(value, "levels")
 
 
+def _widest(integers: pd.Series) -> type:
+    """Narrow integers would wrap around in I(x**2), and unsigned ones in I(a - b)."""
+    return np.uint64 if (integers > np.iinfo(np.int64).max).any() else np.int64
+
+
 def _input(table: Table, name: str, rows: NDArray[np.bool_]) -> pd.Series:
     """A copy of these rows of a column, with their labels, in the NumPy dtype that code expects."""
     position = table.require(name)
     values = table.series(position)[rows].copy().infer_objects()
     if values.dtype.kind in "iub" and not values.hasnans:
-        # Narrow integers would wrap around in I(x**2).
-        return values.astype(bool if values.dtype.kind == "b" else np.int64)
+        return values.astype(bool if values.dtype.kind == "b" else _widest(values))
+    if is_long(values):
+        return values
     column = table.column(position)
     if not isinstance(column, np.ndarray):
         return values

@@ -17,6 +17,7 @@ import patsy
 from robpen.inputs.expression import Expression
 from robpen.inputs.limit import check_size
 from robpen.inputs.resolve import resolve
+from robpen.inputs.spelling import bar_outside_a_call
 from robpen.inputs.table import Table
 
 _PIECE = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\*\*|//|\w+|.""", re.DOTALL)
@@ -81,6 +82,16 @@ def _tokens(formula: str) -> Iterator[str]:
             code += piece
     if code.strip():
         yield code.strip()
+
+
+def _has_bare_bar(code: str) -> bool:
+    """Whether a stretch of code has a bar outside all brackets and quotes."""
+    depth = 0
+    for piece in _PIECE.findall(code) if "|" in code else ():
+        depth += (piece in "([{") - (piece in ")]}")
+        if piece == "|" and not depth:
+            return True
+    return False
 
 
 class _Parser:
@@ -179,7 +190,10 @@ class _Parser:
             return _Sum(dict.fromkeys(self.dot))
         if self.pending[-1] in _OPERATORS or self.pending[-1] in ("", "."):
             raise self.unexpected("a column")
-        found = resolve(self.pending.pop(), self.table, self.eval_env)
+        code = self.pending.pop()
+        if _has_bare_bar(code) and self.table.find(code) is None:
+            raise bar_outside_a_call(code)
+        found = resolve(code, self.table, self.eval_env)
         if isinstance(found, Expression):
             if found.name not in self.variables:
                 self.expressions.append(found)

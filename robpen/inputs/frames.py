@@ -7,14 +7,28 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from narwhals.dependencies import is_duckdb_relation
+from pandas.api.types import infer_dtype
 from scipy import sparse
 
 from robpen.inputs.messages import listing
 
+# A float holds every integer below this.
+_EXACT = 2**53
+
 
 def is_foreign(data: Any) -> bool:
     """Whether `data` is a table, a lazy table or a column of polars, Arrow or their like."""
-    return hasattr(type(data), "to_pandas") or hasattr(type(data), "collect")
+    kind = type(data)
+    return hasattr(kind, "to_pandas") or hasattr(kind, "collect") or is_duckdb_relation(data)
+
+
+def is_long(values: pd.Series) -> bool:
+    """Whether a column holds integers of which a float would lose digits."""
+    whole = values.dtype.kind in "iu" or (
+        values.dtype == object and infer_dtype(values) == "integer"
+    )
+    return bool(whole and (np.abs(values.dropna().to_numpy(float)) >= _EXACT).any())
 
 
 def is_frame(data: Any) -> bool:
@@ -45,14 +59,14 @@ def shared_index(parts: Mapping[str, Any]) -> pd.Index | None:
 
 
 def to_pandas(data: Any) -> pd.DataFrame:
-    """A polars or Arrow table or column as a pandas frame."""
+    """A polars, Arrow or DuckDB table or column as a pandas frame."""
     table = nw.from_native(data, allow_series=True, pass_through=True)
     if isinstance(table, nw.LazyFrame):
-        table = table.collect()
+        table = table.collect("pandas" if is_duckdb_relation(data) else None)
     elif isinstance(table, nw.Series):
         table = table.to_frame()
     if isinstance(table, nw.DataFrame) and table.implementation.is_polars():
-        return _from_polars(table)
+        return _with_exact_integers(_from_polars(table), table)
     frame = pd.DataFrame(table.to_pandas())
     record = getattr(getattr(data, "schema", None), "pandas_metadata", None) or {"columns": []}
     chosen = {part["name"] for part in record["columns"] if part["pandas_type"] == "categorical"}
@@ -62,6 +76,15 @@ def to_pandas(data: Any) -> pd.DataFrame:
         if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered and name not in chosen:
             levels = dtype.categories.sort_values()
             frame.isetitem(position, frame.iloc[:, position].cat.reorder_categories(levels))
+    return _with_exact_integers(frame, table) if isinstance(table, nw.DataFrame) else frame
+
+
+def _with_exact_integers(frame: pd.DataFrame, table: Any) -> pd.DataFrame:
+    """The frame, with those of a narwhals table's integers restored that lost digits as floats."""
+    integers = {name for name, dtype in table.schema.items() if dtype.is_integer()}
+    for name, dtype in frame.dtypes.items():
+        if name in integers and dtype.kind == "f" and frame[name].abs().max() >= _EXACT:
+            frame[name] = pd.Series(table.get_column(name).to_list(), frame.index, object)
     return frame
 
 

@@ -1,7 +1,7 @@
 """Dense and sparse arrays as predictors, left where they are in memory."""
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,13 @@ from scipy import sparse
 
 from robpen.columns.passes import has_plain_lines
 from robpen.inputs.rows import CHUNK_CELLS
+
+
+class NamedMatrix(NamedTuple):
+    """A sparse matrix with the names of its columns, which it has no place for."""
+
+    matrix: Any
+    names: pd.Index
 
 
 def numbered_names(count: int) -> pd.Index:

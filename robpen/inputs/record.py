@@ -83,6 +83,8 @@ class Design:
         In a multinomial model, the labels that `endog` numbers from 0.
     censored : ndarray or None
         1 where the response lies above `endog`, and -1 where it lies below.
+    leaks : tuple of str
+        The columns that the dot leaves out, since the censoring status was made from them.
     """
 
     endog: NDArray[np.float64]
@@ -105,6 +107,7 @@ class Design:
     empty: list[str]
     classes: pd.Index | None
     censored: NDArray[np.float64] | None
+    leaks: tuple[str, ...] = ()
     _layout: Layout = field(kw_only=True)
     _source: Source = field(kw_only=True)
 

@@ -12,6 +12,7 @@ import patsy.builtins
 
 from robpen.inputs.expression import Expression, is_stateful
 from robpen.inputs.frames import is_foreign, is_frame
+from robpen.inputs.spelling import undefined_function
 from robpen.inputs.table import Table
 
 _ARRAYS = (np.ndarray, pd.Series, pd.DataFrame, pd.Index, pd.api.extensions.ExtensionArray)
@@ -106,7 +107,7 @@ class _Resolver(ast.NodeTransformer):
             return self._reference(str(node.args[0].value))
         # A name that is called is a function, even when the data has a column named C or center.
         if not self._is_defined(function.id):
-            raise ValueError(f"The formula calls {function.id!r}, which is not defined. Import it.")
+            raise undefined_function(function.id)
         node.args = [self.visit(argument) for argument in node.args]
         node.keywords = [self.visit(keyword) for keyword in node.keywords]
         return node

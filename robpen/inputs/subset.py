@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
 
 from robpen.inputs.frames import is_foreign, is_labelled, to_pandas
 
@@ -22,6 +23,9 @@ class Subset:
         """The rows of ``data.loc[subset]``, as in statsmodels."""
         if is_foreign(subset):
             subset = to_pandas(subset).iloc[:, 0].to_numpy()
+            # As in polars' own filter, a null in a mask is False.
+            if infer_dtype(subset) == "boolean" or pd.isna(subset).all():
+                subset = pd.array(subset, "boolean").to_numpy(bool, na_value=False)
         try:
             chosen = pd.Series(np.arange(len(whole)), whole).loc[subset]
         except (KeyError, IndexError, TypeError, ValueError, pd.errors.IndexingError) as error:

@@ -10,6 +10,7 @@ import patsy
 from numpy.typing import NDArray
 
 from robpen.inputs.expression import Expression, is_wrapper
+from robpen.inputs.frames import is_long
 from robpen.inputs.messages import listing, row_name
 from robpen.inputs.rows import find_gaps, refuse_rows, require_numbers
 from robpen.inputs.table import Column, Table, normalize, used_levels
@@ -51,13 +52,14 @@ class Variable:
             values = np.full(len(rows), self.gap)
         if not rows.any():
             return values
-        if expression:
-            known = evaluate(expression, table, rows)[0]
-        else:
-            known = table.column(table.require(self.name))[rows]
         if self.levels is None:
+            known = evaluate(expression, table, rows)[0] if expression else self._cells(table)[rows]
             values[rows] = require_numbers(known, repr(self.name)).reshape(rows.sum(), -1)
             return values
+        known = _on_rows(expression, table, rows)[0] if expression else self._cells(table)[rows]
+        # Code may itself give no level, as pandas.cut does beyond its last bin.
+        has_level = ~pd.isna(known)
+        rows[rows], known = has_level, known[has_level]
         codes = _codes(known, self.levels)
         if unseen == "raise":
             remedy = "Recode it, or predict with unseen='nan' or unseen='average'."
@@ -65,12 +67,19 @@ class Variable:
         values[rows] = np.where(codes < 0, AVERAGE if unseen == "average" else MISSING, codes)
         return values
 
+    def _cells(self, table: Table) -> Column:
+        """The column of this name. Long integers that are levels must not pass through floats."""
+        position = table.require(self.name)
+        if self.levels is not None and is_long(series := table.series(position)):
+            return pd.Categorical(series)
+        return table.column(position)
+
 
 def _codes(column: Column, levels: list[Any]) -> NDArray[np.intp]:
     """Each row's position among `levels`, or -1."""
     code_of = {level: code for code, level in enumerate(levels)}
     own_codes, own_levels = pd.factorize(column)
-    return np.array([code_of.get(level, -1) for level in own_levels.tolist()])[own_codes]
+    return np.array([code_of.get(level, -1) for level in own_levels.tolist()], np.intp)[own_codes]
 
 
 def _refuse_others(
@@ -96,14 +105,21 @@ def _known(name: str, expression: Expression | None, table: Table) -> NDArray[np
     return known_rows(expression, table) if expression else _complete(table, [name])
 
 
+def _seen_rows(expression: Expression, table: Table) -> NDArray[np.bool_]:
+    """The rows that the code sees: all, but for the gaps in columns whose gaps it does not mind."""
+    return _complete(table, set(expression.columns.values()) - expression.filled)
+
+
 def known_rows(expression: Expression, table: Table) -> NDArray[np.bool_]:
-    """The rows that have all the expression's cells, or whose gaps its code fills."""
-    names = expression.columns.values()
-    rows = _complete(table, names)
-    tried = _complete(table, set(names) - expression.filled) if expression.filled else rows
-    if (tried != rows).any():
-        missing = pd.isna(_compute(expression.for_trial(), table, tried)[0])
-        rows[tried] |= ~missing.reshape(tried.sum(), -1).any(axis=1)
+    """The rows that have all the expression's cells, or whose gaps its code fills. For a lag, they
+    are those that it gives a value."""
+    seen = _seen_rows(expression, table)
+    if not expression.filled:
+        return seen
+    rows = _complete(table, expression.columns.values()) & (not expression.lags)
+    if (seen != rows).any():
+        missing = pd.isna(_compute(expression.for_trial(), table, seen)[0])
+        rows[seen] |= ~missing.reshape(seen.sum(), -1).any(axis=1)
     return rows
 
 
@@ -133,12 +149,17 @@ def _compute(expression: Expression, table: Table, rows: NDArray[np.bool_]) -> t
     return pd.Categorical(series) if wrapper and isinstance(column, np.ndarray) else column, wrapper
 
 
+def _on_rows(expression: Expression, table: Table, rows: NDArray[np.bool_]) -> tuple[Column, Any]:
+    """The value on some rows. As in patsy, the code also sees those that another column loses."""
+    seen = _seen_rows(expression, table)
+    column, wrapper = _compute(expression, table, seen)
+    return column[rows[seen]], wrapper
+
+
 def evaluate(expression: Expression, table: Table, rows: NDArray[np.bool_]) -> tuple[Column, Any]:
     """The checked value on these rows, and patsy's ``C(...)`` wrapper if the code returns one."""
-    # A cell is filled from all the rows of its column, also from those that another column loses.
-    seen = known_rows(expression, table) if expression.filled else rows
-    column, wrapper = _compute(expression, table, seen)
-    column, index = column[rows[seen]], table.index[rows]
+    column, wrapper = _on_rows(expression, table, rows)
+    index = table.index[rows]
     cells = column if isinstance(column, np.ndarray) else np.where(column.isna(), np.nan, 0)
     rule = f"{expression.name!r} must be finite (change the transform, or leave out the row)"
     for part in cells.reshape(len(index), -1).T:

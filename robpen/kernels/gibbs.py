@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from robpen.arrays import Array, Index, Mask, compiled
 from robpen.kernels.cholesky import factorize, forward_solve
@@ -70,7 +71,7 @@ def _misfit(terrain: Terrain, squares: float, floor: float) -> float:
 
 
 @compiled
-def _pick(log_weights: Array) -> int:
+def _pick(log_weights: Array, rng: Generator) -> int:
     """Draw a position. The weights are overwritten by their probabilities."""
     top, total = -np.inf, 0.0
     for value in log_weights:
@@ -78,7 +79,7 @@ def _pick(log_weights: Array) -> int:
     for i in range(len(log_weights)):
         log_weights[i] = math.exp(log_weights[i] - top) if log_weights[i] > top - 30 else 0.0
         total += log_weights[i]
-    found, left = 0, np.random.random()
+    found, left = 0, rng.random()
     for i in range(len(log_weights)):
         log_weights[i] /= total
         found = i if left >= 0 and log_weights[i] > 0 else found
@@ -119,7 +120,9 @@ def _evidence(
 
 
 @compiled
-def _draw_variances(model: Model, terrain: Terrain, state: State, places: Index) -> float:
+def _draw_variances(
+    model: Model, terrain: Terrain, state: State, places: Index, rng: Generator
+) -> float:
     """Draw the ``places`` on the two grids. Returns the probability of no background."""
     active, floor = state.active[: state.sizes[ITEMS]], state.sums[FLOOR]
     gram, weights = np.empty((len(active) + 1, len(active) + 1)), np.empty(len(model.sizes))
@@ -127,13 +130,13 @@ def _draw_variances(model: Model, terrain: Terrain, state: State, places: Index)
         _gram(model, active, model.sizes[s], gram)
         weights[s] = model.size_priors[s] + model.variance_priors[s, places[1]]
         weights[s] += _evidence(model, terrain, active, gram, model.variances[places[1]], floor)
-    places[0] = _pick(weights)
+    places[0] = _pick(weights, rng)
     _gram(model, active, model.sizes[places[0]], gram)
     others = np.empty(len(model.variances))
     for v in range(len(others)):
         others[v] = model.variance_priors[places[0], v]
         others[v] += _evidence(model, terrain, active, gram, model.variances[v], floor)
-    places[1] = _pick(others)
+    places[1] = _pick(others, rng)
     return weights[0]
 
 
@@ -224,7 +227,9 @@ def _tally(
 
 
 @compiled
-def _sweep(model: Model, terrain: Terrain, state: State, chain: Chain, size: float) -> None:
+def _sweep(
+    model: Model, terrain: Terrain, state: State, chain: Chain, size: float, rng: Generator
+) -> None:
     """Draw each term in turn."""
     for g in range(len(terrain.term_cost)):
         first, width = terrain.bounds[g], terrain.bounds[g + 1] - terrain.bounds[g]
@@ -239,15 +244,15 @@ def _sweep(model: Model, terrain: Terrain, state: State, chain: Chain, size: flo
         room = inside or state.sizes[ITEMS] + width <= len(state.active)
         gain, energy = _jointly(terrain, state, first, width) if width > 1 else (0.0, 0.0)
         chance = 1 / (1 + math.exp(min(-_log_odds(terrain, state, g, gain, energy), _LONGEST_ODDS)))
-        if inside != (room and np.random.random() < chance):
+        if inside != (room and rng.random() < chance):
             move_term(terrain, state, g)
         _tally(model, terrain, state, chain, g, chance, size)
 
 
 @compiled
-def _swap(terrain: Terrain, state: State, weights: Array) -> None:
+def _swap(terrain: Terrain, state: State, weights: Array, rng: Generator) -> None:
     """Draw anew which term holds the place of one that is in, among those of its kind."""
-    skipped, leaving = int(np.random.random() * state.sizes[TERMS]), -1
+    skipped, leaving = int(rng.random() * state.sizes[TERMS]), -1
     for g in range(len(weights)):
         if state.place[terrain.bounds[g]] >= 0 and not math.isnan(terrain.term_cost[g]):
             leaving = g if skipped == 0 else leaving
@@ -265,21 +270,23 @@ def _swap(terrain: Terrain, state: State, weights: Array) -> None:
         if state.place[first] < 0 and terrain.bounds[g + 1] - first == width:
             gain, energy = _jointly(terrain, state, first, width) if width > 1 else (0.0, 0.0)
             weights[g] = _log_odds(terrain, state, g, gain, energy)
-    move_term(terrain, state, _pick(weights))
+    move_term(terrain, state, _pick(weights, rng))
 
 
 @compiled
-def _draw_coefficients(terrain: Terrain, state: State, means: Array, draws: Array) -> float:
+def _draw_coefficients(
+    terrain: Terrain, state: State, means: Array, draws: Array, rng: Generator
+) -> float:
     """Fill in the coefficients' mean and a draw. Returns a draw of the errors' variance."""
     k, variance = state.sizes[ITEMS], 1.0
     if terrain.observations:
         # Wilson and Hilferty's cube of a normal is chi-squared to ample accuracy.
         spread = 2 / (9 * terrain.observations)
-        cube = max(1 - spread + math.sqrt(spread) * np.random.standard_normal(), 0.1) ** 3
+        cube = max(1 - spread + math.sqrt(spread) * rng.standard_normal(), 0.1) ** 3
         variance = max(state.sums[SQUARES], state.sums[FLOOR]) / (terrain.observations * cube)
     factor, noise = np.empty((k, k)), np.empty(k)
     for a in range(k):
-        noise[a] = math.sqrt(variance) * np.random.standard_normal()
+        noise[a] = math.sqrt(variance) * rng.standard_normal()
         for b in range(a + 1):
             factor[a, b] = state.inverse[a, b]
     factorize(factor, k, 0.0)
@@ -298,14 +305,13 @@ def sample(
     chain: Chain,
     inside: Mask,
     places: Index,
-    seed: int,
+    rng: Generator,
 ) -> None:
     """Fill a chain from the terms ``inside`` and the ``places`` on the grids, which it moves on."""
-    np.random.seed(seed)
     weights, weighed = np.empty(len(inside)), -1
     for t in range(-1, len(chain.means)):
         if t >= 0:
-            chain.scalars[t, 3] = _draw_variances(model, terrain, state, places)
+            chain.scalars[t, 3] = _draw_variances(model, terrain, state, places, rng)
         size, variance = model.sizes[places[0]], model.variances[places[1]]
         if weighed != places[0]:
             _reweigh(model, terrain, size)
@@ -319,9 +325,11 @@ def sample(
         if t < 0:
             continue
         for s in range(SWEEPS):
-            _swap(terrain, state, weights)
-            _sweep(model, terrain, state, chain, size)
+            _swap(terrain, state, weights, rng)
+            _sweep(model, terrain, state, chain, size, rng)
             for g in range(len(inside)):
                 inside[g] = chain.members[t * SWEEPS + s, g] = state.place[terrain.bounds[g]] >= 0
         chain.scalars[t, 0], chain.scalars[t, 1] = size, variance
-        chain.scalars[t, 2] = _draw_coefficients(terrain, state, chain.means[t], chain.draws[t])
+        chain.scalars[t, 2] = _draw_coefficients(
+            terrain, state, chain.means[t], chain.draws[t], rng
+        )

@@ -18,6 +18,7 @@ from robpen.inputs.arguments.columns import kept_terms, read_groups, read_penalt
 from robpen.inputs.arguments.dependence import read_dependence
 from robpen.inputs.arguments.fitting import read_start
 from robpen.inputs.arguments.response import (
+    check_exposure,
     for_design,
     is_auto,
     read_family,
@@ -142,6 +143,7 @@ class PenalizedModel(Model):
         )
         settings = self.loss_arguments | loss_arguments
         self.family = read_family(family, errors, dispersion)
+        check_exposure(self.family, exposure)
         self._auto_alpha = is_auto(settings.get("alpha"))
         self._auto_penalty = is_auto(penalty)
         self.penalty = read_penalty(self.default_penalty if self._auto_penalty else penalty)
@@ -258,6 +260,7 @@ class PenalizedModel(Model):
         if "intercept" in arguments:
             raise TypeError("intercept is for arrays. In a formula, write - 1 to leave it out.")
         family = read_family(arguments.get("family", "gaussian"), "normal", None)
+        check_exposure(family, arguments.get("exposure"))
         design = from_formula(
             formula,
             data,

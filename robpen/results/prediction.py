@@ -13,6 +13,7 @@ from robpen.families import Rows
 from robpen.inference.wald import interval
 from robpen.inputs import Design, NewRows
 from robpen.inputs.arguments import checks
+from robpen.inputs.arguments.response import check_exposure
 from robpen.inputs.matrix import with_ones
 from robpen.inputs.rows import row_numbers
 from robpen.inputs.weights import check_weights
@@ -88,6 +89,7 @@ class Prediction:
 
     def __init__(self, record: FitRecord, design: Design, columns: Index, given: Given) -> None:
         self._record, self._design, self._given = record, design, given
+        check_exposure(record.family, given.exposure)
         self._new, self._weights = self._columns(columns), given.var_weights
         if given.exog is None and given.var_weights is None:
             self._weights = design.var_weights

@@ -26,7 +26,7 @@ from robpen.results.class_prediction import ClassPrediction
 from robpen.results.influence import Influence
 from robpen.results.margins import MarginalEffects
 from robpen.results.prediction import Given, Prediction, Predicts
-from robpen.results.selected import Selected
+from robpen.results.selected import Selected, Tabulated
 from robpen.results.statistics import Statistics
 from robpen.results.storage import Storage
 from robpen.results.terms import term_table
@@ -34,7 +34,7 @@ from robpen.results.wald_tests import WaldTests
 from robpen.rowwise import columns_of
 
 
-class Results(WaldTests, Predicts, AfterSelection, Storage, Statistics, Plots):  # type: ignore[misc]
+class Results(WaldTests, Predicts, AfterSelection, Storage, Tabulated, Statistics, Plots):  # type: ignore[misc]
     """A fitted model.
 
     Attributes
@@ -253,7 +253,7 @@ class Results(WaldTests, Predicts, AfterSelection, Storage, Statistics, Plots): 
 
     @cached_property
     def selected(self) -> Selected:
-        """A statsmodels result over the intercept and the selected columns, for ``summary_col``."""
+        """A statsmodels result over the intercept and the selected columns."""
         return Selected(self._record)
 
     def terms(self) -> pd.DataFrame:

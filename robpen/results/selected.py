@@ -1,16 +1,42 @@
 """A statsmodels result over the selected columns, for its tables."""
 
+import inspect
 from typing import Any
 
 import pandas as pd
+from statsmodels.iolib import summary2
 
 from robpen.report.record import FitRecord
 from robpen.results.hypotheses import BareResults
 from robpen.results.wald_tests import WaldTests
 
+# The functions behind summary_col, and what they read that must follow the selected columns.
+_READERS = {"summary_params", "_col_params", "_col_info"}
+_TABULATED = {"params", "bse", "tvalues", "pvalues", "model", "rsquared_adj"}
+_INFO = {"N": lambda results: f"{results.nobs:.10g}"}
+
+
+class Tabulated:
+    """What lets statsmodels' ``summary_col`` take the results as they are.
+
+    It stacks ``params``, which has every column, on ``bse``, which has the selected ones, and has
+    no hook for that. So its functions, and no others, are answered from ``selected``.
+    """
+
+    default_model_infos = _INFO
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _TABULATED:
+            caller = inspect.currentframe().f_back  # type: ignore[union-attr]
+            if caller and caller.f_code.co_name in _READERS and caller.f_globals is vars(summary2):
+                return getattr(self.selected, name)
+        return super().__getattribute__(name)
+
 
 class Selected(WaldTests, BareResults):
-    """The intercept and the selected columns, as ``summary_col`` expects them."""
+    """The intercept and the selected columns, as a statsmodels result."""
+
+    default_model_infos = _INFO
 
     def __init__(self, record: FitRecord) -> None:
         self._record = record

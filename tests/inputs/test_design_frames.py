@@ -96,11 +96,11 @@ def test_exactly_the_incomplete_rows_go(data):
     design = build("y ~ center(x) + k + g", data, freq_weights="w")
     assert design.dropped.tolist() == [0, 1, 2, 3, 4]
     assert design.rows.equals(complete.index)
-    assert_allclose(design.exog[:, 2], complete.x - complete.x.mean())
+    assert_allclose(design.exog[:, 2], complete.x - data.x.mean())
     assert len(design.freq_weights) == 55
     new = design.new_rows(data[["x"]], design.locate("center(x)", "columns"))
     assert new.index.equals(data.index)
-    assert_allclose(new.exog[:, 0], data.x - complete.x.mean())
+    assert_allclose(new.exog[:, 0], data.x - data.x.mean())
     with pytest.raises(ValueError, match=r"'k' \(1\).*row 0.*missing='drop'"):
         build("y ~ k", data, missing="raise")
 
@@ -288,12 +288,11 @@ def test_files_read_with_the_wrong_options(data):
 
 def test_topgear(real_data):
     cars = real_data("topgear.csv")
-    with pytest.raises(ValueError, match=r"`\. - Maker - Model - Type`"):
+    with pytest.raises(ValueError, match=r"`\. - Model - Type`"):
         build("MPG ~ .", cars)
     design = build(CARS, cars)
     assert design.rows.equals(cars.dropna().index)
     assert len(design.dropped) == 55
     new = design.new_rows(cars, np.arange(len(design.names)))
     assert_array_equal(new.exog[design.rows], design.exog)
-    assert "Maker" in build(CARS + " + Maker", cars).terms
-    assert "Maker" in build("MPG ~ . - Model - Type", cars.astype({"Maker": "category"})).terms
+    assert "Maker" in build("MPG ~ . - Model - Type", cars).terms

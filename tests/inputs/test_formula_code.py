@@ -194,7 +194,7 @@ def test_subset_is_statsmodels(data, choose):
     formula, subset = "y ~ center(a) + g", choose(data)
     ours = robpen.dpd(formula, data, subset, **PLAIN).fit()
     complete = data.loc[subset].dropna()
-    assert_allclose(ours.params, smf.ols(formula, complete.reset_index()).fit().params)
+    assert_allclose(ours.params, smf.ols(formula, data.loc[subset].reset_index()).fit().params)
     assert ours.fittedvalues.index.equals(complete.index)
     assert set(ours.model.design.dropped) <= {5}
 

@@ -80,7 +80,7 @@ def test_the_bar_counts_finished_tasks(monkeypatch, n_jobs):
     class Bar(parallel.tqdm):
         def update(self, n):
             steps.append(n)
-            super().update(n)
+            self.n += n
 
     monkeypatch.setattr(parallel, "tqdm", Bar)
     with joblib.parallel_config(backend="threading"):

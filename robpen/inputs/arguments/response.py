@@ -114,6 +114,15 @@ def for_design(family: Family, design: Design) -> Family:
     return Censored()
 
 
+def check_exposure(family: Family, exposure: Any) -> None:
+    """Refuse an exposure unless the link is the log, where the mean is proportional to it."""
+    if exposure is not None and family.link_name != "log":
+        raise ValueError(
+            f"exposure needs the log link, but this model has the {family.link_name} link. For "
+            "counts, use family='poisson'. To add a known term to the linear predictor, use offset."
+        )
+
+
 def is_auto(value: Any) -> bool:
     """Whether an argument leaves the choice to the data."""
     return isinstance(value, str) and value == "auto"

@@ -19,6 +19,8 @@ def remarks(record: FitRecord) -> Iterator[str]:
         yield f"Rows dropped for missing cells, by column: {lost}."
     if design.empty:
         yield f"Left out, with no value in any row: {listing(design.empty)}."
+    if design.leaks:
+        yield f"Left out, as the source of the censoring status: {listing(design.leaks)}."
     if aside := np.count_nonzero((rows.mass == 0) & (rows.freq > 0)):
         yield f"{aside} rows have no weight, since a selected cell is wrong. See bad_cells()."
     if (separation := record.fit.separation) is not None and separation.levels is not None:
