@@ -170,3 +170,29 @@ class Absorbed:
     def leverage(self) -> Array:
         """Each row's leverage for each unit of its weight. Several factors count as orthogonal."""
         return self.levels.at(self.inverse * self.levels.heights)
+
+
+def contrasts(levels: Levels, mass: Array) -> tuple[Index, Any]:
+    """The design's columns for the levels that have rows, and what each takes from the levels'
+    coefficients. The intercept, if it is among them as REFERENCE, takes the reference levels."""
+    columns, rows, references = [], [], []
+    present, each = levels.total(mass) > 0, sparse.diags(levels.heights, format="csr")
+    for factor, first in zip(levels.factors, levels.bounds, strict=False):
+        own = np.flatnonzero(present[first : first + len(factor.columns)])
+        if REFERENCE in factor.columns:
+            references.append(each[first + own[:1]])
+            rows.append(each[first + own[1:]] - each[np.full(len(own) - 1, first + own[0])])
+            columns.append(factor.columns[own[1:]])
+        else:
+            rows.append(each[first + own])
+            columns.append(factor.columns[own])
+    if references:
+        columns.append(np.array([REFERENCE]))
+        rows.append(sum(references[1:], references[0]))
+    return np.concatenate(columns), sparse.csr_array(sparse.vstack(rows))
+
+
+def placed(matrix: Any, places: Index, count: int) -> Any:
+    """A sparse matrix of ``count`` rows, which has those of ``matrix`` at these ``places``."""
+    cells = np.ones(len(places)), (places, np.arange(len(places)))
+    return sparse.csr_array(cells, (count, len(places))) @ matrix

@@ -27,7 +27,7 @@ LAYERS = [
     "report",
     "results",
     "models",
-    "sklearn",
+    "storage sklearn",
     "__init__",
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}

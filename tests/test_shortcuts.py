@@ -20,7 +20,7 @@ def test_the_ridges_criterion_is_the_error_of_leaving_out_each_row(p):
     results = robpen.DPD(y, X, alpha=0, penalty="ridge", standardize=False).fit()
     table = results.path.table
     assert table["criterion"].idxmin() == results.lam
-    ridge = results._estimate.problem.shrinkage(results.penalty, 1.0)
+    ridge = results._run.estimate.problem.shrinkage(results.penalty, 1.0)
     unit = 30 * ridge.ridge[1] / ridge.unit[1] ** 2
 
     def squared_error(lam):
@@ -29,7 +29,7 @@ def test_the_ridges_criterion_is_the_error_of_leaving_out_each_row(p):
 
     some = table["criterion"].iloc[[0, len(table) // 2, -1]]
     ours, theirs = np.diff(some), np.diff([squared_error(lam) for lam in some.index])
-    assert_allclose(ours * 2 * results._estimate.problem.robust.scale**2, theirs, rtol=1e-5)
+    assert_allclose(ours * 2 * results._run.estimate.problem.robust.scale**2, theirs, rtol=1e-5)
 
 
 def test_a_tuned_ridge_resists_outliers_and_its_lambda_reproduces_it():
@@ -61,7 +61,7 @@ def test_condensed_rows_lead_to_the_same_fit(monkeypatch):
     monkeypatch.setattr(terrain, "_MANY_ROWS", 500)
     condensed = robpen.DPD(sample.y, sample.X).fit()
     assert_allclose(condensed.params, whole.params, atol=1e-8)
-    scores = (each._estimate.search.nearby.scores for each in (condensed, whole))
+    scores = (each._run.estimate.search.nearby.scores for each in (condensed, whole))
     assert_allclose(*scores, rtol=1e-8)
 
 
@@ -71,7 +71,7 @@ def test_the_lassos_folds_stop_early_without_missing_the_best():
     for criterion in ("cv", "cv_1se"):
         results = model.fit(criterion=criterion, refit=False)
         table = results.path.table
-        assert len(results._estimate.path.steps) < len(table)
+        assert len(results._run.estimate.path.steps) < len(table)
         assert table["size"].iloc[0] == 0
         assert model.fit(table.index, criterion=criterion, refit=False).lam == results.lam
 

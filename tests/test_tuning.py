@@ -88,22 +88,22 @@ def test_groups_stay_together_and_rare_classes_are_spread():
     )
     assert all(
         not set(sites[train]) & set(sites[test])
-        for train, test in results._procedure.options.splits
+        for train, test in results._run.procedure.options.splits
     )
     results = robpen.DPD(*draw(n=60)).fit(criterion="cv", cv=GroupKFold(2), cv_groups=sites)
-    assert len(results._procedure.options.splits) == 2
+    assert len(results._run.procedure.options.splits) == 2
     rare = np.arange(60) < 4
     results = robpen.DPD(rare, X, family="binomial", penalty="lasso").fit(
         criterion="cv", refit=False, cv=4
     )
-    assert [rare[test].sum() for _, test in results._procedure.options.splits] == [1] * 4
+    assert [rare[test].sum() for _, test in results._run.procedure.options.splits] == [1] * 4
 
 
 def test_given_splits_count_the_rows_as_they_were_passed():
     data = base()
     data.loc[0, "x3"] = np.nan
     results = robpen.dpd("y ~ .", data).fit(criterion="cv", cv=[(np.arange(40), np.arange(40, 60))])
-    assert results.fittedvalues.index[results._procedure.options.splits[0][1]].tolist() == list(
+    assert results.fittedvalues.index[results._run.procedure.options.splits[0][1]].tolist() == list(
         range(40, 60)
     )
 

@@ -7,9 +7,11 @@ columns than rows, the features span the rows, or a sample of them if those are 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from robpen.arrays import BLOCK_CELLS, Array, Index, Mask
@@ -21,6 +23,35 @@ from robpen.columns.scaled import Columns
 _MOST, _CELLS = 1500, 20_000_000
 # A cell counts up to this many standard deviations, which keeps the digits of the others.
 _FARTHEST = 1e3
+
+
+@dataclass(frozen=True, eq=False)
+class Axes:
+    """The features of a wide background, as combinations of its standardized columns."""
+
+    columns: Index
+    center: Array
+    scale: Array
+    rotation: Any
+    #: An orthonormal axis in each column.
+    basis: NDArray[np.float32]
+
+    def on_rows(self, X: Any) -> tuple[Array, Array]:
+        """The features of any rows, and the variance of the part that the features lack."""
+        features, norms = [], []
+        for part in np.array_split(np.arange(X.shape[0]), 1 + np.prod(X.shape) // BLOCK_CELLS):
+            block = standardized(X[part], self.columns, self.center, self.scale)
+            block = block if self.rotation is None else self.rotation @ block
+            features.append(self.basis.T @ _drawn_in(block, len(self.columns)))
+            norms.append(np.sum(block**2, axis=0))
+        found = np.hstack(features)
+        return found, np.maximum(np.hstack(norms) - np.sum(found**2, axis=0), 0.0)
+
+
+def _drawn_in(block: Array, count: int) -> Array:
+    """Some of so many standardized columns, with their farthest cells cut off in place."""
+    limit = _FARTHEST / np.sqrt(count)
+    return block.clip(-limit, limit, out=block)
 
 
 class Background:
@@ -69,9 +100,7 @@ class Background:
             return
         step = 1 + BLOCK_CELLS // self._X.shape[0]
         for part in (slice(first, first + step) for first in range(0, len(self.columns), step)):
-            block = self._standardized(X, part)
-            limit = _FARTHEST / np.sqrt(len(self.columns))
-            yield block.clip(-limit, limit, out=block)
+            yield _drawn_in(self._standardized(X, part), len(self.columns))
 
     def _standardized(self, X: Any, part: slice) -> Array:
         rotation = None if self._rotation is None else self._rotation[part]
@@ -99,12 +128,25 @@ class Background:
         found = found if self._landmarks is None else self._basis.T @ found
         return found, np.maximum(norms - np.sum(found**2, axis=0), 0.0)
 
+    @property
+    def is_narrow(self) -> bool:
+        """Whether the features are the standardized columns themselves."""
+        return self._landmarks is None
+
+    def _spanned(self, coef: Array) -> Array:
+        """The standardized columns' effects, from those of a wide background's features."""
+        dual = np.zeros((self._X.shape[0], *coef.shape[1:]))
+        dual[self._landmarks] = self._basis @ coef
+        return np.concatenate([block @ dual for block in self._blocks(self._X)])
+
+    def axes(self) -> Axes:
+        """A wide background in a form that needs none of the rows."""
+        basis = self._spanned(np.eye(self._basis.shape[1])).astype(np.float32)
+        return Axes(self.columns, self.center, self.scale, self._rotation, basis)
+
     def slopes(self, coef: Array) -> Array:
         """The columns' effects in the user's units, from the features' coefficients."""
-        if self._landmarks is not None:
-            dual = np.zeros((self._X.shape[0], *coef.shape[1:]))
-            dual[self._landmarks] = self._basis @ coef
-            coef = np.concatenate([block @ dual for block in self._blocks(self._X)])
+        coef = coef if self.is_narrow else self._spanned(coef)
         coef = coef if self._rotation is None else self._rotation.T @ coef
         return (coef.T / self.scale).T
 

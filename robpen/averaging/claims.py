@@ -11,12 +11,11 @@ _SURE, _SET = 0.95, 0.5
 _ADDS, _ALIKE = 0.01, 0.5
 
 
-def discoveries(posterior: Posterior, fdr: float) -> tuple[Index, Array]:
-    """The most probable terms, for as long as their mean chance of being false is within ``fdr``;
-    and that mean up to each."""
-    free = np.flatnonzero(posterior.columns.groups.free)
-    ranked = free[np.argsort(-posterior.inclusion[free], kind="stable")]
-    rates = np.cumsum(1 - posterior.inclusion[ranked]) / np.arange(1, len(ranked) + 1)
+def discoveries(inclusion: Array, fdr: float) -> tuple[Index, Array]:
+    """The positions of the most probable terms, for as long as their mean chance of being false is
+    within ``fdr``; and that mean up to each."""
+    ranked = np.argsort(-inclusion, kind="stable")
+    rates = np.cumsum(1 - inclusion[ranked]) / np.arange(1, len(ranked) + 1)
     return ranked[rates <= fdr], rates[rates <= fdr]
 
 

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import special
 
 from robpen import rowwise
-from robpen.arrays import HUGE, Array, Index, Mask, against_first, clip
+from robpen.arrays import Array, Index, Mask, against_first
 from robpen.averaging.background import Background
 from robpen.averaging.problem import Problem
 from robpen.averaging.stacking import dense_share
@@ -188,21 +187,24 @@ class Posterior:
         found[self.background.columns] = self.background.slopes(features @ self._to_user.T)
         return found
 
-    def eta_covariance(self, X: Any, dummies: Any = None) -> Array:
-        """The covariance of the user's eta in some rows, which have ``dummies`` for the levels."""
-        Z = self.columns.of_new(X, self.terms)
-        features, unseen = self.background.on_rows(X)
-        draws = self.draws
-        count = len(self._to_user)
-        found = np.multiply.outer(self._to_user @ self._to_user.T, unseen * draws.background)
-        coefs = np.hstack([draws.columns, draws.features]).reshape(_DRAWS + 1, -1, count)
-        coefs = ((coefs[1:] - coefs[0]) @ self._to_user.T).transpose(2, 0, 1).copy()
-        for at in np.array_split(np.arange(X.shape[0]), 1 + X.shape[0] * count // 10_000):
-            etas = coefs @ np.vstack([Z[:, at], features[:, at]])
-            if dummies is not None:
-                etas += (dummies[at] @ (draws.effects[1:] - draws.effects[0]).T).T
-            etas = clip(etas, -HUGE, HUGE)
-            found[..., at] += np.einsum("adn,bdn->abn", etas, etas) / _DRAWS
+    def by_predictor(self, features: Array) -> Array:
+        """Draws of the features' coefficients, along the last axis, for the user's predictors."""
+        return self._to_user @ features.reshape(-1, len(self._to_user), features.shape[-1])
+
+    def in_user_units(self, columns: Index, own: Array, features: Array | None) -> Array:
+        """Draws of the pool's and the features' coefficients, as those of some columns and then
+        the intercept: by column, linear predictor and draw."""
+        count, background = len(self._to_user), self.background
+        found = np.zeros((len(columns) + 1, count, own.shape[-1]))
+        line_of = np.full(len(self.columns.center), len(columns))
+        line_of[columns] = np.arange(len(columns))
+        lines = line_of[self.columns.distinct.columns(self.terms)]
+        found[lines] = self.columns.to_user(self.terms, own).reshape(len(lines), *found.shape[1:])
+        if features is not None and len(features):
+            flat = self.by_predictor(features).reshape(len(background.columns), -1)
+            slopes = background.slopes(flat)
+            found[line_of[background.columns]] += slopes.reshape(-1, *found.shape[1:])
+            found[-1] -= (background.center @ slopes).reshape(found.shape[1:])
         return found
 
 

@@ -40,9 +40,7 @@ class Heredity:
 
     def centered(self, X: Any, columns: Index) -> Any:
         """``X - X S`` for any rows, of which X holds these columns."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            found = X - X @ self.overlap[:, columns][columns]
-        return sparse.csc_array(found) if sparse.issparse(X) else found
+        return centered(X, self.overlap[:, columns][columns])
 
     def reported(self, coef: Array, columns: Index) -> Array:
         """``t - S t``, for coefficients that have a line for each of these columns."""
@@ -51,3 +49,10 @@ class Heredity:
     def of_reported(self, coef: Array) -> Array:
         """The reverse, for all the columns."""
         return linalg.spsolve(sparse.identity(len(coef), format="csc") - self.overlap, coef)
+
+
+def centered(X: Any, overlap: Any) -> Any:
+    """``X - X S``, dense or sparse as X is."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        found = X - X @ overlap
+    return sparse.csc_array(found) if sparse.issparse(X) else found

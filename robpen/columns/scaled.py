@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import linalg
 
 from robpen.arrays import Array, Index, Mask, against_first, clip
 from robpen.columns import passes
@@ -229,6 +230,17 @@ class Columns:
         if self.distinct.intercept:
             coef[0] -= self.center[columns] @ coef
         return coef.reshape(shape)
+
+    def from_user(self, chosen: Index, coef: Array) -> Array:
+        """The reverse, for one vector of coefficients."""
+        columns, count = self.distinct.columns(chosen), self.groups.count
+        coef = coef.reshape(len(columns), count).copy()
+        if self.distinct.intercept:
+            coef[0] += self.center[columns] @ coef
+        coef *= self.scale[columns, None]
+        if (rotation := self.rotation_among(columns)) is not None and len(columns):
+            coef = linalg.splu(sparse.csc_array(rotation.T)).solve(coef)
+        return (coef @ np.linalg.inv(against_first(count)).T).ravel()
 
     def reported_columns(self, chosen: Index) -> Index:
         """The columns that get a coefficient from the chosen groups, in the order of the design."""

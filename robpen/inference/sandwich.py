@@ -13,6 +13,7 @@ from robpen.inference.clusters import left_out_sums, nested_levels
 from robpen.inference.effects import LevelErrors
 from robpen.inference.equations import Equations
 from robpen.inference.likelihood import Likelihood
+from robpen.inference.wald import standard_errors
 from robpen.kernels.cholesky import aliased
 from robpen.kernels.gram import quadratic_forms, weighted_gram
 from robpen.solver.objective import Separation, Status
@@ -111,7 +112,7 @@ class Sandwich:
             precision = objective.loss.family.weak_precision / objective.spread**2
             ridge = precision * absorbed.levels.heights**2 * separation.levels
             absorbed = replace(absorbed, ridge=ridge)
-        return LevelErrors(self.equations, absorbed)
+        return LevelErrors.of(self.equations, absorbed)
 
     @cached_property
     def rare(self) -> Mask:
@@ -243,17 +244,14 @@ class Sandwich:
         )
         return self._information * (curvature / max(variance, 1e-300))
 
+    @property
+    def indefinite(self) -> bool:
+        """Whether a variance can be negative beyond rounding, as under two ways of clustering."""
+        return isinstance(self.dependence, Clusters) and not self.dependence.one_way
+
     def errors(self, combinations: Array) -> Array:
         """The standard errors of linear combinations of the leading parameters, one in each row."""
-        k = combinations.shape[1]
-        # Scaling each row first keeps its square from overflowing, whatever the user's units.
-        sizes = np.abs(combinations).max(axis=1, initial=0.0) + 1e-300
-        unit = combinations / sizes[:, None]
-        variances = np.sum((unit @ self.covariance[:k, :k]) * unit, axis=1)
-        if isinstance(self.dependence, Clusters) and not self.dependence.one_way:
-            # Only two ways of clustering can give a variance that is negative beyond rounding.
-            variances[variances < 0] = np.nan
-        return sizes * np.sqrt(np.abs(variances))
+        return standard_errors(combinations, self.covariance, self.indefinite)
 
     def influence_of(self, scores: Array) -> Array:
         """The influence function of rows with these estimating functions, one column for each."""

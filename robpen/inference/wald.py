@@ -24,6 +24,19 @@ class JointTest(NamedTuple):
     df: int
 
 
+def standard_errors(combinations: Array, covariance: Array, indefinite: bool) -> Array:
+    """Those of linear combinations of the leading parameters, one in each row. If the covariance
+    may be ``indefinite``, a negative variance gives NaN; otherwise it is rounding."""
+    k = combinations.shape[1]
+    # Scaling each row first keeps its square from overflowing, whatever the user's units.
+    sizes = np.abs(combinations).max(axis=1, initial=0.0) + 1e-300
+    unit = combinations / sizes[:, None]
+    variances = np.sum((unit @ covariance[:k, :k]) * unit, axis=1)
+    if indefinite:
+        variances[variances < 0] = np.nan
+    return sizes * np.sqrt(np.abs(variances))
+
+
 def interval(coef: Any, error: Any, freedom: float, alpha: float) -> tuple[Any, Any]:
     """The bounds at the level ``1 - alpha``."""
     reach = special.stdtrit(min(freedom, _NORMAL), 1 - alpha / 2) * error

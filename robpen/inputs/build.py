@@ -22,7 +22,7 @@ from robpen.inputs.record import Design
 from robpen.inputs.response import read_response
 from robpen.inputs.rows import as_series, complete_rows, find_gaps, row_numbers, total_offset
 from robpen.inputs.source import Source
-from robpen.inputs.table import Column, Table, normalize
+from robpen.inputs.table import Column, Table, as_labels_if_long, normalize
 from robpen.inputs.variable import evaluate
 from robpen.inputs.weights import check_weights
 
@@ -70,7 +70,8 @@ def from_formula(
     names: list[str] = []
     for variable in parsed.response:
         if variable >= 0:
-            name, column = table.names[variable], table.column(variable)[keep]
+            name = table.names[variable]
+            column = _response_column(table.series(variable), name, kind)[keep]
         else:
             expression = parsed.expressions[-1 - variable]
             name, column = expression.name, evaluate(expression, table, keep)[0]
@@ -134,7 +135,7 @@ def from_arrays(
     """
     given = _given(per_row)
     labels = shared_index({"endog": endog, "exog": exog} | given)
-    response, names = _endog_columns(endog)
+    response, names = _endog_columns(endog, kind)
     n_rows = len(response[0])
     index = pd.RangeIndex(n_rows) if labels is None else labels
     exog, given_names = exog if isinstance(exog, NamedMatrix) else (exog, None)
@@ -195,7 +196,11 @@ def _spare(predictors: Predictors, keep: NDArray[np.bool_]) -> pd.DataFrame:
     return spare if keep.all() else spare[keep]
 
 
-def _endog_columns(endog: Any) -> tuple[list[Column], list[str]]:
+def _response_column(values: pd.Series, name: str, kind: str) -> Column:
+    return normalize(values, name) if kind == "numbers" else as_labels_if_long(values, name)
+
+
+def _endog_columns(endog: Any, kind: str) -> tuple[list[Column], list[str]]:
     endog = endog.toarray() if sparse.issparse(endog) else endog
     if is_frame(endog) or np.ndim(endog) == 2:
         frame = as_frame(endog, "endog") if is_frame(endog) else pd.DataFrame(endog)
@@ -209,7 +214,8 @@ def _endog_columns(endog: Any) -> tuple[list[Column], list[str]]:
         part.name if part.name and isinstance(part.name, str) else default
         for part, default in zip(parts, defaults, strict=True)
     ]
-    return [normalize(part, name) for part, name in zip(parts, names, strict=True)], names
+    pairs = zip(parts, names, strict=True)
+    return [_response_column(part, name, kind) for part, name in pairs], names
 
 
 def _frame_or_matrix(exog: Any) -> Any:

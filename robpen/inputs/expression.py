@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from patsy.splines import BS
 
 from robpen.inputs.frames import is_labelled, is_long
+from robpen.inputs.references import resolved
 from robpen.inputs.splines import LevelBeyondItsKnots
 from robpen.inputs.table import Table
 from robpen.inputs.text import numbers_as_text
@@ -38,31 +39,48 @@ class Expression:
     """A piece of code with the columns and the caller's objects that it refers to."""
 
     def __init__(
-        self, name: str, code: str, columns: dict[str, str], objects: dict[str, Any]
+        self,
+        name: str,
+        code: str,
+        columns: dict[str, str],
+        objects: dict[str, Any],
+        memory: dict[str, dict[str, Any]] | None = None,
+        training: dict[str, pd.Series] | None = None,
     ) -> None:
+        """``memory`` is what ``center`` and its kin have learnt, if they have. If not, they learn
+        from the ``training`` columns, or else from the first rows that they see."""
         self.name, self.code, self.columns, self.objects = name, code, columns, objects
-        self._training: dict[str, pd.Series] = {}
+        self.memory, self.training = memory, training
 
     def __getstate__(self) -> dict[str, Any]:
-        # patsy's state cannot be pickled, so it is learnt again from the training columns.
-        state = {key: value for key, value in vars(self).items() if key != "_learnt"}
-        if "_learnt" in vars(self) and not self._learnt[1]["transforms"]:
-            state["_training"] = {key: value[:0] for key, value in self._training.items()}
+        # patsy's own state cannot be pickled.
+        state = {
+            key: value for key, value in vars(self).items() if key not in ("_learnt", "_objects")
+        }
         return state | {"objects": wrap_non_picklable_objects(self.objects, keep_wrapper=False)}
 
     @cached_property
     def _learnt(self) -> tuple[patsy.EvalFactor, dict[str, Any]]:
-        factor = patsy.EvalFactor(self.code)
+        factor, environment = patsy.EvalFactor(self.code), patsy.EvalEnvironment([self._objects])
         state: dict[str, Any] = {}
-        for step in range(
-            factor.memorize_passes_needed(state, patsy.EvalEnvironment([self.objects]))
-        ):
-            factor.memorize_chunk(state, step, self._training)
-            factor.memorize_finish(state, step)
-        for transform in state["transforms"].values():
-            if type(transform) is BS:
-                transform.__class__ = LevelBeyondItsKnots
+        passes = factor.memorize_passes_needed(state, environment)
+        transforms = state["transforms"]
+        if self.memory is None:
+            for step in range(passes):
+                factor.memorize_chunk(state, step, self.training)
+                factor.memorize_finish(state, step)
+            self.memory = {name: dict(vars(each)) for name, each in transforms.items()}
+            self.training = None
+        for name, each in transforms.items():
+            vars(each).update(self.memory[name])
+            if type(each) is BS:
+                each.__class__ = LevelBeyondItsKnots
         return factor, state
+
+    @cached_property
+    def _objects(self) -> dict[str, Any]:
+        """The caller's objects. A saved model holds only the names of functions and modules."""
+        return {name: resolved(value) for name, value in self.objects.items()}
 
     @cached_property
     def filled(self) -> set[str]:
@@ -86,7 +104,7 @@ class Expression:
             if isinstance(part, ast.Attribute):
                 words.add(part.attr)
             elif isinstance(part, ast.Name):
-                code = getattr(self.objects.get(part.id), "__code__", None)
+                code = getattr(self._objects.get(part.id), "__code__", None)
                 words.update([part.id, *(code.co_names if code else ())])
         return words
 
@@ -96,7 +114,7 @@ class Expression:
             case ast.Name(name) if name in self.columns:
                 yield self.columns[name]
             case ast.Call(ast.Name(name)) if is_stateful(
-                self.objects.get(name, getattr(patsy.builtins, name, None))
+                self._objects.get(name, getattr(patsy.builtins, name, None))
             ):
                 return
         for child in ast.iter_child_nodes(node):
@@ -104,14 +122,15 @@ class Expression:
 
     def for_trial(self) -> "Expression":
         """The same code, in a form that can be evaluated without teaching this one."""
-        if self._training:
+        if self.memory is not None or self.training is not None:
             return self
         return Expression(self.name, self.code, self.columns, self.objects)
 
     def evaluate(self, table: Table, rows: NDArray[np.bool_]) -> Any:
         """The value on these rows. The first call teaches ``center`` and its kin."""
         inputs = {key: _input(table, name, rows) for key, name in self.columns.items()}
-        self._training = self._training or {key: value.copy() for key, value in inputs.items()}
+        if self.memory is None and self.training is None:
+            self.training = inputs
         try:
             # The caller reports a value that is not finite, with its row.
             with np.errstate(all="ignore"):

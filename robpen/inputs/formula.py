@@ -109,6 +109,8 @@ class _Parser:
         return self.pending.pop() if self.pending[-1] in tokens else None
 
     def unexpected(self, wanted: str) -> ValueError:
+        if self.pending[-1].startswith("|"):
+            return bar_outside_a_call(self.pending[-1])
         found = repr(self.pending[-1]) if self.pending[-1] else "its end"
         return ValueError(f"The formula has {found} where {wanted} belongs, as in 'y ~ a + b'.")
 

@@ -166,6 +166,9 @@ def as_frame(data: Any, what: str) -> pd.DataFrame:
     for key, values in data.items():
         if is_matrix(values):
             columns |= matrix_columns(str(key), values)
+        elif isinstance(values, list) and is_long(cells := pd.Series(values, dtype=object)):
+            # Beside a None, pandas would make floats of them.
+            columns[key] = cells.to_numpy()
         else:
             columns[key] = to_pandas(values).iloc[:, 0].array if is_foreign(values) else values
     try:

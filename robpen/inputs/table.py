@@ -13,6 +13,7 @@ from robpen.inputs.frames import (
     decoded,
     is_foreign,
     is_labelled,
+    is_long,
     is_matrix,
     matrix_columns,
     matrix_names,
@@ -46,6 +47,11 @@ def normalize(values: pd.Series, name: str) -> Column:
     if infer_dtype(levels) in _NUMBER_OBJECTS:
         return np.append(levels.astype(np.float64), np.nan)[codes]
     return pd.Categorical.from_codes(codes, pd.Index(levels.tolist(), tupleize_cols=False))
+
+
+def as_labels_if_long(values: pd.Series, name: str) -> Column:
+    """The same for values that may name levels, which must not pass through floats."""
+    return pd.Categorical(values) if is_long(values) else normalize(values, name)
 
 
 def used_levels(labels: pd.Categorical) -> pd.Categorical:

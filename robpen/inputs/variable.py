@@ -10,10 +10,9 @@ import patsy
 from numpy.typing import NDArray
 
 from robpen.inputs.expression import Expression, is_wrapper
-from robpen.inputs.frames import is_long
 from robpen.inputs.messages import listing, row_name
 from robpen.inputs.rows import find_gaps, refuse_rows, require_numbers
-from robpen.inputs.table import Column, Table, normalize, used_levels
+from robpen.inputs.table import Column, Table, as_labels_if_long, normalize, used_levels
 
 #: The codes of a factor's missing cell, and of a level that stands for the average one.
 MISSING, AVERAGE = -1, -2
@@ -68,11 +67,10 @@ class Variable:
         return values
 
     def _cells(self, table: Table) -> Column:
-        """The column of this name. Long integers that are levels must not pass through floats."""
         position = table.require(self.name)
-        if self.levels is not None and is_long(series := table.series(position)):
-            return pd.Categorical(series)
-        return table.column(position)
+        if self.levels is None:
+            return table.column(position)
+        return as_labels_if_long(table.series(position), self.name)
 
 
 def _codes(column: Column, levels: list[Any]) -> NDArray[np.intp]:

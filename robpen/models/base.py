@@ -35,7 +35,8 @@ from robpen.losses.power import PowerLoss
 from robpen.parallel import Workers
 from robpen.penalties import L0, SCAD
 from robpen.results import Results
-from robpen.selection.confounders import KeptTerms
+from robpen.results.run import Run
+from robpen.selection.procedure import Options
 from robpen.solver.descent import MAX_STEPS
 from robpen.solver.specification import Specification
 
@@ -104,7 +105,6 @@ class PenalizedModel(Model):
         lost only if it lacks the response or a cell of the selected model.
     """
 
-    _kept = KeptTerms((), np.zeros(0, np.intp))
     #: The arguments that the loss takes, with their defaults.
     loss_arguments: ClassVar[dict[str, Any]] = {}
     default_penalty: ClassVar[str] = "l0"
@@ -369,12 +369,17 @@ class PenalizedModel(Model):
             self._check_size(len(self.exog_names), "unpenalized (lam=0)")
         if self._auto_penalty and spec.penalty == L0() and not (options.refit and loss.normalize):
             spec = replace(spec, penalty=SCAD())
-        spec = with_absorbed(replace(spec, dependence=dependence), design, options.refit)
-        options = with_folds(options, spec, design, cv, cv_repeats, cv_groups)
-        procedure = Procedure(
-            spec, options, self.left_open, self._kept, self._spread, self._auto_alpha
-        )
-        with options.workers.watching("fitting"):
-            results = Results(self, procedure, procedure.run(), cov_type)
+        procedure = self.procedure(replace(spec, dependence=dependence), options)
+        options = with_folds(options, procedure.spec, design, cv, cv_repeats, cv_groups)
+        run = Run.of(design, replace(procedure, options=options), cov_type)
+        results = Results(self, run.record, run)
         results.warn()
         return results
+
+    def procedure(self, spec: Specification, options: Options) -> Procedure:
+        """What ``fit`` runs, for the model's specification with the arguments of ``fit`` put in.
+
+        :meta private:
+        """
+        spec = with_absorbed(spec, self.design, options.refit)
+        return Procedure(spec, options, self.left_open, self._kept, self._spread, self._auto_alpha)

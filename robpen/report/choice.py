@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -40,6 +41,15 @@ class PathResults:
         return repr(self.table)
 
 
+class Selection(NamedTuple):
+    """The part of a choice that is kept without the data."""
+
+    penalty: Penalty | None
+    lam: float
+    unpenalized: Index
+    confounders: Index | None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Choice:
     """What the selection did. Columns are given by their numbers in the design."""
@@ -55,6 +65,8 @@ class Choice:
     unpenalized: Index
     #: Every column of the groups that were selected, though some may repeat others.
     selected: Index
+    #: The columns that a row must have to be in the fit.
+    needed: Index
     #: Whether the scale is meant to rest on its floor, as in a dense model for prediction.
     scale_held: bool
     max_steps: int

@@ -5,14 +5,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from robpen.arrays import Array, Index
 from robpen.columns.scaled import Columns
 from robpen.families import Rows
-from robpen.inference.effects import contrasts, placed
+from robpen.inference.errors import Errors
 from robpen.inference.sandwich import Sandwich
-from robpen.inference.wald import JointTest, from_squares, joint_test
+from robpen.levels import contrasts, placed
 from robpen.solver.objective import Fit
 
 
@@ -82,81 +81,20 @@ class Coefficients:
         """The map from the standardized coefficients, with those of the levels held."""
         return self._placed(np.eye(len(self.own)))
 
-
-@dataclass(frozen=True, eq=False)
-class Errors:
-    """The covariance of some coefficients, which is never formed unless it is asked for."""
-
-    coefficients: Coefficients
-    sandwich: Sandwich
-
-    @cached_property
-    def mapping(self) -> Array:
-        """How each coefficient moves with the standardized ones, once the levels follow."""
-        direct, levels = self.coefficients.direct, self.coefficients.from_levels
-        return direct if levels is None else direct - levels @ self.sandwich.equations.through.T
-
-    def _combinations(self, points: Any, beyond: Array | None) -> Array:
-        found = points @ self.mapping
-        return found if beyond is None else np.hstack([found, beyond + np.zeros((len(found), 1))])
-
-    def of(self, points: Any, beyond: Array | None = None) -> Array:
-        """The standard errors of combinations of the coefficients, one in each row of ``points``,
-        and of the other parameters by the weights ``beyond``."""
-        found = self.sandwich.errors(self._combinations(points, beyond))
-        levels = self.coefficients.from_levels
-        if levels is None:
-            return found
-        variances = self.sandwich.levels.variances(sparse.csr_array(points @ levels))
-        return np.hypot(found, np.sqrt(variances))
-
-    def at(self, positions: Index) -> Array:
-        """The standard errors of the coefficients at these positions."""
-        found, levels = self.sandwich.errors(self.mapping[positions]), self.coefficients.from_levels
-        if levels is None:
-            return found
-        return np.hypot(found, np.sqrt(self.sandwich.levels.variances(levels[positions])))
-
-    def covariance(self, positions: Index) -> Array:
-        """Their covariance."""
-        each = sparse.csr_array(sparse.identity(len(self.mapping)))
-        return self.covariance_of(each[positions])
-
-    def covariance_of(self, points: Any, beyond: Array | None = None) -> Array:
-        """The covariance of the combinations that ``of`` takes."""
-        combinations, levels = self._combinations(points, beyond), self.coefficients.from_levels
-        k = combinations.shape[1]
-        with np.errstate(over="ignore"):
-            found = combinations @ self.sandwich.covariance[:k, :k] @ combinations.T
-        if levels is None:
-            return found
-        return found + self.sandwich.levels.covariance(sparse.csr_array(points @ levels))
-
-    def by_row(self, points: Any) -> Array:
-        """The covariance of the linear predictors at each row of ``points``."""
-        count = self.coefficients.columns.groups.count
-        if count == 1:
-            return self.of(points)[None, None] ** 2
-        moves = np.array([points @ self.mapping[a::count] for a in range(count)])
-        return np.einsum("ank,bnk->abn", moves @ self.sandwich.covariance, moves)
-
-    def test(self, positions: Index) -> JointTest:
-        """Test that they are all zero."""
-        sandwich, coefficients, count = self.sandwich, self.coefficients, len(positions)
-        levels = coefficients.rows.levels
-        freedom = sandwich.degrees_of_freedom
-        k = len(coefficients.own)
-        if levels is None:
-            covariance = sandwich.covariance[:k, :k]
-            return joint_test(self.mapping[positions], coefficients.fit.coef, covariance, freedom)
-        for f, factor in enumerate(levels.factors):
-            whole = np.intersect1d(factor.columns, coefficients.used[coefficients.used >= 0])
-            if np.array_equal(whole, coefficients.used[positions]):
-                return from_squares(sandwich.levels.squares(f), count, freedom)
-        errors = self.at(positions)
-        if not np.isfinite(errors).all():
-            return JointTest(np.nan, np.nan, count)
-        correlation = self.covariance(positions) / errors / errors[:, None]
-        return joint_test(
-            np.eye(count), coefficients.values[positions] / errors, correlation, freedom
+    def errors_by(self, sandwich: Sandwich) -> Errors:
+        """The errors that the fit's sandwich gives them."""
+        mapping, separation = self.direct, self.fit.separation
+        if self.from_levels is not None:
+            # The levels follow when the other coefficients move.
+            mapping = mapping - self.from_levels @ sandwich.equations.through.T
+        return Errors(
+            mapping=mapping,
+            parameters=self.fit.coef,
+            matrix=sandwich.covariance,
+            freedom=sandwich.degrees_of_freedom,
+            indefinite=sandwich.indefinite,
+            from_levels=self.from_levels,
+            levels=None if self.from_levels is None else sandwich.levels,
+            directions=None if separation is None else separation.directions,
+            levels_at_bounds=None if separation is None else separation.levels,
         )

@@ -1,5 +1,8 @@
 """The record of a finished fit, from which the results, the summary and the plots all read."""
 
+# A frozen record cannot take the assignments that its base's attributes would allow.
+# mypy: disable-error-code="override"
+
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,31 +11,31 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, sparse
+from scipy import linalg
 
 from robpen.adaptation import Freedom, Verdict
-from robpen.arrays import Array, Index, Mask
+from robpen.arrays import Array, Index
 from robpen.columns.groups import INTERCEPT
 from robpen.columns.scaled import Columns
-from robpen.columns.spread import FITTED, Spread
+from robpen.columns.spread import Spread
 from robpen.dependence import Dependence
-from robpen.families import Family, Rows, ZeroInflated
+from robpen.families import Rows, ZeroInflated
 from robpen.inference import scatter
 from robpen.inference.comparison import Comparison
 from robpen.inference.equations import Equations
+from robpen.inference.errors import Errors
 from robpen.inference.likelihood import Likelihood
 from robpen.inference.reach import Reach
 from robpen.inference.sandwich import Sandwich
-from robpen.inference.wald import JointTest, interval, pvalue
+from robpen.inference.wald import pvalue
 from robpen.inputs import Design
-from robpen.inputs.arguments import checks
 from robpen.inputs.arguments.response import counts_of, unit_weight
 from robpen.losses import Loss
-from robpen.report.choice import Choice
-from robpen.report.coefficients import Coefficients, Errors
-from robpen.report.labels import by_class, by_name, class_order, coefficient_names, column_names
+from robpen.report.choice import Choice, Selection
+from robpen.report.coefficients import Coefficients
+from robpen.report.estimates import Estimates, Solution
+from robpen.report.figures import Figures
 from robpen.report.rows import ByRow
-from robpen.report.terms import Terms
 from robpen.solver.objective import Fit, Objective, Status
 from robpen.solver.problem import Solver
 
@@ -40,18 +43,9 @@ from robpen.solver.problem import Solver
 _STEP = 1e-5
 
 
-def places_of(design: Design, used: Index) -> Index:
-    """The places among all the coefficients of those whose columns are ``used``."""
-    count = design.predictors
-    return (used + design.intercept) * count + np.arange(len(used)) % count
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class FitRecord:
-    """A fit with its data. Whatever takes time is computed on first use, and once.
-
-    Arrays over the coefficients follow ``used``, and are in the user's units.
-    """
+class FitRecord(Estimates):
+    """A fit with its data. Whatever takes time is computed on first use, and once."""
 
     design: Design
     objective: Objective
@@ -70,26 +64,33 @@ class FitRecord:
     penalty_derivatives: Callable[[], tuple[Array, Array] | None]
     #: What the screening of the rows found; None if there was none, or the named model holds.
     verdict: Verdict | None = None
+    #: If maximum likelihood on the sound rows is reported, this gives the divergence's fit.
+    find_divergence: Callable[[], Solution] | None = None
+
+    #: The parts of the summary, if they are not to be written anew.
+    account = None
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle leaves out the sandwich, whose matrices may be larger than the data."""
-        return {k: v for k, v in vars(self).items() if k not in ("sandwich", "_uncertainty")}
+        return {k: v for k, v in vars(self).items() if k not in ("sandwich", "uncertainty")}
 
-    @property
+    # The fit.
+
+    @cached_property
     def scale(self) -> float:
         return self.fit.scale
 
-    @property
+    @cached_property
     def loss(self) -> Loss:
         return self.objective.loss
 
     @property
-    def family(self) -> Family:
-        return self.loss.family
-
-    @property
     def rows(self) -> Rows:
         return self.objective.rows
+
+    @cached_property
+    def n(self) -> float:
+        return self.rows.n
 
     @cached_property
     def counts(self) -> Array:
@@ -101,9 +102,85 @@ class FitRecord:
         return float(self.counts.sum())
 
     @property
+    def converged(self) -> bool:
+        return Status.UNFINISHED not in (self.fit.status, self.choice.solution.status)
+
+    @cached_property
+    def separated(self) -> bool:
+        return self.fit.status is Status.SEPARATED
+
+    @cached_property
+    def coefficients(self) -> Coefficients:
+        return Coefficients(self.columns, self.rows, self.fit)
+
+    @cached_property
+    def used(self) -> Index:
+        return self.coefficients.used
+
+    @cached_property
+    def coef(self) -> Array:
+        return self.coefficients.values
+
+    @property
+    def sizes(self) -> Array:
+        """About how far each coefficient moves the fit."""
+        return self.coefficients.sizes
+
+    @cached_property
+    def unit_weight(self) -> float:
+        return unit_weight(self.design, self.family)
+
+    @property
+    def shown_scale(self) -> float:
+        """Sigma or the dispersion, as it is reported."""
+        return self._scale_of(self.fit)
+
+    def _scale_of(self, fit: Fit) -> float:
+        """The solver keeps the scale of an exact fit just above zero."""
+        if fit.status is Status.EXACT or not self.family.location:
+            return fit.scale * (fit.status is not Status.EXACT)
+        # Beside the levels of a large factor, the residuals are far smaller than the errors.
+        inflation = Likelihood(self.objective, fit).inflation if self.rows.levels else 1.0
+        return fit.scale * math.sqrt(self.unit_weight * inflation)
+
+    # The selection.
+
+    @property
+    def selection(self) -> Selection:
+        choice = self.choice
+        return Selection(choice.penalty, choice.lam, choice.unpenalized, choice.confounders)
+
+    @cached_property
+    def penalized(self) -> Solution:
+        """The penalized solution that selected the columns."""
+        fit = self.choice.solution
+        own = Coefficients(self.columns, self.rows, fit)
+        return Solution(own.used, own.values, self._scale_of(fit))
+
+    @property
+    def inclusion(self) -> Array | None:
+        return self.choice.inclusion
+
+    @cached_property
+    def held_out_variance(self) -> float:
+        return self.choice.held_out_variance
+
+    # The sound rows.
+
+    @property
     def by_likelihood(self) -> bool:
         """Whether the default reports maximum likelihood on the sound rows."""
-        return self.verdict is not None and self.verdict.divergence is not None
+        return self.find_divergence is not None
+
+    @property
+    def alpha_adapted(self) -> bool:
+        """Whether the data moved the default alpha."""
+        return self.left_open.alpha and self.loss.robustness != self.named.robustness
+
+    @cached_property
+    def by_row(self) -> ByRow:
+        parts = self.design, self.objective, self.fit, self.coefficients, self.terms
+        return ByRow(*parts, self.slopes, None if self.verdict is None else self.verdict.wrong)
 
     @cached_property
     def reach(self) -> Reach | None:
@@ -114,7 +191,6 @@ class FitRecord:
 
     @cached_property
     def scatter(self) -> scatter.Scatter:
-        """The distribution of a sound response."""
         family, fit, verdict = self.family, self.fit, self.verdict
         named = len(self.added) or family.censorable or family.labelled(self.rows)
         if verdict is None or named:
@@ -127,126 +203,20 @@ class FitRecord:
             rows = replace(rows, stretch=stretch)
         return scatter.of_measurements(family, rows, fit.eta, fit.scale, spread)
 
-    @property
-    def alpha(self) -> float | None:
-        return getattr(self.loss, "alpha", None)
-
-    @property
-    def alpha_adapted(self) -> bool:
-        """Whether the data moved the default alpha."""
-        return self.left_open.alpha and self.loss.robustness != self.named.robustness
-
-    @property
-    def c(self) -> float | None:
-        return getattr(self.loss, "c", None)
-
-    @property
-    def converged(self) -> bool:
-        return Status.UNFINISHED not in (self.fit.status, self.choice.solution.status)
-
-    @property
-    def separated(self) -> bool:
-        """Whether only a weak prior keeps some coefficients finite."""
-        return self.fit.status is Status.SEPARATED
-
-    @cached_property
-    def unbounded(self) -> Mask:
-        """Which those are. They have no tests."""
-        return self.is_unbounded(sparse.csr_array(sparse.identity(len(self.used))))
-
-    def is_unbounded(self, combinations: Any) -> Mask:
-        """The same for combinations of the coefficients, one in each row."""
-        separation = self.fit.separation
-        if separation is None or self.sandwich is None:
-            return np.full(combinations.shape[0], self.separated)
-        found = self.fit.unbounded(combinations @ self.uncertainty("test").mapping)
-        if separation.levels is not None:
-            of_levels = self.coefficients.from_levels[:, np.flatnonzero(separation.levels)]
-            found |= abs(combinations @ of_levels).sum(axis=1) > 0
-        return found
-
-    @cached_property
-    def coefficients(self) -> Coefficients:
-        return Coefficients(self.columns, self.rows, self.fit)
-
-    @property
-    def used(self) -> Index:
-        """The column of each coefficient, in the order of the design, the intercept first."""
-        return self.coefficients.used
-
-    @property
-    def slopes(self) -> Index:
-        """The selected columns, without the intercept."""
-        return self.used[self.columns.groups.lead :: self.design.predictors]
-
-    @property
-    def df_resid(self) -> float:
-        return self.rows.n - len(self.used) / self.design.predictors
-
-    @cached_property
-    def names(self) -> pd.Index:
-        return coefficient_names(self.design, self.used)
-
-    @cached_property
-    def order(self) -> Index:
-        """The positions of the coefficients in statsmodels' order: one class after another."""
-        return class_order(self.design, len(self.used))
-
-    @cached_property
-    def used_names(self) -> pd.Index:
-        """The names of the intercept and the selected columns."""
-        return column_names(self.design, self.used[:: self.design.predictors])
-
-    @cached_property
-    def places(self) -> Index:
-        """Where the coefficients stand among those of all the columns."""
-        return places_of(self.design, self.used)
-
-    @cached_property
-    def all_coefficient_names(self) -> pd.Index:
-        columns = np.arange(-self.design.intercept, len(self.design.names))
-        return coefficient_names(self.design, np.repeat(columns, self.design.predictors))
-
-    def lines(self, values: Array, headings: Any = None) -> pd.DataFrame:
-        """A table with a line for each coefficient."""
-        return by_class(self.design, values, self.used_names, headings)
-
-    @cached_property
-    def all_names(self) -> pd.Index:
-        """The names of the intercept and of every column, selected or not."""
-        names = self.design.names
-        return names.insert(0, "Intercept") if self.design.intercept else names
-
-    @cached_property
-    def terms(self) -> Terms:
-        return Terms(self.design)
-
     @cached_property
     def likelihood(self) -> Likelihood:
         return Likelihood(self.objective, self.fit, len(self.added), self.unit_weight)
 
     @cached_property
-    def unit_weight(self) -> float:
-        return unit_weight(self.design, self.family)
-
-    def scale_of(self, fit: Fit) -> float:
-        """A fit's sigma or dispersion. The solver keeps that of an exact fit just above zero."""
-        if fit.status is Status.EXACT or not self.family.location:
-            return fit.scale * (fit.status is not Status.EXACT)
-        # Beside the levels of a large factor, the residuals are far smaller than the errors.
-        inflation = Likelihood(self.objective, fit).inflation if self.rows.levels else 1.0
-        return fit.scale * math.sqrt(self.unit_weight * inflation)
-
-    def params_of(self, fit: Fit) -> Any:
-        """A fit's coefficient for every column."""
-        own = self.coefficients if fit is self.fit else Coefficients(self.columns, self.rows, fit)
-        values = np.zeros(len(self.all_names) * self.design.predictors)
-        values[places_of(self.design, own.used)] = own.values
-        return by_name(self.design, values, self.all_names)
+    def figures(self) -> Figures:
+        own = self.likelihood
+        return Figures(own.scale, own.inflation, own.llf, own.aic, own.bic, self.by_row.rsquared)
 
     @property
-    def coef(self) -> Array:
-        return self.coefficients.values
+    def concordance(self) -> float:
+        return self.by_row.concordance if self.design.predictors == 1 else np.nan
+
+    # The errors.
 
     @cached_property
     def sandwich(self) -> Sandwich | None:
@@ -261,41 +231,31 @@ class FitRecord:
         equations = Equations(self.objective, take, self.fit, penalty, spread, self.reach)
         return Sandwich(equations, self.columns.groups.take(groups), self.cov_type, self.dependence)
 
-    @property
-    def obstacle(self) -> str | None:
-        """Why there are no standard errors, if there are none."""
-        if self.sandwich is None:
-            return f"there are {len(self.used)} coefficients for {self.rows.n:g} rows"
-        return self.sandwich.obstacle
-
     def require(self, what: str) -> Sandwich:
         """The sandwich, or an error that says why there is no ``what``."""
         if self.sandwich is None:
             raise ValueError(f"There is no {what}: {self.obstacle}.")
         return self.sandwich
 
-    def require_ratios(self) -> None:
-        """Raise an error unless the exponential of a coefficient means something."""
-        if self.family.ratio_name is None:
-            raise ValueError(f"Ratios need the log or logit link, not {self.family.link_name}.")
+    @cached_property
+    def obstacle(self) -> str | None:
+        if self.sandwich is None:
+            return f"there are {len(self.used)} coefficients for {self.rows.n:g} rows"
+        return self.sandwich.obstacle
 
     @cached_property
-    def spread_params(self) -> pd.Series:
-        """The slopes of the log of sigma, whether or not the fit weighs its rows by that."""
-        return self._slopes_of(self.spread or self.scatter.spread)
-
-    def _slopes_of(self, spread: Spread | None) -> pd.Series:
-        if spread is None:
-            return pd.Series([], pd.Index([], dtype=object), float)
-        names = ["fitted" if j == FITTED else self.design.names[j] for j in spread.columns]
-        return pd.Series(spread.coef / spread.scale, names)
+    def freedom(self) -> float:
+        return np.inf if self.sandwich is None else self.sandwich.degrees_of_freedom
 
     @cached_property
-    def added(self) -> pd.Series:
-        """The fit's parameters that the textbook model lacks: the spread's, then the shape."""
-        shape = self.family.shape
-        values = self._slopes_of(self.spread).add_prefix("log sigma: ").to_dict()
-        return pd.Series(values | dict([shape] if shape else []), dtype=float)
+    def uncertainty(self) -> Errors | None:
+        return None if self.sandwich is None else self.coefficients.errors_by(self.sandwich)
+
+    def is_unbounded(self, combinations: Any) -> Any:
+        # A fit that is not separated can say so without its sandwich.
+        if self.fit.separation is None:
+            return np.full(combinations.shape[0], self.separated)
+        return super().is_unbounded(combinations)
 
     @cached_property
     def _others(self) -> list[tuple[str, float]]:
@@ -303,9 +263,36 @@ class FitRecord:
         equations, others = self.require("covariance").equations, []
         if equations.with_scale:
             units = np.zeros(0) if self.spread is None else 1 / self.spread.scale
-            others = [(str(self.family.scale_name), self.scale_of(self.fit))]
+            others = [(str(self.family.scale_name), self.shown_scale)]
             others += zip(self.added.index, units, strict=False)
         return others + [(self.added.index[-1], 1.0) for _ in range(equations.with_shape)]
+
+    @cached_property
+    def other_errors(self) -> dict[str, float]:
+        if self.sandwich is None:
+            return {}
+        errors = self.sandwich.errors(self.full_mapping[len(self.explicit) :])
+        return {name: error for (name, _), error in zip(self._others, errors.tolist(), strict=True)}
+
+    @cached_property
+    def log_mean_slopes(self) -> Array | None:
+        """The derivatives of the log of the mean in the parameters that are no coefficients.
+
+        A share of structural zeros lowers the mean, and sigma raises that of a time. Elsewhere
+        the coefficients alone give the mean, and this is None.
+        """
+        if self.sandwich is None:
+            return None
+        equations, family = self.sandwich.equations, self.family
+        if isinstance(family, ZeroInflated) and equations.with_shape:
+            slopes = np.zeros(equations.size - len(self.fit.coef))
+            slopes[-1] = -1 / (1 - family.share)
+            return slopes
+        if family.logged and equations.with_scale:
+            scales = self.fit.scale * np.exp([-_STEP, _STEP])
+            means = [family.response_mean(np.zeros(1), scale)[0] for scale in scales]
+            return np.diff(np.log(means)) / (2 * _STEP)
+        return None
 
     @cached_property
     def explicit(self) -> Index:
@@ -326,86 +313,7 @@ class FitRecord:
         names = self.names[self.explicit]
         return names.append(pd.Index(others)) if others else names
 
-    @cached_property
-    def _uncertainty(self) -> Errors | None:
-        return None if self.sandwich is None else Errors(self.coefficients, self.sandwich)
-
-    def uncertainty(self, what: str) -> Errors:
-        """The coefficients' errors, or an error that says why there is no ``what``."""
-        return self._uncertainty or Errors(self.coefficients, self.require(what))
-
-    def covariance(self) -> pd.DataFrame:
-        """The covariance of the coefficients, one class after another."""
-        found = self.uncertainty("covariance").covariance(self.order)
-        return pd.DataFrame(found, self.names[self.order], self.names[self.order])
-
-    def errors_at(self, positions: Index) -> Array:
-        """The standard errors of some of the coefficients."""
-        return (
-            np.full(len(positions), np.nan)
-            if self._uncertainty is None
-            else self._uncertainty.at(positions)
-        )
-
-    @cached_property
-    def errors(self) -> Array:
-        """The standard errors of the coefficients."""
-        return self.errors_at(np.arange(len(self.used)))
-
-    def error_of(self, name: str | None) -> float:
-        """The standard error of the scale or of an added parameter; NaN if it has none."""
-        names = [] if self.sandwich is None else [each for each, _ in self._others]
-        if self.sandwich is None or name not in names:
-            return np.nan
-        return self.sandwich.errors(self.full_mapping[[names.index(name) - len(names)]]).item()
-
-    @cached_property
-    def log_mean_slopes(self) -> Array | None:
-        """The derivatives of the log of the mean in the parameters that are no coefficients.
-
-        A share of structural zeros lowers the mean, and sigma raises that of a time. Elsewhere
-        the coefficients alone give the mean, and this is None.
-        """
-        equations, family = self.require("interval").equations, self.family
-        if isinstance(family, ZeroInflated) and equations.with_shape:
-            slopes = np.zeros(equations.size - len(self.fit.coef))
-            slopes[-1] = -1 / (1 - family.share)
-            return slopes
-        if family.logged and equations.with_scale:
-            scales = self.fit.scale * np.exp([-_STEP, _STEP])
-            means = [family.response_mean(np.zeros(1), scale)[0] for scale in scales]
-            return np.diff(np.log(means)) / (2 * _STEP)
-        return None
-
-    @property
-    def scale_error(self) -> float:
-        return self.error_of(self.family.scale_name)
-
-    @property
-    def freedom(self) -> float:
-        """The degrees of freedom of tests and intervals; infinite where the normal is used."""
-        return np.inf if self.sandwich is None else self.sandwich.degrees_of_freedom
-
-    @property
-    def use_t(self) -> bool:
-        return bool(self.freedom < np.inf)
-
-    def table(self, alpha: float = 0.05, at: Index | None = None) -> Array:
-        """Coefficient, standard error, statistic, p-value and bounds, one row each."""
-        coef, errors = (
-            (self.coef, self.errors) if at is None else (self.coef[at], self.errors_at(at))
-        )
-        unbounded = self.unbounded if at is None else self.unbounded[at]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            statistic = np.where(unbounded, np.nan, coef / errors)
-        bounds = interval(coef, errors, self.freedom, checks.level(alpha))
-        return np.array([coef, errors, statistic, pvalue(statistic, self.freedom), *bounds])
-
-    def joint_test(self, positions: Index) -> JointTest:
-        """Test that the coefficients at these positions are all zero."""
-        if not len(positions) or self.obstacle or self.unbounded[positions].any():
-            return JointTest(np.nan, np.nan, len(positions))
-        return self.uncertainty("test").test(positions)
+    # Beside other fits.
 
     def comparison(self) -> pd.DataFrame:
         """Each coefficient beside maximum likelihood's, with a test of their difference."""
@@ -428,17 +336,6 @@ class FitRecord:
     @cached_property
     def divergence_coef(self) -> Array:
         """Beside maximum likelihood on the sound rows, the divergence's fit of the same columns."""
-        assert self.verdict is not None and self.verdict.divergence is not None
-        problem = self.verdict.divergence(self.fit.groups)
-        other = Coefficients(problem.columns, problem.objective.rows, problem.robust)
-        values = np.zeros(len(self.all_names) * self.design.predictors)
-        values[places_of(self.design, other.used)] = other.values
-        return values[self.places]
-
-    def conf_int(self, alpha: float) -> pd.DataFrame:
-        return self.lines(self.table(alpha)[4:].T)
-
-    @cached_property
-    def by_row(self) -> ByRow:
-        parts = self.design, self.objective, self.fit, self.coefficients, self.terms
-        return ByRow(*parts, self.slopes, None if self.verdict is None else self.verdict.wrong)
+        assert self.find_divergence is not None
+        other = self.find_divergence()
+        return self.spread_out(other.used, other.coef)[self.places]

@@ -13,18 +13,17 @@ from robpen.exceptions import InferenceWarning
 from robpen.inference.debias import Debiasing
 from robpen.inference.held_out import out_of_fold
 from robpen.inference.multi_split import multi_split
-from robpen.inference.procedure import Procedure
 from robpen.inference.wald import interval, pvalue
 from robpen.inputs.arguments import checks
 from robpen.inputs.arguments.fitting import random_splits
 from robpen.inputs.messages import listing
 from robpen.parallel import Workers
 from robpen.report.labels import by_class
-from robpen.report.record import FitRecord
+from robpen.report.stored import RemovedData
+from robpen.results.files import Source
+from robpen.results.run import Run
 from robpen.results.validation import Validation
-from robpen.selection.procedure import Estimate
 from robpen.solver.objective import Status
-from robpen.solver.specification import Specification
 
 _SEPARATES = "beside its confounders, it predicts the response perfectly in some rows"
 _NEGATIVE = "two-way clustering gives it a negative variance"
@@ -36,10 +35,13 @@ class AfterSelection:
     cov_type: str
     nobs: float
     penalty: Any
-    _record: FitRecord
-    _estimate: Estimate
-    _spec: Specification
-    _procedure: Procedure
+    _source: Run | Source | None
+
+    @property
+    def _run(self) -> Run:
+        if self._source is None:
+            raise RemovedData
+        return self._source if isinstance(self._source, Run) else self._source.run
 
     def debias(
         self, terms: Any, alpha: float = 0.05, *, n_jobs: int | None = None, progress: bool = True
@@ -64,12 +66,12 @@ class AfterSelection:
             ``coef``, ``std_err``, ``pvalue``, ``lower`` and ``upper`` for each column. Where
             one is NaN, an ``InferenceWarning`` says why.
         """
-        record, alpha = self._record, checks.level(alpha)
-        wanted, problem = record.design.locate(terms, "terms"), self._estimate.problem
+        record, alpha = self._run.record, checks.level(alpha)
+        wanted, problem = record.design.locate(terms, "terms"), self._run.estimate.problem
         groups = problem.columns.groups
         owner = np.full(len(record.design.names) + 1, -1)
         owner[groups.order] = groups.owner
-        for factor in self._spec.factors:
+        for factor in self._run.spec.factors:
             for name in record.design.names[np.intersect1d(wanted, factor.columns)]:
                 raise ValueError(
                     f"terms: {name!r} is a level of a large factor, which debias does not take. "
@@ -81,14 +83,19 @@ class AfterSelection:
             )
         # A dense or shrunken fit leaves residuals that are too small; the start's refit does not.
         sound = record.choice.refitted and record.fit.status is Status.CONVERGED
-        base = self._estimate.reported
+        base = self._run.estimate.reported
         base = base if sound and 4 * len(base.coef) <= self.nobs else problem.robust
         if base is not problem.robust and not np.isin(problem.robust.groups, base.groups).all():
             base = problem.refit(np.union1d(base.groups, problem.robust.groups))
         chosen = pd.unique(owner[wanted])
-        evidence = self._estimate.search.judge.evidence
+        evidence = self._run.estimate.search.judge.evidence
         debiasing = Debiasing(
-            problem, base, evidence.columns, evidence.cells, self.cov_type, self._spec.dependence
+            problem,
+            base,
+            evidence.columns,
+            evidence.cells,
+            self.cov_type,
+            self._run.spec.dependence,
         )
         tasks = [(debiasing, group) for group in chosen]
         each = Workers(n_jobs, progress).map(Debiasing.of_group, tasks, "debiasing")
@@ -133,8 +140,8 @@ class AfterSelection:
         if self.penalty is None or self.penalty.ridge == 1:
             raise ValueError("multi_split needs a penalty that selects columns.")
         seed = checks.seed(random_state)
-        spec = replace(self._spec, loss=replace(self._spec.loss, normalize=True))
-        record, count = self._record, checks.count("n_splits", n_splits)
+        spec = replace(self._run.spec, loss=replace(self._run.spec.loss, normalize=True))
+        record, count = self._run.record, checks.count("n_splits", n_splits)
         if isinstance(spec.dependence, Clusters) and not spec.dependence.one_way:
             raise ValueError(
                 "multi_split keeps clusters whole, which it cannot do for two ways at once. "
@@ -177,13 +184,13 @@ class AfterSelection:
         >>> robpen.DPD(sample.y, sample.X).fit().validate().concordance > 0.9
         True
         """
-        procedure, family = self._procedure, self._record.family
+        procedure, family = self._run.procedure, self._run.record.family
         spec, blocks = procedure.spec, procedure.spec.blocks()
         count = min(checks.count("cv", cv, 2), blocks.max() + 1)
         splits = random_splits(count, 1, spec.rows, family, blocks, checks.seed(random_state), "cv")
         workers = Workers(n_jobs, checks.flag("progress", progress))
         eta, drift = out_of_fold(procedure.estimate_on, spec, splits, workers)
         if spec.gaps is not None:
-            fitted = ~lacking(spec.gaps, self._estimate.needed)
+            fitted = ~lacking(spec.gaps, self._run.estimate.needed)
             eta, drift = eta[..., fitted], drift[..., fitted]
-        return Validation(self._record, eta, drift)
+        return Validation(self._run.record, eta, drift)

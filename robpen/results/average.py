@@ -6,24 +6,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from robpen import rowwise
-from robpen.arrays import Array, Index
+from robpen.arrays import Array
 from robpen.averaging import claims
-from robpen.averaging.posterior import Posterior
-from robpen.columns.gaps import filled
-from robpen.columns.groups import Groups
-from robpen.inference.effects import contrasts, placed
+from robpen.averaging.record import AverageRecord
 from robpen.inference.wald import interval
 from robpen.inputs import Design
 from robpen.inputs.arguments import checks
-from robpen.inputs.arguments.response import counts_of
-from robpen.levels import Factor
 from robpen.report.labels import by_class, by_name
 from robpen.report.record import FitRecord
 from robpen.report.summary import Summary, summarize_average
 from robpen.results.class_prediction import ClassPrediction
+from robpen.results.files import load
 from robpen.results.prediction import Given, Prediction, Predicts
 
 # The mean of a response that is not linear in eta is taken over this many values of eta.
@@ -32,15 +26,6 @@ _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
 # on its upper side than the normal that stands in for it, whose mean of exp(eta) would explode.
 _LOG_ERROR = 1.0
 _HEADINGS = ["coef", "inclusion", "lower", "upper"]
-
-
-def by_column(design: Design, groups: Groups, factors: tuple[Factor, ...], values: Array) -> Array:
-    """Each column's value from its term's. A large factor that is in the model has 1."""
-    found = np.zeros(len(design.names) + 1)
-    found[groups.order] = values[groups.owner]
-    for factor in factors:
-        found[factor.columns] = 1.0
-    return found[:-1]
 
 
 class Average(Predicts):
@@ -57,33 +42,21 @@ class Average(Predicts):
     """
 
     def __init__(
-        self, record: FitRecord, design: Design, groups: Groups, posterior: Posterior
+        self, record: FitRecord, design: Design, values: AverageRecord, save: Callable[..., None]
     ) -> None:
         self._record = record
         self._design = design
-        self._groups = groups.repeated(1)
-        self._posterior = posterior
-        self.settled, self.dense = posterior.settled, posterior.dense
-        self.scale = posterior.scale * record.unit_weight**0.5
+        self._values = values
+        self._save = save
+        self._coef = values.coef
+        self.settled, self.dense = values.settled, values.dense
+        self.scale = values.scale * record.unit_weight**0.5
 
-    @cached_property
-    def _from_levels(self) -> Any:
-        """What each coefficient takes from the levels of large factors; the intercept's is last."""
-        levels, count = self._posterior.levels, len(self._design.names) + 1
-        if levels is None:
-            return sparse.csr_array((count, 0))
-        columns, matrix = contrasts(levels, np.ones(len(self._design.rows)))
-        return placed(matrix, columns % count, count)
+    def save(self, fname: Any, remove_data: bool = False) -> None:
+        """Write the average to a path or an open binary file, as ``Results.save`` writes a fit."""
+        self._save(fname, checks.flag("remove_data", remove_data), self._values)
 
-    @cached_property
-    def _centered_coef(self) -> Array:
-        """The mean coefficients of the columns as they were fitted, with interactions centered."""
-        return self._posterior.coef + self._from_levels @ self._posterior.draws.effects[:1].T
-
-    @cached_property
-    def _coef(self) -> Array:
-        heredity, coef = self._groups.heredity, self._centered_coef
-        return coef if heredity is None else heredity.reported(coef, np.arange(len(coef)))
+    load = staticmethod(load)
 
     def _flat(self, values: Array) -> Array:
         """Values for the coefficients in the order of ``params``."""
@@ -98,11 +71,7 @@ class Average(Predicts):
     @cached_property
     def inclusion(self) -> pd.Series:
         """Each column's probability of belonging in the model; for a factor's, that of the term."""
-        posterior, design = self._posterior, self._design
-        factors = () if posterior.levels is None else posterior.levels.factors
-        return pd.Series(
-            by_column(design, self._groups, factors, posterior.inclusion), design.names
-        )
+        return pd.Series(self._values.inclusion, self._design.names)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for every column, which allow for the doubt about the others.
@@ -113,28 +82,16 @@ class Average(Predicts):
         return by_class(self._design, self._table(alpha)[:, 2:], self._record.all_names)
 
     def _table(self, alpha: float) -> Array:
-        posterior, alpha = self._posterior, checks.level(alpha)
-        mean, error = (part.copy() for part in posterior.coef_if_in)
-        effects = posterior.draws.effects
-        given = np.append(np.flatnonzero(np.diff(self._from_levels.indptr)), -1)
-        mean[given] = self._coef[given]
-        error[given] = np.std(self._from_levels[given] @ effects[1:].T, axis=1, keepdims=True)
-        at_zero = self._eta_covariance(np.zeros((1, len(self._design.names))))
-        error[-1] = np.sqrt(at_zero[..., 0].diagonal())
-        inclusion = np.append(self.inclusion, 1.0)[:, None]
-        if (heredity := self._groups.heredity) is not None:
-            # A main effect also holds a part of its interactions, which is uncorrelated with it.
-            variances = inclusion * (error**2 + (1 - inclusion) * mean**2)
-            error = np.sqrt(error**2 + heredity.overlap.power(2) @ variances)
-            mean += self._coef - self._centered_coef
-        low, high = interval(mean, error, np.inf, alpha)
+        values, alpha = self._values, checks.level(alpha)
+        inclusion = np.append(values.inclusion, 1.0)[:, None]
+        low, high = interval(values.mean_if_in, values.error_if_in, np.inf, alpha)
         held = np.where(inclusion >= 1 - alpha, self._coef, 0.0)
         bounds = np.min([low, self._coef, held], axis=0), np.max([high, self._coef, held], axis=0)
         table = np.column_stack([self._flat(part) for part in (self._coef, inclusion, *bounds)])
         record = self._record
-        if record.choice.confounders is not None:
+        if record.selection.confounders is not None:
             # The average may leave out a confounder, so a kept term's interval holds the fit's too.
-            kept = np.flatnonzero(np.isin(record.used, record.choice.unpenalized))
+            kept = np.flatnonzero(np.isin(record.used, record.selection.unpenalized))
             lower, upper = record.table(alpha, kept)[4:]
             at = record.places[kept]
             table[at, 2], table[at, 3] = np.fmin(table[at, 2], lower), np.fmax(table[at, 3], upper)
@@ -143,9 +100,6 @@ class Average(Predicts):
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """For every column: ``coef``, ``inclusion``, and the interval's ``lower`` and ``upper``."""
         return by_class(self._design, self._table(alpha), self._record.all_names, _HEADINGS)
-
-    def _names(self, terms: Index) -> pd.Index:
-        return self._design.names[self._groups.columns(terms)]
 
     def discoveries(self, fdr: float = 0.1) -> pd.DataFrame:
         """The longest list of columns whose estimated false discovery rate is at most ``fdr``.
@@ -156,8 +110,11 @@ class Average(Predicts):
             The columns' ``inclusion``, the ``fdr`` of the list up to each, and their ``coef``. A
             term counts as one discovery. Unpenalized terms and large factors are not listed.
         """
-        terms, rates = claims.discoveries(self._posterior, checks.level(fdr, "fdr"))
-        names, rates = self._names(terms), np.repeat(rates, self._groups.sizes[terms])
+        terms, chances = self._values.of_terms
+        ranked, rates = claims.discoveries(chances, checks.level(fdr, "fdr"))
+        columns = [np.flatnonzero(self._values.term_of == term) for term in terms[ranked]]
+        names = self._design.names[np.concatenate([terms[:0], *columns])]
+        rates = np.repeat(rates, [len(each) for each in columns] or 0)
         coef = self.params.loc[names]
         coef = coef.rename("coef") if coef.ndim == 1 else coef.rename(columns="coef[{}]".format)
         return pd.DataFrame({"inclusion": self.inclusion[names], "fdr": rates}).join(coef)
@@ -165,42 +122,19 @@ class Average(Predicts):
     def stand_ins(self) -> pd.DataFrame:
         """The sets of correlated ``columns`` that take turns in the model, each with the
         ``probability`` that one of them belongs."""
-        found = [
-            (self._names(terms).tolist(), chance)
-            for terms, chance in claims.stand_ins(self._posterior)
-        ]
+        names = self._design.names
+        found = [(names[columns].tolist(), chance) for columns, chance in self._values.stand_ins]
         return pd.DataFrame(found, columns=["columns", "probability"])
 
     def summary(self, alpha: float = 0.05, max_rows: int | None = 20) -> Summary:
         """The most probable columns, as a table that prints as text, HTML, LaTeX or CSV."""
         most = None if max_rows is None else checks.count("max_rows", max_rows)
         table = pd.DataFrame(self._table(alpha), self._record.all_coefficient_names, _HEADINGS)
-        sets = self.stand_ins()
-        counts = counts_of(self._design)
-        return summarize_average(self._record, self._posterior, counts, table, sets, alpha, most)
+        return summarize_average(self._record, self._values, table, self.stand_ins(), alpha, most)
 
     def __repr__(self) -> str:
         likely = int((self.inclusion > 0.5).sum())
         return f"<Model average: {likely} of {len(self.inclusion)} columns probably belong>"
-
-    def _eta_covariance(self, X: Any) -> Array:
-        levels, lead = self._from_levels, self._design.intercept
-        dummies = None
-        if levels.shape[1]:
-            ones = np.full((X.shape[0], 1), float(lead))
-            dummies = sparse.csr_array(sparse.hstack([sparse.csr_array(X), ones])) @ levels
-        return self._posterior.eta_covariance(X, dummies)
-
-    def _at(self, X: Any) -> tuple[Array, Any]:
-        """eta in some rows, less the offset; and a function that gives its covariance."""
-        columns, coef = self._posterior.columns, self._centered_coef[:-1]
-        if self._groups.heredity is not None:
-            X = self._groups.heredity.centered(X, np.arange(X.shape[1]))
-        X, gaps = _at_their_means(X, columns.center[:-1])
-        blur = 0.0 if gaps is None else gaps @ np.mean((coef.T * columns.scale[:-1]) ** 2, axis=0)
-        with np.errstate(over="ignore"):
-            eta = (X @ coef + self._coef[-1]).T
-        return eta if len(eta) > 1 else eta[0], lambda: rowwise.plus(self._eta_covariance(X), blur)
 
     def get_prediction(
         self,
@@ -217,18 +151,7 @@ class Average(Predicts):
         needed. A missing cell is taken at its column's mean, and widens the intervals.
         """
         given = Given(exog, offset, exposure, unseen, var_weights)
-        return _Averaged(
-            self._record, self._design, given, self._posterior, self._at
-        ).for_response()
-
-
-def _at_their_means(X: Any, means: Array) -> tuple[Any, Any]:
-    if not np.isnan(X.data if sparse.issparse(X) else X).any():
-        return X, None
-    if not sparse.issparse(X):
-        return np.where(np.isnan(X), means, X), np.isnan(X)
-    X, gaps = filled(sparse.csc_array(X))
-    return sparse.csc_array(X + gaps.multiply(means)), gaps
+        return _Averaged(self._record, self._design, given, self._values).for_response()
 
 
 class _Averaged(Prediction):
@@ -237,16 +160,11 @@ class _Averaged(Prediction):
     _averaged = True
 
     def __init__(
-        self,
-        record: FitRecord,
-        design: Design,
-        given: Given,
-        posterior: Posterior,
-        at: Callable[[Any], tuple[Array, Any]],
+        self, record: FitRecord, design: Design, given: Given, values: AverageRecord
     ) -> None:
         super().__init__(record, design, np.arange(len(design.names)), given)
-        self._posterior = posterior
-        self._part, self._variance = at(self._new.exog)
+        self._values = values
+        self._part, self._variance = values.at(self._new.exog)
 
     @cached_property
     def _eta(self) -> Array:
@@ -264,22 +182,22 @@ class _Averaged(Prediction):
         record = self._record
         if not record.family.location or np.isnan(record.scale_error):
             return self._error
-        relative = record.scale_error / record.scale_of(record.fit)
+        relative = record.scale_error / record.shown_scale
         return np.hypot(self._error, (y - self._eta) * relative)
 
     @cached_property
     def _obs_error(self) -> Array:
-        return np.sqrt(self._error**2 + self._posterior.between_clusters)
+        return np.sqrt(self._error**2 + self._values.between_clusters)
 
     @property
     def _scale(self) -> Any:
-        return self._posterior.scale
+        return self._values.scale
 
     _obs_scale = _scale
 
     @property
     def _freedom(self) -> tuple[float, float]:
-        return np.inf, max(float(self._posterior.sound.sum()) - 1, 1.0)
+        return np.inf, max(self._values.sound - 1, 1.0)
 
     @property
     def _mean(self) -> Array:
@@ -289,6 +207,6 @@ class _Averaged(Prediction):
         error = self._obs_error
         if not (family.location or family.bounded):
             known = np.minimum(self._error, _LOG_ERROR)
-            error = np.sqrt(known**2 + self._posterior.between_clusters)
+            error = np.sqrt(known**2 + self._values.between_clusters)
         etas = self._eta + np.outer(_NODES, error)
         return _WEIGHTS @ self._on_the_response(etas) / _WEIGHTS.sum()

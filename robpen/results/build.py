@@ -1,13 +1,15 @@
 """From what the selection returns to the record of the fit."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from robpen.arrays import Array
+from robpen.arrays import Array, Index
 from robpen.averaging.on_demand import Averaging
+from robpen.averaging.record import by_column
 from robpen.columns.groups import INTERCEPT
 from robpen.inference.alpha import ALPHAS, AlphaTable
 from robpen.inference.held_out import eta_variance
@@ -15,13 +17,15 @@ from robpen.inference.procedure import Outcome, Procedure
 from robpen.inputs import Design
 from robpen.levels import REFERENCE
 from robpen.report.choice import Choice
+from robpen.report.coefficients import Coefficients
 from robpen.report.dependence import for_rare_dummies
+from robpen.report.estimates import Solution
 from robpen.report.labels import coefficient_names
 from robpen.report.record import FitRecord
-from robpen.results.average import by_column
 from robpen.results.path import label_path
 from robpen.selection.procedure import Estimate, Options
 from robpen.solver.objective import Status
+from robpen.solver.problem import Problem
 from robpen.solver.specification import Specification
 
 
@@ -32,9 +36,10 @@ def build_record(
     spec, estimate, alpha_table, verdict = outcome
     objective = estimate.problem.objective
     columns = estimate.problem.columns
-    fit = estimate.reported
+    fit, find_divergence = estimate.reported, None
     if verdict is not None and verdict.divergence is not None:
         fit = fit.without(verdict.wrong)
+        find_divergence = partial(_divergence, verdict.divergence, fit.groups)
     design, keep = design.complete_in(estimate.needed)
     dependence = spec.dependence
     if keep is not None:
@@ -56,8 +61,15 @@ def build_record(
         spread=spec.spread,
         penalty_derivatives=partial(estimate.penalty_derivatives, estimate.reported),
         verdict=verdict,
+        find_divergence=find_divergence,
     )
     return replace(record, dependence=for_rare_dummies(record))
+
+
+def _divergence(problem_on: Callable[[Index], Problem], chosen: Index) -> Solution:
+    problem = problem_on(chosen)
+    own = Coefficients(problem.columns, problem.objective.rows, problem.robust)
+    return Solution(own.used, own.values, problem.robust.scale)
 
 
 def _choice(
@@ -83,6 +95,7 @@ def _choice(
         selected=np.append(
             spec.groups.columns(spec.groups.with_parents(estimate.reported.groups)), selected
         ),
+        needed=estimate.needed,
         scale_held=dense and not refitted and problem.robust.status is Status.CONVERGED,
         max_steps=spec.max_steps,
         confounders=None if spec.adjustment is None else spec.adjustment.columns,
@@ -111,7 +124,7 @@ def _inclusion(
     found = averaging.at_a_glance(spec.groups.with_parents(estimate.reported.groups))
     if found is None:
         return None
-    return by_column(design, spec.groups, averaging.search.factors, found)
+    return by_column(spec.groups, averaging.search.factors, found, len(design.names))
 
 
 def _label_alphas(design: Design, table: AlphaTable) -> pd.DataFrame:

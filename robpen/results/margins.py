@@ -52,6 +52,8 @@ class MarginalEffects:
             raise ValueError(f"dummy and count give differences, which method={method!r} has not.")
         if not isinstance(atexog, Mapping | None):
             raise TypeError(f"atexog must be a dict such as {{'age': 50}}, not {atexog!r}.")
+        if not len(record.slopes):
+            raise ValueError("There are no marginal effects: no variable is selected.")
         self.names: list[str] = []
         effects, gradients, unbounded = [], [], []
         infinite = record.unbounded.reshape(-1, record.design.predictors)
@@ -61,7 +63,7 @@ class MarginalEffects:
             gradients.append(effect.gradient)
             unbounded.append(infinite[moved].any())
         if not self.names:
-            raise ValueError("There are no marginal effects: no variable is selected.")
+            raise ValueError("There are no marginal effects: only a large factor is selected.")
         self._gradients = np.reshape(gradients, (-1, len(record.used)))
         self._unbounded = np.repeat(unbounded, len(effects[0]))
         found = np.moveaxis(np.array(effects), -1, 0) if at == "all" else np.array(effects)
@@ -111,7 +113,7 @@ class MarginalEffects:
         if self._at == "all":
             raise ValueError('The effects in single rows, at="all", have no errors.')
         record, beyond = self._record, None
-        errors = record.uncertainty("standard error")
+        errors = record.require_errors("standard error")
         if (slopes := record.log_mean_slopes) is not None and "ey" not in self._method:
             beyond = np.outer(self.margeff, slopes)
         return errors.covariance_of(self._gradients, beyond)

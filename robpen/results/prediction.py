@@ -126,7 +126,7 @@ class Prediction:
         )
 
     def _covariance(self) -> Array:
-        return self._record.uncertainty("interval").by_row(self._points)
+        return self._record.require_errors("interval").by_row(self._points, self._design.predictors)
 
     @property
     def _points(self) -> Any:
@@ -138,16 +138,15 @@ class Prediction:
     @cached_property
     def _error(self) -> Array:
         """The standard error of eta, with what a share of zeros or sigma adds to the mean."""
-        record = self._record
-        return self._error_with(None if record.obstacle else record.log_mean_slopes)
+        return self._error_with(self._record.log_mean_slopes)
 
     def _error_with(self, beyond: Array | None) -> Array:
         """That of eta plus the other parameters, by the weights ``beyond``."""
         record = self._record
-        if record.obstacle and record.choice.held_out_variance:
-            return np.full(len(self._eta), record.choice.held_out_variance**0.5)
+        if record.obstacle and record.held_out_variance:
+            return np.full(len(self._eta), record.held_out_variance**0.5)
         with np.errstate(over="ignore", invalid="ignore"):
-            return record.uncertainty("interval").of(self._points, beyond)
+            return record.require_errors("interval").of(self._points, beyond)
 
     def _error_at(self, y: Array) -> Array:
         """The standard error of the quantile that is estimated at y, on the scale of eta.
@@ -161,7 +160,7 @@ class Prediction:
     @property
     def _obs_error(self) -> Array:
         """The same for a new observation."""
-        return np.maximum(self._error, self._record.choice.held_out_variance**0.5)
+        return np.maximum(self._error, self._record.held_out_variance**0.5)
 
     @property
     def _scale(self) -> Any:
@@ -172,8 +171,8 @@ class Prediction:
         """The scale for a new observation."""
         record, scale = self._record, self._scale
         # The held-out errors make up for the degrees of freedom too.
-        corrected = record.family.location and not record.choice.held_out_variance
-        return scale * np.sqrt(record.likelihood.inflation) if corrected else scale
+        corrected = record.family.location and not record.held_out_variance
+        return scale * np.sqrt(record.figures.inflation) if corrected else scale
 
     @property
     def _freedom(self) -> tuple[float, float]:
@@ -181,7 +180,7 @@ class Prediction:
         record = self._record
         return (
             record.freedom,
-            record.rows.n - 1 if record.choice.held_out_variance else record.df_resid,
+            record.n - 1 if record.held_out_variance else record.df_resid,
         )
 
     @property

@@ -1,40 +1,41 @@
 """The results of a fit."""
 
 import warnings
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from robpen.arrays import against_first
-from robpen.averaging.on_demand import Averaging
+from robpen.averaging.record import AverageRecord
 from robpen.exceptions import ConvergenceWarning
 from robpen.inference import optimality
 from robpen.inference.equations import Equations
-from robpen.inference.procedure import Outcome, Procedure
 from robpen.inference.wrong_cells import wrong_cells
 from robpen.inputs.arguments import checks
+from robpen.inputs.arguments.response import counts_of
 from robpen.parallel import Workers
 from robpen.report.choice import PathResults
 from robpen.report.plots import Plots
+from robpen.report.stored import StoredRecord
 from robpen.report.summary import UNSETTLED, Summary, summarize, troubles
 from robpen.results.after_selection import AfterSelection
 from robpen.results.average import Average
-from robpen.results.build import build_record
 from robpen.results.class_prediction import ClassPrediction
+from robpen.results.files import Contents, Source, kept_of, load, write
 from robpen.results.influence import Influence
 from robpen.results.margins import MarginalEffects
 from robpen.results.prediction import Given, Prediction, Predicts
+from robpen.results.run import Run
 from robpen.results.selected import Selected, Tabulated
 from robpen.results.statistics import Statistics
-from robpen.results.storage import Storage
 from robpen.results.terms import term_table
 from robpen.results.wald_tests import WaldTests
 from robpen.rowwise import columns_of
 
 
-class Results(WaldTests, Predicts, AfterSelection, Storage, Tabulated, Statistics, Plots):  # type: ignore[misc]
+class Results(WaldTests, Predicts, AfterSelection, Tabulated, Statistics, Plots):  # type: ignore[misc]
     """A fitted model.
 
     Attributes
@@ -51,15 +52,41 @@ class Results(WaldTests, Predicts, AfterSelection, Storage, Tabulated, Statistic
         The number of observations.
     """
 
-    _summary: Summary
-
-    def __init__(self, model: Any, procedure: Procedure, outcome: Outcome, cov_type: str) -> None:
-        self._procedure, self._spec, self._estimate = procedure, outcome.spec, outcome.estimate
-        self._averaging = Averaging.of(
-            outcome.spec, outcome.estimate.search, procedure.options.seed
-        )
-        record = build_record(model.design, procedure, outcome, self._averaging, cov_type)
+    def __init__(
+        self,
+        model: Any,
+        record: Any,
+        source: Run | Source | None,
+        average: AverageRecord | None = None,
+    ) -> None:
+        """The ``source`` is the run that gave the record, or the file that can repeat it."""
         super().__init__(model, record)
+        self._source, self._average = source, average
+
+    @property
+    def _contents(self) -> Contents:
+        return Contents(self.model, self._record, self._source, self._average)
+
+    def save(self, fname: Any, remove_data: bool = False) -> None:
+        """Write the results to a path or an open binary file, with or without their data.
+
+        The file is a zip archive of names and numbers. It holds the average too, if you have
+        asked for that.
+        """
+        write(self._contents, fname, checks.flag("remove_data", remove_data))
+
+    load = staticmethod(load)
+
+    def remove_data(self) -> None:
+        """Drop the data, and all that has a value for each row.
+
+        What stays is what ``save`` keeps without the data: the estimates, the summary, the tests,
+        predictions for new rows, and the average if you have asked for that.
+        """
+        record: Any = StoredRecord(self._record.design.without_rows(), kept_of(self._record))
+        average = self._average and self._average.without_rows()
+        self.__dict__ = {}
+        Results.__init__(self, None, record, None, average)
 
     def warn(self) -> None:
         """Issue a warning for each reason not to take this fit at face value."""
@@ -78,8 +105,6 @@ class Results(WaldTests, Predicts, AfterSelection, Storage, Tabulated, Statistic
             a summary of under 60 lines. A table that is longer starts with the unpenalized terms,
             and gives its widest terms one line each, with their joint tests.
         """
-        if self.model is None and (alpha, max_rows) == (0.05, ...):
-            return self._summary
         if max_rows is not ... and max_rows is not None:
             checks.count("max_rows", max_rows)
         return summarize(self._record, checks.level(alpha), max_rows)
@@ -163,17 +188,26 @@ class Results(WaldTests, Predicts, AfterSelection, Storage, Tabulated, Statistic
         [1.0, 1.0]
         """
         seed = None if random_state is None else checks.seed(random_state)
-        posterior = self._averaging.posterior(
-            seed, Workers(n_jobs, checks.flag("progress", progress))
-        )
-        if not posterior.settled:
+        workers = Workers(n_jobs, checks.flag("progress", progress))
+        fit, values = self._contents, self._average if seed is None else None
+        if values is None:
+            run = self._run
+            posterior, groups = run.averaging.posterior(seed, workers), run.spec.unadjusted().groups
+            values = AverageRecord.of(posterior, groups, counts_of(self.model.design))
+            if run.record is not self._record:
+                # A loaded fit was run again for this, and the average goes with that run.
+                fit = Contents(self.model, run.record, run)
+            elif seed is None:
+                self._average = values
+        if not values.settled:
             warnings.warn(UNSETTLED, ConvergenceWarning, stacklevel=2)
-        return Average(self._record, self.model.design, self._spec.unadjusted().groups, posterior)
+        design = fit.record.design if fit.model is None else fit.model.design
+        return Average(fit.record, design, values, partial(write, fit))
 
     @cached_property
     def inclusion(self) -> pd.Series:
         """Each column's probability of belonging in the model, from ``average()``."""
-        if self._averaging.search.evidence.columns.groups.free.any():
+        if self._average or self._run.averaging.search.evidence.columns.groups.free.any():
             return self.average().inclusion
         names = self._record.design.names
         return pd.Series(names.isin(self.support) * 1.0, names)
@@ -290,7 +324,7 @@ class Results(WaldTests, Predicts, AfterSelection, Storage, Tabulated, Statistic
 
         The answer prints each with its margin, and is true when all hold.
         """
-        estimate = self._estimate
+        estimate = self._run.estimate
         fit, problem = estimate.solution, estimate.problem
         if len(fit.coef) > max(2000, self.nobs):
             raise ValueError(

@@ -41,14 +41,14 @@ class Selected(WaldTests, BareResults):
     def __init__(self, record: FitRecord) -> None:
         self._record = record
         super().__init__(record, self._table()[0].rename(None), record.covariance())
-        self.scale = record.likelihood.scale
-        self.aic, self.bic = record.likelihood.aic, record.likelihood.bic
+        self.scale = record.figures.variance
+        self.aic, self.bic = record.figures.aic, record.figures.bic
         self.nobs, self.df_model, self.rsquared = (
             record.nobs,
             len(record.slopes),
-            record.by_row.rsquared,
+            record.figures.rsquared,
         )
-        rows = record.rows.n - record.design.intercept
+        rows = record.n - record.design.intercept
         self.rsquared_adj = 1 - (1 - self.rsquared) * rows / max(record.df_resid, 1)
 
     def _table(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -73,7 +73,7 @@ class Selected(WaldTests, BareResults):
     @property
     def llf(self) -> float:
         """The log-likelihood of the fit."""
-        return self._record.likelihood.llf
+        return self._record.figures.llf
 
     def conf_int(self, alpha: float = 0.05, cols: Any = None) -> pd.DataFrame:
         """The intervals of the fit."""

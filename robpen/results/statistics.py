@@ -13,16 +13,15 @@ from robpen.families import Family
 from robpen.inference.wald import interval
 from robpen.report.labels import by_name, by_row
 from robpen.report.record import FitRecord
-from robpen.solver.objective import Fit
 
 
 class Statistics(statsmodels.Results):
     """The part of :class:`robpen.Results` that holds numbers."""
 
     def __init__(self, model: Any, record: FitRecord) -> None:
-        self.model, self.k_constant, self._record = model, model.k_constant, record
+        self.model, self.k_constant, self._record = model, int(record.design.intercept), record
         self.cov_type, self.nobs, self.converged = record.cov_type, record.nobs, record.converged
-        self.penalty, self.lam = record.choice.penalty, record.choice.lam
+        self.penalty, self.lam = record.selection.penalty, record.selection.lam
         self.alpha, self.c = record.alpha, record.c
 
     def _by_row(self, values: Any) -> pd.Series:
@@ -38,7 +37,7 @@ class Statistics(statsmodels.Results):
         For classes it is a frame with a column for each but the first, as are ``bse``, ``tvalues``
         and ``pvalues``.
         """
-        return self._record.params_of(self._record.fit)
+        return self._record.params_of(self._record.used, self._record.coef)
 
     @cached_property
     def support(self) -> pd.Index:
@@ -48,25 +47,28 @@ class Statistics(statsmodels.Results):
     @cached_property
     def params_penalized(self) -> Any:
         """The penalized solution that selected the columns."""
-        return self._record.params_of(self._record.choice.solution)
+        solution = self._record.penalized
+        return self._record.params_of(solution.used, solution.coef)
 
-    def _scale(self, fit: Fit, name: str) -> float | None:
-        return self._record.scale_of(fit) if self._record.family.scale_name == name else None
+    def _scale(self, scale: float, name: str) -> float | None:
+        return scale if self._record.family.scale_name == name else None
 
     @property
     def sigma(self) -> float | None:
         """The standard deviation of the errors, in the linear model."""
-        return self._scale(self._record.fit, "sigma")
+        return self._scale(self._record.shown_scale, "sigma")
 
     @property
     def sigma_penalized(self) -> float | None:
         """The sigma that goes with ``params_penalized``."""
-        return self._scale(self._record.choice.solution, "sigma")
+        return self._scale(self._record.penalized.scale, "sigma")
 
     @property
     def dispersion(self) -> float | None:
         """The dispersion of a gamma response, or of overdispersed counts."""
-        return self._record.scatter.dispersion or self._scale(self._record.fit, "dispersion")
+        return self._record.scatter.dispersion or self._scale(
+            self._record.shown_scale, "dispersion"
+        )
 
     @property
     def family(self) -> Family:
@@ -188,8 +190,8 @@ class Statistics(statsmodels.Results):
         errors = record.errors
         if np.isfinite(record.scale_error):
             each = sparse.identity(len(coef), format="csr")
-            errors = record.uncertainty("interval").of(each, -coef[:, None])
-        return np.array([-coef, *interval(-coef, errors, record.freedom, alpha)]) / record.fit.scale
+            errors = record.require_errors("interval").of(each, -coef[:, None])
+        return np.array([-coef, *interval(-coef, errors, record.freedom, alpha)]) / record.scale
 
     @property
     def concordance(self) -> float:
@@ -199,15 +201,13 @@ class Statistics(statsmodels.Results):
         """
         if self._record.design.predictors > 1:
             raise ValueError("Classes have no order, so there is no concordance.")
-        return self._record.by_row.concordance
+        return self._record.concordance
 
     @cached_property
     def fittedvalues(self) -> Any:
         """The fitted means, by row label; for the binomial family and classes, probabilities."""
         record = self._record
-        return by_row(
-            record.design, record.family.response_mean(record.by_row.eta, record.fit.scale)
-        )
+        return by_row(record.design, record.family.response_mean(record.by_row.eta, record.scale))
 
     @cached_property
     def resid(self) -> Any:
@@ -233,22 +233,22 @@ class Statistics(statsmodels.Results):
         It is the variance of the errors in the linear model, Pearson's estimate of the dispersion
         in the gamma family, and 1 for binary responses and for counts that are not overdispersed.
         """
-        return self._record.likelihood.scale
+        return self._record.figures.variance
 
     @property
     def llf(self) -> float:
         """The log-likelihood at the estimates. Beside a divergence, outliers count in full."""
-        return self._record.likelihood.llf
+        return self._record.figures.llf
 
     @property
     def aic(self) -> float:
         """Akaike's criterion from ``llf``. It makes no charge for the search among columns."""
-        return self._record.likelihood.aic
+        return self._record.figures.aic
 
     @property
     def bic(self) -> float:
         """Schwarz's criterion from ``llf``. It is not the criterion that chose the model."""
-        return self._record.likelihood.bic
+        return self._record.figures.bic
 
     @cached_property
     def robustness_weights(self) -> pd.Series:
@@ -267,4 +267,4 @@ class Statistics(statsmodels.Results):
     @cached_property
     def rsquared(self) -> float:
         """The share of the variance that the fit explains, under the robustness weights."""
-        return self._record.by_row.rsquared
+        return self._record.figures.rsquared

@@ -78,12 +78,17 @@ class Estimate:
 
     def penalty_derivatives(self, fit: Fit) -> tuple[Array, Array] | None:
         """The gradient and Hessian of whatever is added to the loss in that fit."""
-        parts = []
-        if self.is_shrunken(fit) and (shrinkage := self.shrinkage) is not None:
-            parts.append(shrinkage.take(fit.groups).derivatives(fit.coef))
-        if fit.restraint is not None:
-            parts.append((fit.restraint @ fit.coef, fit.restraint))
-        return (sum(p[0] for p in parts), sum(p[1] for p in parts)) if parts else None  # type: ignore[return-value]
+        return penalty_derivatives(fit, self.shrinkage if self.is_shrunken(fit) else None)
+
+
+def penalty_derivatives(fit: Fit, shrinkage: Shrinkage | None) -> tuple[Array, Array] | None:
+    """The gradient and Hessian of a fit's restraint, and of the penalty that shrinks it."""
+    parts = []
+    if shrinkage is not None:
+        parts.append(shrinkage.take(fit.groups).derivatives(fit.coef))
+    if fit.restraint is not None:
+        parts.append((fit.restraint @ fit.coef, fit.restraint))
+    return (sum(p[0] for p in parts), sum(p[1] for p in parts)) if parts else None  # type: ignore[return-value]
 
 
 def estimate(

@@ -56,6 +56,13 @@ class Separation:
         )
 
 
+def lie_along(directions: Array, combinations: Array) -> Mask:
+    """Which combinations, one in each row, change along some directions, one in each column."""
+    basis = np.linalg.qr(directions)[0]
+    along = np.abs(combinations @ basis).max(axis=1, initial=0.0)
+    return along > _INVOLVED * np.abs(combinations).max(axis=1, initial=0.0)
+
+
 @dataclass(frozen=True)
 class Fit:
     """Standardized coefficients for the columns of some groups, and the rows' state under them."""
@@ -78,9 +85,7 @@ class Fit:
         """Which combinations of the coefficients, one in each row, have no finite estimate."""
         if self.separation is None:
             return np.full(len(combinations), self.status is Status.SEPARATED)
-        basis = np.linalg.qr(self.separation.directions)[0]
-        along = np.abs(combinations @ basis).max(axis=1, initial=0.0)
-        return along > _INVOLVED * np.abs(combinations).max(axis=1, initial=0.0)
+        return lie_along(self.separation.directions, combinations)
 
     def without(self, wrong: Mask) -> "Fit":
         """The same fit, in which some rows that it left out have neither weight nor influence."""

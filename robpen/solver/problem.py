@@ -56,14 +56,14 @@ class Solver:
         # A robust loss may run off so slowly that the steps are spent first.
         creeps = fit.status is Status.UNFINISHED and self.objective.loss.family.weak_precision
         if fit.status is Status.SEPARATED or creeps:
-            weak = restrained(self._weak_prior(len(coef)))
+            weak = restrained(self.weak_prior(len(coef)))
             if not (creeps and weak.status is Status.UNFINISHED):
                 fit = localized(self.objective, Z, fit, weak, ridge)
         elif (bound := self.objective.loss.norm_bound) is not None:
             fit = self._within(bound, fit, restrained, tolerance)
         return with_finite_levels(self.objective, fit)
 
-    def _weak_prior(self, width: int) -> Array:
+    def weak_prior(self, width: int) -> Array:
         """The family's weak prior on the slopes, as a penalty on the mean loss."""
         precision = self.objective.loss.family.weak_precision / self.objective.rows.effective
         return np.diag(precision * (np.arange(width) >= self.columns.groups.lead))

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from robpen.arrays import Array
-from robpen.averaging.posterior import Posterior
+from robpen.averaging.record import AverageRecord
 from robpen.inputs.messages import listing
 from robpen.report.record import FitRecord
 from robpen.report.summary.coefficients import number
@@ -23,39 +22,22 @@ UNSETTLED = (
 
 def summarize_average(
     record: FitRecord,
-    posterior: Posterior,
-    counts: Array,
+    average: AverageRecord,
     table: pd.DataFrame,
     sets: pd.DataFrame,
     alpha: float,
     most: int | None,
 ) -> Summary:
-    """The summary of a table with the columns coef, inclusion, lower and upper.
-
-    Each row stands for ``counts`` observations.
-    """
-    family, free = record.family, posterior.columns.groups.free
-    scale = f"{posterior.scale * record.unit_weight**0.5:.4g}"
+    """The summary of a table with the columns coef, inclusion, lower and upper."""
+    family, chances = record.family, average.of_terms[1]
+    scale = f"{average.scale * record.unit_weight**0.5:.4g}"
+    label, name = family.heading
+    settled = "yes" if average.settled else "NO"
     model = [
-        ["Dep. Variable:", short(record.design.endog_name), "No. Rows:", str(len(posterior.sound))],
-        [
-            family.heading[0],
-            printable(family.heading[1]),
-            "Outliers, expected:",
-            f"{counts @ (1 - posterior.sound):.1f}",
-        ],
-        [
-            "No. Terms:",
-            str(free.sum()),
-            "Expected to stand out:",
-            f"{posterior.inclusion[free].sum():.1f}",
-        ],
-        [
-            "Settled:",
-            "yes" if posterior.settled else "NO",
-            "P(dense background):",
-            f"{posterior.dense:.2f}",
-        ],
+        ["Dep. Variable:", short(record.design.endog_name), "No. Rows:", str(average.rows)],
+        [label, printable(name), "Outliers, expected:", f"{average.outliers:.1f}"],
+        ["No. Terms:", str(len(chances)), "Expected to stand out:", f"{chances.sum():.1f}"],
+        ["Settled:", settled, "P(dense background):", f"{average.dense:.2f}"],
     ]
     model += [[f"{family.scale_name}:", scale, "", ""]] * (family.scale_name is not None)
     order = np.argsort(-table["inclusion"].round(3).to_numpy(), kind="stable")
@@ -74,4 +56,4 @@ def summarize_average(
         for names, chance in sets.to_numpy()[:_SETS]
     ]
     summary = Summary("Model Average", [], model, rows, [], numbered(notes))
-    return summary if posterior.settled else replace(summary, alerts=[f"WARNING: {UNSETTLED}"])
+    return summary if average.settled else replace(summary, alerts=[f"WARNING: {UNSETTLED}"])

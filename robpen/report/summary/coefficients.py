@@ -46,10 +46,16 @@ def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cel
         rows.append(line(name, value, error, *wald, *interval(value, error, record.freedom, alpha)))
     if len(shown) < len(slopes):
         rows.append([f"({len(slopes) - len(shown)} more for log sigma)", *[""] * 6])
-    if (inclusion := record.choice.inclusion) is not None:
+    if (inclusion := record.inclusion) is not None:
         columns = [record.used[at[0]] for at in lines]
-        kept = {INTERCEPT, *record.choice.unpenalized.tolist()}
-        shares = ["incl.", *("" if j in kept else f"{inclusion[j]:.2f}" for j in columns)]
+        kept = {INTERCEPT, *record.selection.unpenalized.tolist()}
+        shares = [
+            "incl.",
+            *(
+                "" if j in kept or np.isnan(inclusion[j]) else f"{inclusion[j]:.2f}"
+                for j in columns
+            ),
+        ]
         rows = [[*row, share] for row, share in zip_longest(rows, shares, fillvalue="")]
     note = "Shortened: see terms(), or summary(max_rows=None) for every coefficient."
     return rows, note if short or len(shown) < len(slopes) else None
@@ -80,8 +86,8 @@ def _shortened(record: FitRecord, most: int) -> tuple[list[Index], int]:
     The intercept and the unpenalized terms come first, since the user asked for them. They may
     take half of the lines, and any that the other terms do not need.
     """
-    lead = record.columns.groups.lead
-    asked = np.isin(record.used[lead:], record.choice.unpenalized)
+    lead = record.lead
+    asked = np.isin(record.used[lead:], record.selection.unpenalized)
     first, second = (_by_term(record, lead + np.flatnonzero(at)) for at in (asked, ~asked))
     room = max(most - lead, 0)
     lines, hidden = _fit(record, first, max(room - len(second), room // 2, min(len(first), room)))
@@ -99,7 +105,7 @@ def _fit(record: FitRecord, terms: list[Index], room: int) -> tuple[list[Index],
     hidden = max(len(terms) - room, 0)
     if hidden:
         # Those that move the fit most: the standardized coefficients rank them without errors.
-        squares = record.coefficients.sizes**2
+        squares = record.sizes**2
         ranks = np.argsort([-squares[at].sum() for at in terms], kind="stable")
         terms = [terms[i] for i in np.sort(ranks[:room])]
     excess, folded = sum(map(len, terms)) - room, set()

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,17 +22,35 @@ _INFLUENTIAL = 5
 _LONGEST = 24
 
 
-def summarize(record: FitRecord, alpha: float, max_rows: Any) -> Summary:
-    """The summary, with at most ``max_rows`` coefficients: None is all, ``...`` the default."""
-    summary = Summary(
+class Account(NamedTuple):
+    """The parts of a summary that depend on none of its arguments."""
+
+    title: str
+    alerts: list[str]
+    model: Cells
+    influence: Cells
+    remarks: list[str]
+    #: The default table of coefficients, if the record lacks what it takes to make one.
+    table: Cells | None = None
+
+
+def account_of(record: FitRecord) -> Account:
+    """Those that were saved with a record, or else those of its rows."""
+    return record.account or Account(
         f"{record.loss.name} Regression Results",
         [printable(f"WARNING: {text}") for text in alerts(record)],
         _model(record),
-        [],
         _influence(record),
-        [],
+        list(notes(record)),
     )
-    remarks = list(notes(record))
+
+
+def summarize(record: FitRecord, alpha: float, max_rows: Any) -> Summary:
+    """The summary, with at most ``max_rows`` coefficients: None is all, ``...`` the default."""
+    title, warnings, model, influence, remarks, printed = account_of(record)
+    summary = Summary(title, warnings, model, [], influence, [])
+    if printed is not None and (alpha, max_rows) == (0.05, ...):
+        return replace(summary, coefficients=printed, notes=numbered(remarks))
 
     def with_rows(most: int | None) -> Summary:
         table, note = coefficients(record, alpha, most)
@@ -105,7 +123,7 @@ def _model(record: FitRecord) -> Cells:
         if dependence.strata is not None:
             right.append(("No. Strata:", str(len(dependence.units_by_stratum(freq)))))
     if family.scale_name is not None:
-        right.append((f"{family.scale_name}:", f"{record.scale_of(record.fit):.4g}"))
+        right.append((f"{family.scale_name}:", f"{record.shown_scale:.4g}"))
         held = not family.free_scale or (np.isnan(record.scale_error) and not record.obstacle)
         text = "fixed" if held else f"{record.scale_error:.3g}"
         right.append((f"{family.scale_name} std err:", text))
