@@ -125,3 +125,41 @@ def test_a_group_splitter_gets_its_groups():
             ours, X, y, cv=GroupKFold(2), params={"groups": groups}, error_score="raise"
         )
     assert scores.min() > 0.5
+
+
+@pytest.mark.parametrize("average", [False, True])
+def test_gaps_that_are_accepted_get_finite_predictions(average):
+    y, X = draw()
+    X = pd.DataFrame(X).add_prefix("c").mask(np.random.default_rng(0).random(X.shape) < 0.05)
+    X.insert(1, "const", 1.0)
+    options = {"missing": "available", "average": average}
+    assert cross_val_score(DPDRegressor(**options), X, y, cv=2).min() > 0.6
+    classifier = DPDClassifier(**options).fit(X, y + X.c2.fillna(0) > 1)
+    assert np.isfinite(classifier.predict_proba(X)).all()
+
+
+def test_censored_times_are_scored_by_their_concordance():
+    y, X = draw()
+    time, status = np.exp(y.clip(max=2)), y < 2
+    estimator = DPDRegressor(model_params={"family": "lognormal"}).fit(X, time, status=status)
+    assert estimator.score(X, time, status=status) == estimator.results_.concordance
+    search = GridSearchCV(estimator, {"lam": [100, 0.1]}, cv=2).fit(X, time, status=status)
+    assert search.best_params_ == {"lam": 0.1}
+
+
+def test_a_sparse_frame_keeps_its_names():
+    y, X = draw()
+    dense = pd.DataFrame(X * (np.abs(X) > 0.2), columns=list("abcdef"))
+    estimator = DPDRegressor().fit(dense.astype(pd.SparseDtype(float, 0.0)), y)
+    assert estimator.results_.support.tolist() == ["a", "b"]
+    assert_allclose(estimator.results_.predict(dense[["b", "a"]]), estimator.predict(dense))
+
+
+def test_an_exposure_works_under_any_scoring():
+    rng, X = np.random.default_rng(0), draw()[1]
+    years = rng.uniform(5, 15, len(X))
+    claims = rng.poisson(years * np.exp(0.5 * X[:, 0]))
+    estimator = DPDRegressor(model_params={"family": "poisson"})
+    search = GridSearchCV(estimator, {"lam": [100, 0.5]}, cv=2, scoring="neg_mean_poisson_deviance")
+    search.set_params(error_score="raise").fit(X, claims, exposure=years)
+    assert search.best_params_ == {"lam": 0.5}

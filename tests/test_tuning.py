@@ -118,6 +118,7 @@ def test_results_do_not_depend_on_the_workers():
             results.path.table,
             results.multi_split(4, n_jobs=n_jobs),
             results.debias(["x1", "x3"], n_jobs=n_jobs),
+            results.average(n_jobs=n_jobs).summary_frame(),
         )
 
     alone, local = run(1), run(2)
@@ -127,7 +128,8 @@ def test_results_do_not_depend_on_the_workers():
     with cluster, distributed.Client(cluster) as client, joblib.parallel_config(backend="dask"):
         with distributed.get_task_stream(client) as stream:
             remote = run(-1)
-        assert stream.data
+        names = " ".join(str(task["key"]) for task in stream.data)
+        assert all(work in names for work in ("one_fold", "one_split", "of_group", "run"))
     for other in (local, remote):
         for one, two in zip(alone, other, strict=True):
             pd.testing.assert_frame_equal(one, two, check_exact=True)

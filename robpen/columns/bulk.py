@@ -88,6 +88,20 @@ def _deviation(line: Array, center: float, rank: int) -> float:
 
 
 @compiled
+def _at_a_near_end(line: Array, center: float) -> int:
+    """The number of sorted cells at an end of their range that is within the median deviation.
+
+    Such a heap just beside the median, as in a spline's column or a hinge, is a tie in all but
+    name. It would make the spread as small as the gap between the two.
+    """
+    middle, count = _deviation(line, center, len(line) // 2), 0
+    for end in (line[0], line[-1]):
+        if abs(end - center) <= middle:
+            count = max(count, int(np.count_nonzero(line == end)))
+    return count if count > 1 else 0
+
+
+@compiled
 def _medians(block: Array, centered: bool, many: int, columns: Index, out: Array) -> None:
     """Fill in the bulk of some columns, from their sorted cells in the rows of ``block``."""
     n = block.shape[1]
@@ -96,6 +110,8 @@ def _medians(block: Array, centered: bool, many: int, columns: Index, out: Array
         center = line[(n - 1) // 2] / 2 + line[n // 2] / 2 if centered else 0.0
         for i in range(n):
             tied += line[i] == center
+        if tied <= 1:
+            tied += _at_a_near_end(line, center)
         spread = MAD_TO_SD * min(_deviation(line, center, (n - 1 + tied) // 2), 1e300)
         below, above = line[n // 2] / 2 - line[n // 5] / 2, line[-1 - n // 5] / 2 - line[n // 2] / 2
         skewed = max(below, above) / max(_SKEWED, np.exp(_CLEARLY / n**0.5)) > min(below, above)

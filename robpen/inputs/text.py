@@ -23,8 +23,9 @@ MAX_CASED_LENGTH = 2
 # A level is common from this many rows on. Two rare ones may well be different names.
 COMMON = 5
 
+# A list, such as "4, 6", is no number.
 _NUMBER = re.compile(
-    r"[<>(]?[-+\u2212]?[$€£¥]?\s*[-+]?[.,]?\d[\d.,'\u2019\s]*(?:[eE][-+]?\d+)?[-)]?"
+    r"(?!.*\d, \d)[<>(]?[-+\u2212]?[$€£¥]?\s*[-+]?[.,]?\d[\d.,'\u2019\s]*(?:[eE][-+]?\d+)?[-)]?"
     r"(?P<unit>(?!st$|nd$|rd$|th$)[^\d\s+-]\D{0,11})?"
 )
 # A whole number or an open class, as "4", "<6" and "65-" are; and a code such as "136A".
