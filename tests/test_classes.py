@@ -163,3 +163,18 @@ def test_coefficients_stand_class_after_class_as_in_mnlogit():
     assert_allclose(ours.cov_params(), theirs.cov_params(), rtol=1e-4)
     assert_allclose(ours.selected.params, theirs.params.ravel("F"), rtol=1e-5)
     assert_allclose(ours.t_test(np.eye(6)).effect, theirs.t_test(np.eye(6)).effect, rtol=1e-5)
+
+
+def test_the_average_stays_near_the_fit_among_skewed_near_copies():
+    """A row far out in such columns can be surely misclassified by the other rows."""
+    rng = np.random.default_rng(3)
+    size = rng.normal(size=200)
+    X = np.c_[
+        np.exp(2 * size[:, None] + 0.05 * rng.normal(size=(200, 6))), rng.normal(size=(200, 3))
+    ]
+    y = np.digitize(size + 0.3 * rng.logistic(size=200), [-1.5, 0, 1])
+    results = robpen.DPD(y, X, family="multinomial").fit()
+    own, averaged = (
+        each.predict().to_numpy()[range(200), y] for each in (results, results.average())
+    )
+    assert averaged.mean() == pytest.approx(own.mean(), abs=0.03)

@@ -11,7 +11,7 @@ from sklearn.model_selection import StratifiedKFold, train_test_split
 
 import robpen
 from robpen.datasets import simulate
-from robpen.inference.survival import concordance
+from robpen.inference.concordance import of_pairs
 
 # Each true column raises the logit of one class, and lowers that of another.
 LOGITS = 1.5 * np.array([[1, -1, 0, 0], [0, 1, -1, 0], [0, 0, 1, -1], [-1, 0, 0, 1], [1, 0, -1, 0]])
@@ -148,7 +148,7 @@ def gse7390(options: Namespace) -> pd.DataFrame:
             coefs = in_r("cv.glmnet.cox", [(t * (2 * s - 1), x) for t, s, x, _ in given])[1]
             etas = [[*own, -g[3] @ c] for own, g, c in zip(etas, given, coefs, strict=True)]
         scores = [
-            [concordance(y[new], 1 - status[new], eta, np.ones(len(new))) for eta in each]
+            [of_pairs(y[new], 1 - status[new], eta, np.ones(len(new))) for eta in each]
             for each, (_, new) in zip(etas, splits, strict=True)
         ]
         names = "selected", "average", "Cox cv.glmnet"

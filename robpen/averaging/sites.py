@@ -188,12 +188,17 @@ def _tilted_classes(
 ) -> _Tilted:
     """From points of the prediction, weighted by the likelihood. The site has the mean score and
     the mean curvature."""
-    total, pull, precision = 0.0 * rows.y, 0.0 * mean, 0.0 * variance
+    total, moved, pull, precision = 0.0 * rows.y, 0.0 * mean, 0.0 * mean, 0.0 * variance
     for shift in rowwise.normal_points(variance):
         at = family.likelihood(rows, mean + shift, scale)
         chance = np.exp(at.log_f)
         total, pull = total + chance, pull + chance * at.e
+        moved += chance * shift
         precision += chance * family.fisher(rows, mean + shift, scale)[0]
     pull, precision = pull / total, rowwise.positive(precision / total, len(total))
-    first = mean + rowwise.times(variance, pull)
+    first = mean + moved / total
+    # A row that is surely misclassified has a pull but no curvature, so its site lies far away.
+    distance = np.linalg.norm(rowwise.solve(precision, pull), axis=0)
+    too_far = 1 - _FARTHEST / np.maximum(distance, _FARTHEST)
+    precision = rowwise.plus(precision, too_far * np.linalg.norm(pull, axis=0) / _FARTHEST)
     return _Tilted(np.log(total / rowwise.POINTS), first, precision, pull)
