@@ -141,12 +141,12 @@ def test_the_spelling_of_a_model_changes_no_effect(terms):
     assert_allclose(np.sort(other.margeff_se), np.sort(plain.margeff_se), rtol=1e-4)
 
 
-def test_a_step_function_is_a_variable_of_its_own():
-    results = robpen.dpd("gaussian ~ visits + I(1 * (visits >= 3)) + I(age // 10)", trial(), **ML)
-    results = results.fit()
+def test_a_step_function_or_a_lag_is_a_variable_of_its_own():
+    formula = "gaussian ~ visits + I(1 * (visits >= 3)) + I(age // 10) + visits.shift(1)"
+    results = robpen.dpd(formula, trial(), **ML).fit()
     found = results.get_margeff().summary_frame()
     assert_allclose(found["dy/dx"], results.params[found.index], rtol=1e-6)
-    assert len(found) == 3
+    assert len(found) == 4
 
 
 def test_a_boolean_moves_the_products_that_it_is_in():

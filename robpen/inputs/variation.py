@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from robpen.arrays import Array, Index
+from robpen.columns.passes import dense
 from robpen.inputs.arguments import checks
 from robpen.inputs.layout import MANY_LEVELS
 from robpen.inputs.messages import listing, near_matches
@@ -20,7 +21,7 @@ from robpen.inputs.record import Design
 from robpen.inputs.table import Table, normalize
 from robpen.inputs.variable import Variable
 
-#: What can be set: a column of the data, by its name; or a factor or a step function of such.
+#: What can be set: a column of the data, by its name; or a factor, a lag or a step function.
 Key: TypeAlias = str | Variable
 #: A value in each row, for some of those. A factor's values are the codes of its levels.
 Setting: TypeAlias = dict[Key, pd.Series]
@@ -64,6 +65,8 @@ class Variation:
                 first, *others = variable.inputs
                 if not others and data[first].nunique(dropna=False) == codes.nunique():
                     self._relabelled[variable] = first
+            elif variable.expression and variable.expression.lags:
+                self.observed[variable] = pd.Series(self._as_fitted(variable)[rows])
             elif variable.width == 1 and variable.expression and self._is_step(variable):
                 self.observed[variable] = pd.Series(self._read(variable, self.observed)[:, 0])
 
@@ -88,6 +91,15 @@ class Variation:
         """A variable's observed values, if they are numbers."""
         values = normalize(self.observed[key], _name(key))
         return values if isinstance(values, np.ndarray) else None
+
+    def _as_fitted(self, lag: Variable) -> Array:
+        """A lag's own column. It cannot be computed again, since the fit has lost some rows."""
+        if len(columns := self._design.terms.get(lag.name, ())) != 1:
+            raise ValueError(
+                f"Marginal effects need {lag.name!r} as a term of its own. Add it to the formula, "
+                "or make it a column of the data."
+            )
+        return dense(self._design.exog, np.asarray(columns))[0]
 
     def _is_step(self, variable: Variable) -> bool:
         """Whether an expression changes only in jumps, as ``I(1 * (age > 40))`` does."""
