@@ -235,7 +235,7 @@ def test_saved_results_load_alike(family, tmp_path):
     results.selected.t_test("Intercept")
     results.save(used)
     used.seek(0)
-    for loaded in (robpen.Results.load(tmp_path / "fresh"), sm.load(used)):
+    for loaded in (robpen.Results.load(tmp_path / "fresh"), robpen.Results.load(used)):
         assert str(loaded.summary()) == text
         pd.testing.assert_frame_equal(loaded.path.table, table)
         assert_allclose(loaded.predict(X[:3]), results.fittedvalues[:3])

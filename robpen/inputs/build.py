@@ -16,7 +16,7 @@ from robpen.inputs.expand import Expanded, Predictors, with_gaps
 from robpen.inputs.formula import Formula, columns_behind, parse, variables_of
 from robpen.inputs.frames import as_frame, is_frame, shared_index
 from robpen.inputs.layout import Layout
-from robpen.inputs.leaks import refusal, sources_of_status
+from robpen.inputs.leaks import refuse_as_predictors, sources_of_status
 from robpen.inputs.matrix import NamedMatrix, as_matrix, find_ones, numbered_names, without_column
 from robpen.inputs.record import Design
 from robpen.inputs.response import read_response
@@ -94,11 +94,11 @@ def _without_leaks(
     behind = {v: columns_behind(v, formula.expressions, table) for v in variables}
     columns = np.array(sorted(set().union(*behind.values())), np.intp)
     found = sources_of_status(table, columns, extras)
-    in_code = {j for v in variables if v < 0 for j in behind[v]}
-    for j in found.keys() & (formula.named | in_code):
-        raise refusal(table.names[j], found[j])
-    terms = [term for term in formula.terms if found.keys().isdisjoint(variables_of(term))]
-    return replace(formula, terms=terms), tuple(table.names[sorted(found)])
+    named = formula.named | {j for v in variables if v < 0 for j in behind[v]}
+    refuse_as_predictors({j: found[j] for j in found.keys() & named}, table.names)
+    in_dot = found.keys() - named
+    terms = [term for term in formula.terms if in_dot.isdisjoint(variables_of(term))]
+    return replace(formula, terms=terms), tuple(table.names[sorted(in_dot)])
 
 
 def _without_empty(formula: Formula, table: Table) -> tuple[Formula, list[str]]:
@@ -149,8 +149,9 @@ def from_arrays(
 
     if isinstance(exog, pd.DataFrame):
         table = Table(exog, "exog")
-        for j, what in sources_of_status(table, np.arange(exog.shape[1]), extras).items():
-            raise refusal(table.names[j], what)
+        refuse_as_predictors(
+            sources_of_status(table, np.arange(exog.shape[1]), extras), table.names
+        )
         ones = _ones_in_frame(table)
         terms: list[Any] = [j for j in range(exog.shape[1]) if j != ones]
         predictors = Predictors(table, Formula([], terms, intercept or ones is not None, [], set()))
@@ -164,8 +165,7 @@ def from_arrays(
         inputs, spare = numbered_names(exog.shape[1]), None
         if given_names is not None:
             inputs, named = given_names if ones is None else given_names.delete(ones), True
-        for j, what in sources_of_status(exog, np.arange(exog.shape[1]), extras).items():
-            raise refusal(inputs[j], what)
+        refuse_as_predictors(sources_of_status(exog, np.arange(exog.shape[1]), extras), inputs)
         available, gaps = missing == "available", None
         keep, lost = complete_rows(cells + [(exog, inputs)] * (not available), index, missing)
         exog = exog if keep.all() else exog[keep]

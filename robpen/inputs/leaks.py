@@ -70,9 +70,14 @@ def _determines(values: pd.Series, status: Array) -> bool:
     return bool(np.logaddexp(sizes * math.log(q), sizes * math.log1p(-q)).sum() < _BEYOND_LUCK)
 
 
-def refusal(name: str, what: str) -> ValueError:
-    """The error for such a column, if the user put it among the predictors."""
-    return ValueError(
-        f"{name!r} determines {what} in every row, so it is part of the response and no predictor. "
-        "Leave it out."
-    )
+def refuse_as_predictors(sources: Mapping[int, str], names: pd.Index) -> None:
+    """Raise an error for a source of ``status`` that the user put among the predictors.
+
+    One of ``left_censored`` may be meant: a vaccine can lift every titre above its limit.
+    """
+    for j, what in sources.items():
+        if what == "status":
+            raise ValueError(
+                f"{names[j]!r} determines status in every row, so it is part of the response and "
+                "no predictor. Leave it out."
+            )

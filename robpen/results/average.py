@@ -71,7 +71,7 @@ class Average(Predicts):
     @cached_property
     def inclusion(self) -> pd.Series:
         """Each column's probability of belonging in the model; for a factor's, that of the term."""
-        return pd.Series(self._values.inclusion, self._design.names)
+        return pd.Series(self._values.inclusion, self._design.names, copy=True)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for every column, which allow for the doubt about the others.

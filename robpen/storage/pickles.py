@@ -21,7 +21,7 @@ _DATA = {
     "numpy": "dtype scalar _frombuffer",
     "scipy": "csc_array csr_array csc_matrix csr_matrix",
     "pyarrow": "_restore_array py_buffer type_for_alias chunked_array dictionary timestamp "
-    "decimal128",
+    "decimal128 decimal256 duration time32 time64 binary field list_ large_list map_ struct",
     "pandas": "DataFrame Series BlockManager SingleBlockManager _unpickle_block "
     "Index RangeIndex MultiIndex CategoricalIndex DatetimeIndex TimedeltaIndex PeriodIndex "
     "IntervalIndex _new_Index _new_DatetimeIndex _new_IntervalIndex FrozenList "

@@ -104,6 +104,14 @@ def test_a_strong_predictor_of_the_censoring_stays(data):
     assert "g[T.b]" in model.exog_names
 
 
+def test_a_column_that_matches_the_left_censoring_stays_only_if_it_is_named(data):
+    data["vaccine"], below = (data.y > 1) * 1, data.y <= 1
+    names = [
+        robpen.dpd(each, data, left_censored=below).exog_names for each in ("y ~ .", "y ~ vaccine")
+    ]
+    assert ["vaccine" in each for each in names] == [False, True]
+
+
 def test_empty_limits_and_misplaced_exposures_are_refused(data):
     y, below = data.y.where(data.y > 0), data.y <= 0
     with pytest.raises(ValueError, match="Put the detection limit in those cells"):
