@@ -1,5 +1,7 @@
 """Survival times and detection limits."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import robpen
+from robpen.families import Rows
+from robpen.families.kaplan_meier import uncensored_location
 from robpen.inference.survival import kaplan_meier
 
 # From survreg in R's survival package, on `known()`: the coefficients and sigma; their model-based
@@ -186,3 +190,40 @@ def test_the_intervals_of_medians_and_survival_are_those_of_survreg():
     time, error, sigma = np.exp(-0.132469), 0.103604, 0.484901
     found = predicted.conf_int(which="survival", times=[time]).iloc[0]
     assert_allclose(found, 0.9 ** np.exp(1.959964 * error / sigma * np.array([1, -1])), rtol=1e-4)
+
+
+@pytest.mark.parametrize("family", ["weibull", "lognormal"])
+@pytest.mark.parametrize("alpha", [0, 0.3])
+def test_a_study_that_ends_after_few_events_needs_few_steps(family, alpha):
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(1500, 2))
+    life = np.exp(X @ [1, 0.7]) * rng.weibull(1.2, 1500)
+    end = np.quantile(life, 0.03)
+    options = {"family": family, "status": life < end, "alpha": alpha, "penalty": None}
+    assert robpen.DPD(np.minimum(life, end), X, **options).fit(maxiter=40).converged
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_censored_panel_converges_and_keeps_a_clear_column(seed):
+    rng = np.random.default_rng(seed)
+    unit = np.repeat(np.arange(100), 5)
+    data = pd.DataFrame(rng.normal(size=(500, 3)), columns=["a", "b", "c"])
+    effects = rng.normal(size=100)
+    effects[0] = -20  # All the rows of this unit are censored.
+    y = (data.a + effects[unit]) / 2 + rng.normal(size=500)
+    data = data.assign(y=y.clip(lower=-0.5), unit=pd.Categorical(unit))
+    results = robpen.dpd("y ~ .", data, left_censored=y < -0.5, unpenalized="unit").fit()
+    assert results.converged
+    assert results.params["a"] == pytest.approx(0.5, abs=0.2)
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+@pytest.mark.parametrize("limits_sd", [0, 3])
+def test_the_contaminant_is_placed_as_if_nothing_were_censored(side, limits_sd):
+    rng = np.random.default_rng(0)
+    y = rng.normal(10, 3, 20_000)
+    limits = rng.normal(10 - 2 * side, limits_sd, len(y))
+    censored = side * (y - limits) > 0
+    rows = Rows.of(np.where(censored, limits, y))
+    rows = replace(rows, censored=side * censored.astype(float))
+    assert_allclose(uncensored_location(rows), [10, 3], atol=0.2)

@@ -24,6 +24,10 @@ class Tailed(Density):
         """The log of the share of the density's ``power`` above z where ``side`` is 1, or below."""
 
     @abstractmethod
+    def curvature(self, z: Array) -> Array:
+        """Minus the second derivative of the log density, over its mean."""
+
+    @abstractmethod
     def median_beyond(self, z: Array, side: Array) -> Array:
         """The median of the errors that lie there."""
 
@@ -40,6 +44,9 @@ class TailedNormal(Normal, Tailed):
 
     def log_beyond(self, z: Array, side: Array, power: float) -> Array:
         return special.log_ndtr(-side * z * power**0.5)
+
+    def curvature(self, z: Array) -> Array:
+        return np.ones_like(z)
 
     def median_beyond(self, z: Array, side: Array) -> Array:
         return -side * special.ndtri_exp(self.log_beyond(z, side, 1.0) - np.log(2))
@@ -62,6 +69,9 @@ class ExtremeValue(Tailed):
 
     def score(self, z: Array) -> Array:
         return np.expm1(np.minimum(z, 50.0))
+
+    def curvature(self, z: Array) -> Array:
+        return np.exp(np.minimum(z, 50.0))
 
     def cdf(self, z: Array) -> Array:
         return -np.expm1(-np.exp(np.minimum(z, 50.0)))

@@ -32,13 +32,15 @@ class Likelihood(NamedTuple):
     kink: Kink | None = None
 
 
-class Tie(NamedTuple):
-    """The curvature between eta and the log scale."""
+class Coupling(NamedTuple):
+    """How the log of the scale shares its curvature with eta. Each has a value for every row."""
 
-    #: In each row, over the curvature of eta.
-    ratio: Any
-    #: The share of the scale's curvature that is left once eta follows the scale.
-    left: float
+    #: The step in eta that acts on the row as a unit step in the log of the scale does.
+    ratio: Array
+    #: The scale's curvature apart from that, as a share of its expected one.
+    own: Any
+    #: The curvature in eta that goes with these, as a multiple of the one that holds otherwise.
+    stiffness: Any = 1.0
 
 
 class Family(ABC):
@@ -261,7 +263,7 @@ class Family(ABC):
         """A row that moves more units than this outruns the quadratic approximation."""
         return 3.0
 
-    def tie(self, rows: Rows, scale: float, power: float) -> Tie | None:
+    def coupling(self, rows: Rows, eta: Array, scale: float, power: float) -> Coupling | None:
         """How eta and the scale depend on each other, if so much that they must step together."""
         return None
 

@@ -8,8 +8,9 @@ import numpy as np
 from robpen.arrays import Array, Mask, clip, median
 from robpen.densities.base import Kink
 from robpen.densities.tails import ExtremeValue, Tailed, TailedNormal
-from robpen.families.base import FLAG_PROBABILITY, Family, Likelihood
-from robpen.families.bulk import broad_tail, least_spread
+from robpen.families.base import FLAG_PROBABILITY, Coupling, Family, Likelihood
+from robpen.families.bulk import broad_density, broad_tail, least_spread
+from robpen.families.kaplan_meier import survival, uncensored_location
 from robpen.families.location import LocationScale, sigma_of, standardized
 from robpen.families.rows import Rows
 
@@ -77,14 +78,32 @@ class Censored(LocationScale):
         # limit, and the scores are the means under those weights.
         at = super().working(rows, eta, scale, power, kink)
         which, side, z, sigma = self._limits(rows, eta, scale)
-        (log_tail, plain), (log_mass, score) = (self._beyond(z, side, b) for b in (1.0, power))
+        log_tail = self._beyond(z, side, 1.0)[0]
+        log_mass, score = self._beyond(z, side, power)
         at.log_f[which] = (
             log_tail if power == 1 else (log_mass - log_tail) / (power - 1) - np.log(sigma)
         )
         at.e[which], at.t[which] = score / sigma, z * score + 1 / power - 1
         stiffness = at.stiffness + np.zeros(len(which))
-        stiffness[which] = self._bend(z, plain)
+        # The curvature fades as fast as the score where a limit is almost sure to hold, so that a
+        # level whose rows are all censored runs off in a few steps.
+        stiffness[which] = power * self._bend(z, score)
         return at._replace(stiffness=stiffness)
+
+    def coupling(self, rows: Rows, eta: Array, scale: float, power: float) -> Coupling | None:
+        """A censored row depends only on z = (y - eta) / sigma, which a unit step in log sigma
+        moves as a step of y - eta in eta does. An observed row also has the term -log sigma.
+
+        Under heavy censoring all the z are alike, so eta and sigma can hardly be told apart. The
+        observed rows then lie in one tail, where the expected curvature is no guide to their own.
+        """
+        if rows.censored is None:
+            return None
+        sigma = sigma_of(rows, scale)
+        z = clip(standardized(rows.y, eta, sigma), *self.density.reach)
+        observed = rows.censored == 0
+        own = observed / self.density.moments(1.0).tt
+        return Coupling(sigma * z, own, np.where(observed, self.density.curvature(z), 1.0))
 
     def retained(self, rows: Rows, eta: Array, scale: Any) -> Any:
         found, (which, side, z, _) = np.ones(len(rows.y)), self._limits(rows, eta, scale)
@@ -129,24 +148,27 @@ class Censored(LocationScale):
         """A response beyond a cut-off is flagged only if neither limit hides that it is there.
 
         So each tail's probability is multiplied by that of the cut-off lying between the limits.
+        Kaplan and Meier's estimate gives that, with the limits as its events.
         """
         if rows.censored is None:
             return FLAG_PROBABILITY
         chance = np.zeros(len(eta))
         for tail in (FLAG_PROBABILITY / 2, 1 - FLAG_PROBABILITY / 2):
             cutoff = self.quantile(tail, rows, eta, scale)
-            below_upper = _limit_beyond(cutoff, rows.y, rows.censored > 0, rows.mass)
-            above_lower = _limit_beyond(-cutoff, -rows.y, rows.censored < 0, rows.mass)
+            below_upper = survival(cutoff, rows.y, rows.censored > 0, rows.mass)
+            above_lower = survival(-cutoff, -rows.y, rows.censored < 0, rows.mass)
             chance += FLAG_PROBABILITY / 2 * below_upper * above_lower
         return chance
 
     def contaminant(self, rows: Rows) -> tuple[Array, Mask]:
-        log_g, tail = super().contaminant(rows)
         if rows.censored is None:
-            return log_g, tail
-        center, scale = rows.location
-        z = rows.censored * standardized(rows.y, rows.offset + center, scale)
-        return np.where(rows.censored != 0, broad_tail(z), log_g), tail & (z >= 0)
+            return super().contaminant(rows)
+        center, scale = uncensored_location(rows)
+        z = standardized(rows.y, rows.offset + center, scale)
+        log_g, tail = broad_density(z)
+        outward = rows.censored * z
+        log_g = np.where(rows.censored != 0, broad_tail(outward), log_g - np.log(scale))
+        return log_g, tail & (outward >= 0)
 
     def supported_scale(self, rows: Rows, eta: Array, fitted: int, scale: float) -> float:
         residuals = (rows.y - eta) / sigma_of(rows, 1.0)
@@ -173,11 +195,3 @@ class Censored(LocationScale):
 
     def test_freedom(self, left: float) -> float:
         return np.inf
-
-
-def _limit_beyond(at: Array, y: Array, limited: Mask, mass: Array) -> Array:
-    """P(a row's upper limit > at), by Kaplan and Meier's estimate with the limits as events."""
-    values, where = np.unique(y, return_inverse=True)
-    at_risk = np.cumsum(np.bincount(where, mass)[::-1])[::-1]
-    hazard = np.bincount(where, mass * limited) / (at_risk + 1e-300)
-    return np.append(1.0, np.cumprod(1 - hazard))[np.searchsorted(values, at, "right")]

@@ -13,9 +13,9 @@ from robpen.densities.skewed import MOST_SKEWNESS
 from robpen.families.base import (
     FLAG_PROBABILITY,
     FLOOR,
+    Coupling,
     Family,
     Likelihood,
-    Tie,
 )
 from robpen.families.bulk import broad_density, least_spread
 from robpen.families.rows import Rows
@@ -69,11 +69,12 @@ class LocationScale(Family):
     def reshaped(self, value: float) -> Family:
         return replace(self, density=Skewed(value))
 
-    def tie(self, rows: Rows, scale: float, power: float) -> Tie | None:
+    def coupling(self, rows: Rows, eta: Array, scale: float, power: float) -> Coupling | None:
         if self.shape is None:
             return None
         at = self.density.moments(power)
-        return Tie(at.et / at.ee * sigma_of(rows, scale), 1 - at.et**2 / (at.ee * at.tt))
+        ratio = np.full(len(eta), at.et / at.ee) * sigma_of(rows, scale)
+        return Coupling(ratio, 1 - at.et**2 / (at.ee * at.tt))
 
     def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
         z = standardized(rows.y, eta, scale := sigma_of(rows, scale))

@@ -9,7 +9,6 @@ import numpy as np
 from robpen.arrays import Array
 from robpen.densities.base import Kink
 from robpen.families import Family, Rows
-from robpen.families.base import Tie
 
 #: A row with less robustness weight than this is discarded.
 DISCARDED = 1e-3
@@ -34,7 +33,9 @@ class Terms(NamedTuple):
     top: Any
     bottom: Any
     kink: Kink | None = None
-    tie: Tie | None = None
+    #: If eta and the scale must step together: ``Coupling.ratio``. ``scale_weight`` is then the
+    #: scale's own part of its curvature.
+    coupling: Array | None = None
 
     def divisor(self, rows: Rows) -> float:
         """The number that the mean score is divided by."""

@@ -78,8 +78,12 @@ class PowerLoss(Loss):
         else:
             top, bottom = weight, kept * self.family.information(rows, eta, scale)
         score, weight = factor * score, weight * at.stiffness
-        tie = self.family.tie(rows, scale, 1 + self.alpha)
-        return Terms(score, weight, kept, scale_score, scale_weight, top, bottom, at.kink, tie)
+        ratio = None
+        if (coupling := self.family.coupling(rows, eta, scale, 1 + self.alpha)) is not None:
+            ratio = coupling.ratio
+            weight = weight * coupling.stiffness
+            scale_weight = scale_weight * coupling.own
+        return Terms(score, weight, kept, scale_score, scale_weight, top, bottom, at.kink, ratio)
 
     def literal(self) -> "PowerLoss":
         """A loss with the same estimating equations, the shape's too, that they minimize."""

@@ -1,9 +1,19 @@
 """The robust marginal likelihood of a support, by Laplace's approximation.
 
-The rows follow the mixture. The standardized coefficients of the selected single columns share a
-spherical multivariate Cauchy prior that is worth one observation, and each selected factor has one
-of its own. Such a prior is a normal one whose variance is estimated, so what a column costs
-follows the strength of the signal, and a factor pays only for the variation that it shows.
+Row i has the density ``p_i = s f(y_i | eta_i, scale) + (1 - s) g(y_i)``: the family's, mixed with a
+broad contaminant (see ``mixture``). A selected coefficient b_j has a normal prior with the variance
+v_j, which is estimated (see ``variances``). The score of a support S is minus twice the log of its
+posterior probability, up to a constant:
+
+    score = -2 sum_i log p_i                  the deviance
+            + sum_j (b_j^2 / v_j + log v_j)   the prior on the coefficients
+            + log det(Z'WZ + diag(1 / v))     the coefficients integrated out
+            + sum of ``variance_cost``        the variances integrated out
+            - 2 log P(S)                      the prior on supports (see ``prior``)
+
+It is taken at the mode, which the EM algorithm finds. Z holds the standardized columns of S, and
+W each row's information about eta times its probability of coming from f. See Tierney and Kadane
+(1986) for the approximation.
 """
 
 import math
@@ -21,6 +31,7 @@ from robpen.selection.cells import Cells, Seen, see
 from robpen.selection.mixture import Mixture, first_shares
 from robpen.selection.prior import Prior
 from robpen.selection.variances import Variances
+from robpen.solver.blocks import scale_block
 from robpen.solver.descent import Stride, scale_step
 from robpen.solver.objective import first_effects
 from robpen.solver.predictors import Curvature, Predictors
@@ -181,6 +192,9 @@ class Evidence:
             deviance, sound = self.mixture.weigh(at.log_f, shares)
             mass = sound * rows.mass
             weights, kept = mass * at.ee, mass.sum() + 1e-300
+            coupling = family.coupling(rows, at.closest, scale, 1.0)
+            if coupling is not None:
+                weights = weights * coupling.stiffness
             precision, score, tied = variances.at(
                 coef, spent, kept / (rowwise.size(weights).sum() + 1e-300)
             )
@@ -198,21 +212,26 @@ class Evidence:
                 reach = stride.reach(family)
                 step, moved = reach * step, reach * moved
             coef, spent = coef + step, np.maximum(1 - precision * curvature.variances(), 0.0)
-            if family.free_scale:
-                # The coefficients use up degrees of freedom, as in restricted maximum likelihood.
-                bend, used = (mass * at.tt).sum() + 1e-100, spent[:k].sum() + tied
-                used += support.freedom(spent[k:], weights)
-                pull = mass @ at.t + used * (bend / kept / 2) ** 0.5
-                before, tie = scale, family.tie(rows, scale, 1.0)
-                if tie is not None:
-                    pull, bend = pull - (weights * tie.ratio) @ moved, bend * tie.left
-                scale = scale_step(family, scale, pull / bend, self.mixture.robust)
-                if self.mixture.robust:
-                    scale = family.supported_scale(rows, at.closest + moved, len(coef), scale)
-                scale = self._bounded(scale)
-                if tie is not None:
-                    step = curvature.solve(predictors.total(weights * tie.ratio))
-                    coef = coef + step * math.log(before / scale)
+            if not family.free_scale:
+                continue
+
+            # The coefficients use up degrees of freedom, as in restricted maximum likelihood.
+            used = spent[:k].sum() + tied + support.freedom(spent[k:], weights)
+            information = mass * at.tt
+            gradient = mass @ at.t + used * math.sqrt(information.sum() / kept / 2)
+            ratio = None
+            if coupling is not None:
+                ratio = coupling.ratio
+                information = information * coupling.own
+            block = scale_block(
+                gradient, information.sum(), ratio, weights, moved, predictors, curvature.regress
+            )
+            new_scale = scale_step(family, scale, block.length, self.mixture.robust)
+            if self.mixture.robust:
+                new_scale = family.supported_scale(rows, at.closest + moved, len(coef), new_scale)
+            new_scale = self._bounded(new_scale)
+            coef = coef + block.following * math.log(new_scale / scale)
+            scale = new_scale
         return min(found, key=lambda mode: mode.score)
 
     def _bounded(self, scale: float) -> float:

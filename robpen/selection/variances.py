@@ -1,4 +1,10 @@
-"""The priors on the coefficients of a support, whose variances are estimated."""
+"""The priors on the coefficients of a support, whose variances are estimated.
+
+The standardized coefficients of the selected single columns share a spherical multivariate Cauchy
+prior that is worth one observation, and each selected factor has one of its own. Such a prior is a
+normal one whose variance is estimated, so what a column costs follows the strength of the signal,
+and a factor pays only for the variation that it shows.
+"""
 
 from typing import Any
 
@@ -49,5 +55,11 @@ class Variances:
 
 
 def variance_cost(ratio: Any, freedom: Any) -> Array:
-    """What it costs to integrate out a variance of ``ratio`` times the Cauchy prior's own."""
+    """Minus twice the log of the factor that comes from integrating out a prior variance v.
+
+    A Cauchy prior with the squared scale u is a normal one with v ~ InverseGamma(1/2, u/2). As a
+    density of log v, that is ``exp(-1 / (2 ratio)) / sqrt(2 pi ratio)``, with ratio = v / u.
+    Laplace's method in log v, where the curvature is freedom / 2, multiplies it by
+    ``sqrt(4 pi / freedom)``.
+    """
     return np.log(ratio * freedom / 2) + 1 / ratio

@@ -14,6 +14,7 @@ from robpen.kernels.pace import advance, first_pace, measure
 from robpen.levels import Absorbed
 from robpen.losses.base import Terms, mean
 from robpen.parallel import tick
+from robpen.solver.blocks import scale_block
 from robpen.solver.objective import Fit, Objective, Status
 from robpen.solver.predictors import Predictors
 from robpen.solver.shrinkage import Shrinkage
@@ -202,17 +203,31 @@ class _Descent:
         else:
             slopes = _shrink(steering.matrix, gradient, slopes, self.shrinkage)
         target = frame.completed(coef, slopes, scores)
-        moved, fitted = self.predictors.at(target - coef), self.k * plain + rows.absorbed
-        state = self.objective, terms, eta, self.scale, self.floor, fitted
-        if terms.tie is None or not plain:
-            return target, moved, *_next_scale(*state, 0.0, 1.0)
-        # Where they are tied, the scale steps as if the coefficients followed it, and then they do.
-        cross = weights * terms.tie.ratio
-        scale, ending = _next_scale(*state, cross @ moved, terms.tie.left)
-        cross = cross * math.log(scale / self.scale)
-        slopes = slopes - steering.solve(frame.columns.total(cross))
-        target = frame.completed(coef, slopes, scores - cross)
-        return target, self.predictors.at(target - coef), scale, ending
+        moved = self.predictors.at(target - coef)
+        if terms.scale_score is None:
+            return target, moved, self.scale, Status.CONVERGED
+
+        def solve(values: Array) -> Array:
+            return frame.linear(steering.solve(frame.columns.total(values) / divisor), values)
+
+        step = scale_block(
+            mean(terms.scale_score, rows),
+            mean(terms.scale_weight, rows),
+            terms.coupling,
+            weights,
+            moved,
+            self.predictors,
+            # Under a lasso, which coefficients may move is not known beforehand.
+            solve if self.shrinkage is None else None,
+        )
+        fitted = self.k * plain + rows.absorbed
+        scale, ending = _next_scale(
+            self.objective, eta, self.scale, step.length, self.floor, fitted
+        )
+        if terms.coupling is not None:
+            target = target + step.following * math.log(scale / self.scale)
+            moved = self.predictors.at(target - coef)
+        return target, moved, scale, ending
 
     def _advance(self, target: Array, scale: float, size: float, reach: float) -> None:
         """Damp or extrapolate the step. The log of the scale joins in, in the units of eta."""
@@ -236,6 +251,13 @@ class _Frame:
             self._absorbed = Absorbed(predictors.levels, weights)
             left, self._through = self._absorbed.within(predictors.Z)
             self.columns = Predictors(left)
+
+    def linear(self, slopes: Array, values: Array) -> Array:
+        """The least squares coefficients for weighted ``values``, given those of the columns."""
+        if self._absorbed is None:
+            return slopes
+        own = self._absorbed.solve(self._absorbed.levels.total(values))
+        return np.append(slopes, own - slopes @ self._through)
 
     def completed(self, coef: Array, slopes: Array, scores: Array) -> Array:
         """New coefficients for the columns, followed by those that then suit the levels."""
@@ -266,24 +288,10 @@ def scale_step(family: Family, scale: float, step: float, robust: bool) -> float
 
 
 def _next_scale(
-    objective: Objective,
-    terms: Terms,
-    eta: Array,
-    scale: float,
-    floor: float,
-    fitted: int,
-    taken: float,
-    left: float,
+    objective: Objective, eta: Array, scale: float, step: float, floor: float, fitted: int
 ) -> tuple[float, Status]:
-    """One scoring step for the scale, and the status if the iterations end there.
-
-    The coefficients' own step has ``taken`` some of its score, and ``left`` some curvature.
-    """
-    if terms.scale_score is None:
-        return scale, Status.CONVERGED
+    """The scale after a step in its log, within its bounds; and the status if it stays there."""
     rows, family, robust = objective.rows, objective.loss.family, objective.loss.robustness > 0
-    curvature = max(mean(terms.scale_weight, rows), 1e-100) * left
-    step = (mean(terms.scale_score, rows) - taken) / curvature
     new, (low, high) = scale_step(family, scale, step, robust), objective.scale_range
     if robust:
         floor = max(floor, family.supported_scale(rows, eta, fitted, new))

@@ -59,6 +59,7 @@ class Curvature:
     """The Gram matrix of some predictors plus a ridge, ready to be solved with."""
 
     def __init__(self, predictors: Predictors, weights: Array, ridge: Array) -> None:
+        self._predictors = predictors
         self._k = k = len(predictors)
         self._absorbed = None
         self._columns = predictors.Z
@@ -80,6 +81,10 @@ class Curvature:
         own = totals[self._k :]
         slopes = self._inverse @ (totals[: self._k] - self._through @ own)
         return np.append(slopes, self._absorbed.solve(own) - slopes @ self._through)
+
+    def regress(self, values: Array) -> Array:
+        """The inverse times ``Z'v``, for values v of the rows that hold their weights already."""
+        return self.solve(self._predictors.total(values))
 
     def eta_variances(self) -> Array:
         """The variance ``z' H^-1 z`` of each row's fitted value, for one linear predictor."""
