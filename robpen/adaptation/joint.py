@@ -90,11 +90,16 @@ def fit_jointly(start: Candidate, misfit: Misfit, weights: Array, tolerance: flo
 
     def candidate(x: Array) -> Candidate:
         others = origin + unit * x[first:]
+        reshaped = family if family.shape is None else family.reshaped(float(others[0]))
+        scale = start.scale
+        if family.free_scale:
+            # The units of a scale may depend on the shape. Its bounds show by how much.
+            scale = math.exp(others[-1]) * reshaped.scale_range(start.rows)[0] / low
         return replace(
             start,
-            family=family if family.shape is None else family.reshaped(float(others[0])),
+            family=reshaped,
             coef=start.coef + for_coef @ x[:k],
-            scale=math.exp(others[-1]) if family.free_scale else start.scale,
+            scale=scale,
             spread=start.spread and start.spread.moved(for_spread @ x[k:first]),
         )
 

@@ -11,6 +11,7 @@ from robpen.families.multinomial import Multinomial
 from robpen.families.negative_binomial import NegativeBinomial
 from robpen.families.poisson import Poisson
 from robpen.families.rows import Rows
+from robpen.families.tweedie import Tweedie
 from robpen.families.zero_inflated import ZeroInflated
 
 __all__ = [
@@ -26,5 +27,6 @@ __all__ = [
     "NegativeBinomial",
     "Poisson",
     "Rows",
+    "Tweedie",
     "ZeroInflated",
 ]

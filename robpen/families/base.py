@@ -162,6 +162,11 @@ class Family(ABC):
         """P(Y = y)."""
         return np.exp(self.likelihood(rows, eta, scale).log_f) if self.discrete else 0.0
 
+    @property
+    def inflatable(self) -> bool:
+        """Whether a share of structural zeros can be added to the family."""
+        return not (self.location or self.bounded)
+
     # The shape.
 
     @property

@@ -36,6 +36,11 @@ def half_deviance(y: Array, mean: Array) -> Array:
     return special.xlog1py(y, np.maximum(gap / mean, -1 + 1e-16)) - gap
 
 
+def log_poisson(y: Array, mean: Array) -> Array:
+    """The log of the Poisson probability of y."""
+    return -stirling_excess(y) - half_deviance(y, mean)
+
+
 def window(mean: Array, sd: Array, top: Array | float) -> tuple[Array, Array]:
     """Nodes and weights, one row for each mean, that sum a light-tailed count distribution.
 

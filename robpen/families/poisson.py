@@ -25,7 +25,7 @@ class Poisson(Family):
 
     def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
         y, mean = np.minimum(rows.y, counts.LARGEST_COUNT), bounded_mean(eta)
-        return Likelihood(_log_pmf(y, mean), y - mean)
+        return Likelihood(counts.log_poisson(y, mean), y - mean)
 
     def moments(self, rows: Rows, eta: Array, scale: float, power: float) -> Moments:
         log_mass, e, ee = counts.interpolate(_POINTS, _table(power), eta)
@@ -50,14 +50,10 @@ class Poisson(Family):
         return counts.not_counts(rows)
 
 
-def _log_pmf(y: Array, mean: Array) -> Array:
-    return -counts.stirling_excess(y) - counts.half_deviance(y, mean)
-
-
 @lru_cache(maxsize=32)
 def _table(power: float) -> Array:
     """The moments on the lattice, each divided by its order of growth."""
     mean = np.exp(_POINTS)
     y, weights = counts.window(mean, np.sqrt(mean), np.inf)
-    found = integrate(weights, _log_pmf(y, mean[:, None]), power, y - mean[:, None])
+    found = integrate(weights, counts.log_poisson(y, mean[:, None]), power, y - mean[:, None])
     return np.array([found.log_mass, found.e * (1 + mean) / mean, found.ee / mean])

@@ -53,7 +53,7 @@ class Likelihood:
         # The squared scores over their expectation: at alpha = 0, the mean squared standardized
         # residual. A discarded row adds to neither sum.
         expected = loss.expected(rows, fit.eta, fit.scale)[1][0, 0] * fit.terms.kept
-        mass = rows.mass / loss.family.precision_of(rows)
+        mass = rows.mass / loss.family.fisher(rows, fit.eta, fit.scale)[0]
         return float(mass @ fit.terms.score**2 / (mass @ expected)) * rows.n / left
 
     @property

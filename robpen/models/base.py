@@ -61,14 +61,14 @@ class PenalizedModel(Model):
         so it is ``"scad"`` if ``fit`` is given ``refit=False`` or ``normalize_loss=False``.
     family : str, statsmodels family or robpen.families.Family
         ``"gaussian"``, ``"binomial"``, ``"poisson"``, ``"gamma"``, ``"negative_binomial"``,
-        ``"multinomial"``, ``"weibull"`` or ``"lognormal"``.
+        ``"tweedie"``, ``"multinomial"``, ``"weibull"`` or ``"lognormal"``.
     status, left_censored : array_like, optional
         For times and the linear model: 1 for an observed response and 0 for a right-censored one;
         true for one that is below its value, a detection limit. Each may name a formula's column.
     dispersion : float, optional
-        Fixes the dispersion. By default gamma and the negative binomial estimate it. For Poisson
-        and binomial counts, the selection and the intervals allow for overdispersion where the
-        evidence is clear, unless this is 0.
+        Fixes the dispersion. By default gamma, Tweedie and the negative binomial estimate it. For
+        Poisson and binomial counts, the selection and the intervals allow for overdispersion where
+        the evidence is clear, unless this is 0.
     errors : str or Density
         In the linear model: ``"normal"``, ``"skewed"``, ``"laplace"``, ``"logistic"``, ``"t"``, or
         an object from :mod:`robpen.densities`. The default, ``"auto"``, is normal.
@@ -186,16 +186,16 @@ class PenalizedModel(Model):
             )
         if not power and (self.family.shape is not None or self._spread is not None):
             raise ValueError(
-                f"{type(self).__name__} takes neither a spread nor zero inflation. Use DPD."
+                f"{type(self).__name__} takes neither a spread nor zero inflation, and estimates "
+                "no Tweedie power. Use DPD."
             )
         counted = type(self.family) is Poisson or type(self.family) is Binomial
-        has_zeros = not (self.family.location or self.family.bounded)
         #: What the data may settle.
         self.left_open = Freedom(
             alpha=adaptive and settings["alpha"] is None,
             spread=widens and self.family.linear and is_auto(spread),
             dispersion=widens and counted and dispersion is None,
-            zeros=widens and has_zeros and is_auto(zero_inflation),
+            zeros=widens and self.family.inflatable and is_auto(zero_inflation),
         )
         loss = replace(loss, family=self.family)
         X, rows = design.exog, read_rows(design, self.family, loss.robustness > 0)

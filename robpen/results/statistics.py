@@ -65,7 +65,7 @@ class Statistics(statsmodels.Results):
 
     @property
     def dispersion(self) -> float | None:
-        """The dispersion of a gamma response, or of overdispersed counts."""
+        """The dispersion of a gamma or Tweedie response, or of overdispersed counts."""
         return self._record.scatter.dispersion or self._scale(
             self._record.shown_scale, "dispersion"
         )
@@ -95,9 +95,14 @@ class Statistics(statsmodels.Results):
         """The share of structural zeros, if there are any."""
         return self._shape("zero share")
 
+    @property
+    def var_power(self) -> float | None:
+        """The power of the mean in the variance, if a Tweedie fit has estimated it."""
+        return self._shape("power")
+
     @cached_property
     def added_bse(self) -> pd.Series:
-        """The standard errors of those of the three that the fit estimates; NaN at a bound."""
+        """The standard errors of those of the last four that the fit estimates; NaN at a bound."""
         names = self._record.added.index
         return pd.Series([self._record.error_of(name) for name in names], names, float)
 

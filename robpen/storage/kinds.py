@@ -63,6 +63,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "negative_binomial": (families.NegativeBinomial, "dispersion"),
     "gamma": (families.Gamma, "dispersion"),
     "quasi_gamma": (quasi.QuasiGamma, "dispersion phi"),
+    "tweedie": (families.Tweedie, "dispersion power free_power"),
     "zero_inflated": (families.ZeroInflated, "base share"),
     "normal": (densities.Normal, ""),
     "laplace": (densities.Laplace, ""),

@@ -21,6 +21,7 @@ from robpen.families import (
     NegativeBinomial,
     Poisson,
     Rows,
+    Tweedie,
     ZeroInflated,
 )
 from robpen.families.base import trials_of
@@ -34,6 +35,7 @@ _FAMILIES = {
     "poisson": (sm.Poisson, ["log"]),
     "gamma": (sm.Gamma, ["log"]),
     "negative_binomial": (sm.NegativeBinomial, ["log"]),
+    "tweedie": (sm.Tweedie, ["log"]),
 }
 _OWN: dict[str, Family] = {
     "multinomial": Multinomial(),
@@ -81,8 +83,10 @@ def read_family(family: Any, errors: Any, dispersion: Any) -> Family:
             dispersion = family.alpha
     if name != "gaussian" and errors != "normal":
         raise ValueError(f"errors={errors!r} is for the linear model, not for family={name!r}.")
-    if name in ("gamma", "negative_binomial"):
+    if name in ("gamma", "negative_binomial", "tweedie"):
         fixed = None if dispersion is None else number("dispersion", dispersion, other="None")
+        if name == "tweedie":
+            return _tweedie(getattr(family, "var_power", None), fixed)
         return (Gamma if name == "gamma" else NegativeBinomial)(fixed)
     if name == "gaussian":
         if dispersion is not None:
@@ -91,6 +95,17 @@ def read_family(family: Any, errors: Any, dispersion: Any) -> Family:
     if dispersion is None or not number("dispersion", dispersion, zero=True, other="None"):
         return Binomial(link) if name == "binomial" else Poisson()
     return BetaBinomial(link, dispersion) if name == "binomial" else NegativeBinomial(dispersion)
+
+
+def _tweedie(power: float | None, dispersion: float | None) -> Tweedie:
+    if power is not None:
+        return Tweedie(dispersion, float(power))
+    if dispersion is not None:
+        raise ValueError(
+            "A Tweedie dispersion has units that depend on the power, so fix that too: "
+            "family=statsmodels.api.families.Tweedie(var_power=...)."
+        )
+    return Tweedie(free_power=True)
 
 
 def response_kind(family: Family) -> str:
@@ -130,7 +145,7 @@ def is_auto(value: Any) -> bool:
 
 def read_zeros(family: Family, zero_inflation: Any, design: Design, adaptive: bool) -> Family:
     """The family with structural zeros, if they are asked for or nothing else can hold them."""
-    possible = not (family.location or family.bounded)
+    possible = family.inflatable
     if is_auto(zero_inflation):
         needed = adaptive and possible and not family.discrete and (design.endog == 0).any()
     elif (needed := flag("zero_inflation", zero_inflation)) and not possible:
