@@ -179,3 +179,22 @@ def test_odd_spectra_are_unusual_whatever_is_selected(n, p, penalty):
     assert frame.unusual_x[:5].all()
     assert frame.unusual_x[5:].sum() <= 1 + 0.01 * n
     assert frame.unusual_x.equals(frame.x_distance > 1)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "negative_binomial"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_order_of_many_rows_with_wrong_cells_changes_nothing(family, weighted):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 5))
+    y = rng.negative_binomial(2, 2 / (2 + np.exp(1 + X[:, :2] @ [0.6, -0.4])))
+    y = y if family == "negative_binomial" else X[:, 0] - X[:, 1] + rng.normal(size=3000)
+    X += 8 * (rng.random(X.shape) < 0.03)
+    weights = rng.uniform(1, 3, 3000)
+    one, other = (
+        robpen.DPD(y[at], X[at], family=family, sampling_weights=weights[at] if weighted else None)
+        for at in (np.arange(3000), rng.permutation(3000))
+    )
+    one, other = one.fit(), other.fit()
+    assert one.alpha == other.alpha
+    assert_allclose(one.params, other.params, atol=1e-6)
+    assert_allclose(one.bse, other.bse, rtol=1e-4)

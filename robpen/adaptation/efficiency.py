@@ -3,7 +3,7 @@
 import numpy as np
 
 from robpen.adaptation.freedom import USUAL
-from robpen.columns.bulk import spaced_rows
+from robpen.columns.bulk import ranked_rows
 from robpen.losses import Loss
 from robpen.losses.power import at_alpha
 from robpen.selection.search import Search
@@ -31,7 +31,7 @@ def _efficiency(loss: Loss, found: Search) -> float:
     """Against maximum likelihood, ``J^2 / (K I)`` for the loss's curvature J and variance K and the
     information I. It is the harmonic mean of that for the signal and for any other column."""
     at, rows = found.rows, found.evidence.rows
-    some = spaced_rows(rows.mass * (at.sound > 0.5) + 1e-300, _ROWS)
+    some = ranked_rows(at.eta, rows.mass * (at.sound > 0.5) + 1e-300, _ROWS)
     eta, information = at.eta[some], at.information[some]
     signal = eta - np.average(eta, weights=information)
     squares = np.array([np.ones(len(some)), signal**2 + 1e-100])

@@ -17,7 +17,7 @@ import numpy as np
 from scipy import special
 
 from robpen.arrays import MAD_TO_SD, Array, Mask, median
-from robpen.columns.bulk import spaced_rows
+from robpen.columns.bulk import even_quantiles
 from robpen.families.base import FLAG_PROBABILITY
 from robpen.families.location import standardized
 
@@ -66,7 +66,7 @@ class Resolution(NamedTuple):
     def of(cls, values: Array, mass: Array) -> "Resolution":
         """The least scale is the others' median distance from the commonest value, once that is
         half of the values, and less in proportion before."""
-        values = values[spaced_rows(mass, _SAMPLE)]
+        values = even_quantiles(values, mass, _SAMPLE)
         distinct, counts = np.unique(values, return_counts=True)
         if len(distinct) in (1, len(values)):
             return cls()
@@ -113,7 +113,7 @@ def _skew(distances: Array, counts: Array) -> float:
     counts = counts * (np.abs(distances) < NEAREST)
     if not counts.any():
         return 0.0
-    ordered = np.sort(distances[spaced_rows(counts, _SAMPLE)])
+    ordered = even_quantiles(distances, counts, _SAMPLE)
     ordered -= ordered.mean()
     p = (np.arange(len(ordered)) + 0.5) / len(ordered)
     skewness = ordered @ (6 * p**2 - 6 * p + 1) / (ordered @ (2 * p - 1) + 1e-300)

@@ -1,11 +1,12 @@
 """Where most of each column's cells lie, and so which of them are far out."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from robpen.arrays import MAD_TO_SD, Array, Index, compiled
+from robpen.arrays import MAD_TO_SD, Array, Index, Mask, compiled
 
 #: A cell this many robust scales from the middle of its column is far. Normal data have one such
 #: cell in thousands, even with the scale estimated from a hundred rows.
@@ -43,17 +44,44 @@ class Bulk(NamedTuple):
         found = np.zeros((3, p))
         some = np.flatnonzero(np.diff(X.indptr) > n / 4) if sparse.issparse(X) else np.arange(p)
         rows = spaced_rows(mass, min(max(_CELLS // max(len(some), 1), _FEWEST_ROWS), _MOST_ROWS))
-        step = _SORTED_CELLS // len(rows)
-        for first in range(0, len(some), step):
-            part = some[first : first + step]
-            if sparse.issparse(X):
-                block = X[:, part][rows].toarray()
-            else:
-                block = X[rows, first : first + step]
-            block = np.array(block.T, order="C")
+        suspected = np.zeros(p, dtype=bool)
+        for part in _in_parts(some, len(rows)):
+            block = _cells(X, rows, part)
             block.sort(axis=1)
             _medians(block, centered, many(len(rows)), part, found)
+            suspected[part] = _may_have_far_cells(block, *found[:2, part])
+        if not np.array_equal(np.bincount(rows, minlength=n), mass):
+            # Which cells are far must not depend on the rows that happened to be in the sample.
+            for part in _in_parts(np.flatnonzero(suspected), n):
+                block = even_quantiles(_cells(X, slice(None), part), mass, _MOST_ROWS)
+                _medians(block, centered, many(block.shape[1]), part, found)
         return cls(found[0], found[1], np.where(found[1] > 0, found[2], np.inf))
+
+
+def _in_parts(columns: Index, height: int) -> Iterator[Index]:
+    step = max(_SORTED_CELLS // height, 1)
+    return (columns[first : first + step] for first in range(0, len(columns), step))
+
+
+def _cells(X: Any, rows: Index | slice, columns: Index) -> Array:
+    """A copy of some cells, with each of the ascending ``columns`` in a row."""
+    if sparse.issparse(X):
+        block = X[:, columns][rows].toarray()
+    elif columns[-1] - columns[0] < len(columns):
+        block = X[rows, columns[0] : columns[-1] + 1]
+    else:
+        block = X[:, columns][rows]
+    return np.array(block.T, order="C")
+
+
+def _may_have_far_cells(block: Array, center: Array, spread: Array) -> Mask:
+    """Which sorted samples, one in each row, have a far cell, or half as many doubtful ones as
+    would make those far."""
+    beyond = np.array([0, many(block.shape[1]) // 2]).clip(0, block.shape[1] - 1)
+    reach = np.multiply.outer(spread, [FAR, DOUBTFUL])
+    low = block[:, beyond] < center[:, None] - reach
+    high = block[:, -1 - beyond] > center[:, None] + reach
+    return np.any(low | high, axis=1)
 
 
 def many(n: int) -> int:
@@ -64,14 +92,37 @@ def many(n: int) -> int:
 
 def spaced_rows(mass: Array, most: int) -> Index:
     """Rows in proportion to their mass: each as often as that says, or a sample of ``most``."""
-    total = np.cumsum(mass)
-    count = max(round(total[-1]), np.count_nonzero(mass))
-    if count <= most:
-        places = (np.arange(count) + 0.5) / count
-    else:
-        # Steps of the golden ratio cover the rows evenly, and fall in with no pattern among them.
-        places = np.sort(np.arange(1, most + 1) * (1 + 5**0.5) / 2 % 1)
+    if _observations(mass) <= most:
+        return _evenly(mass, most)
+    # Steps of the golden ratio cover the rows evenly, and fall in with no pattern among them.
+    total, places = np.cumsum(mass), np.sort(np.arange(1, most + 1) * (1 + 5**0.5) / 2 % 1)
     return np.searchsorted(total, places * total[-1])
+
+
+def ranked_rows(values: Array, mass: Array, most: int) -> Index:
+    """The rows at evenly spaced quantiles of ``values``: a sample that no shuffle changes."""
+    order = np.argsort(values)
+    return order[_evenly(mass[order], most)]
+
+
+def even_quantiles(values: Array, mass: Array, most: int) -> Array:
+    """The values of those rows in order, along the last axis."""
+    counted = mass > 0
+    values, mass = values.compress(counted, axis=-1), mass[counted]
+    if mass.min() < mass.max():
+        return np.apply_along_axis(lambda line: line[ranked_rows(line, mass, most)], -1, values)
+    # Sorting values is several times faster than finding their order.
+    values.sort(axis=-1)
+    return values.take(_evenly(mass, most), axis=-1)
+
+
+def _observations(mass: Array) -> int:
+    return max(round(mass.sum()), int(np.count_nonzero(mass)))
+
+
+def _evenly(mass: Array, most: int) -> Index:
+    total, count = np.cumsum(mass), min(_observations(mass), most)
+    return np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])
 
 
 @compiled
