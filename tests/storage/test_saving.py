@@ -141,7 +141,7 @@ def test_a_file_without_data_does_not_grow_with_the_rows():
     assert str(fits[1].summary()) == before
 
 
-# On these collinear columns the chains settle for some seeds only, which has no bearing on the size.
+# On these collinear columns the chains settle for some seeds only. The size is the same.
 @pytest.mark.filterwarnings("ignore:The average has not settled")
 def test_the_ames_houses_need_under_200_kB(real_data):
     average = robpen.dpd("np.log(SalePrice) ~ .", real_data("ames.csv.gz")).fit().average()
