@@ -144,12 +144,12 @@ class Absorbed:
         for _ in range(_MOST_STEPS):
             open_ = size > _TOLERANCE**2 * start
             image = levels.total(self.weights * levels.at(direction)) + self.ridge * direction
-            bend = dot(direction, image)
+            curvature = dot(direction, image)
             # The factors share the constant, along which rounding alone can leave a residual.
-            open_ &= bend > _TOLERANCE * dot(direction**2, self.diagonal)
+            open_ &= curvature > _TOLERANCE * dot(direction**2, self.diagonal)
             if not open_.any():
                 break
-            length = open_ * size / np.where(open_, bend, 1.0)
+            length = open_ * size / np.where(open_, curvature, 1.0)
             found, left = found + length * direction, left - length * image
             before, size = size, dot(left, left * self.inverse)
             direction = left * self.inverse + size / (before + 1e-300) * direction

@@ -18,7 +18,7 @@ from robpen.averaging import background, posterior, procedure
 from robpen.datasets import simulate
 from robpen.exceptions import ConvergenceWarning
 from robpen.kernels import gibbs
-from robpen.kernels.walk import Terrain, new_state
+from robpen.kernels.walk import RidgeProblem, new_state
 from robpen.sklearn import DPDClassifier, DPDRegressor
 
 matplotlib.use("Agg")
@@ -46,7 +46,7 @@ def test_the_sampler_agrees_with_enumeration(observations):
         np.r_[Z, [y]], eigenvalues, shared, np.zeros(7), sizes, priors, variances, np.zeros((2, 2))
     )
     empty, unknown = np.zeros(0), np.zeros(7, bool)
-    terrain = Terrain(
+    problem = RidgeProblem(
         Z * 0,
         y * 0,
         bounds,
@@ -69,7 +69,7 @@ def test_the_sampler_agrees_with_enumeration(observations):
         np.zeros((2, 7)),
     )
     gibbs.sample(
-        model, terrain, new_state(terrain, 7), chain, np.zeros(5, bool), np.zeros(2, np.intp), rng
+        model, problem, new_state(problem, 7), chain, np.zeros(5, bool), np.zeros(2, np.intp), rng
     )
     assert_allclose(chain.members.mean(axis=0), expected[:5], atol=0.02)
     assert_allclose(chain.inclusion / len(chain.members), expected[:5], atol=0.02)

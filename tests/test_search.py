@@ -10,7 +10,7 @@ from scipy import special
 
 import robpen
 from robpen.datasets import simulate
-from robpen.selection import judge, search
+from robpen.selection import search, selection_model
 from robpen.selection.prior import ODDS
 
 
@@ -36,7 +36,7 @@ def test_the_evidence_agrees_with_quadrature_and_the_search_with_enumeration(siz
     X = rng.standard_normal((80, 7)) + 0.7 * rng.standard_normal((80, 1))
     X = (X - X.mean(axis=0)) / X.std(axis=0)
     y = X[:, :3] @ [size, -size, 2 * size] + rng.standard_normal(80)
-    found = judge.search(robpen.DPD(y, X, alpha=0).specification, 0)
+    found = selection_model.search(robpen.DPD(y, X, alpha=0).specification, 0)
     supports = [each for k in range(8) for each in combinations(range(7), k)]
     exact = np.array([exact_score(y, X, each) for each in supports])
     ours = np.array([found.mode(np.r_[0, np.array(each, int) + 1]).score for each in supports])
@@ -48,7 +48,9 @@ def test_the_evidence_agrees_with_quadrature_and_the_search_with_enumeration(siz
 
 def test_the_search_keeps_what_it_visits_and_is_reproducible():
     sample = simulate("B-y", p=60, coef=[1, 0.25, 0.2], random_state=0)
-    one, other = (judge.search(robpen.DPD(sample.y, sample.X).specification, 3) for _ in "ab")
+    one, other = (
+        selection_model.search(robpen.DPD(sample.y, sample.X).specification, 3) for _ in "ab"
+    )
     assert list(one.modes) == list(other.modes)
     assert one.nearby.supports()[0] == set(one.best.groups)
     assert one.nearby.supports() == other.nearby.supports()
@@ -56,12 +58,14 @@ def test_the_search_keeps_what_it_visits_and_is_reproducible():
 
 
 def test_a_plain_answer_ends_the_search_at_once(monkeypatch):
-    rambles, ramble = [], search.ramble
-    monkeypatch.setattr(search, "ramble", lambda *given: rambles.append(given[0]) or ramble(*given))
+    runs, tempered_swaps = [], search.tempered_swaps
+    monkeypatch.setattr(
+        search, "tempered_swaps", lambda *given: runs.append(given[0]) or tempered_swaps(*given)
+    )
     samples = (simulate(name, random_state=0) for name in ("B-y", "noise"))
-    plain, open_ = (judge.search(robpen.DPD(s.y, s.X).specification, 0) for s in samples)
+    plain, open_ = (selection_model.search(robpen.DPD(s.y, s.X).specification, 0) for s in samples)
     assert (plain.plain, open_.plain) == (True, False)
-    assert {len(terrain.mode.groups) for terrain in rambles} == {1}
+    assert {len(problem.mode.groups) for problem in runs} == {1}
 
 
 @pytest.mark.filterwarnings("ignore::robpen.exceptions.RobpenWarning")
@@ -74,8 +78,8 @@ def test_a_plain_answer_ends_the_search_at_once(monkeypatch):
         ("all_columns", "80 of 80", range(4)),
         ("discarded_rows", "rare dummy", range(2)),
         ("linearized", "gamma, 8 strong slopes", range(2)),
-        ("strolls", "suppressor, 100 x 500", (3, 6, 15, 16)),
-        ("rambles", "15 slopes", range(2)),
+        ("gibbs_walks", "suppressor, 100 x 500", (3, 6, 15, 16)),
+        ("tempered_swaps", "15 slopes", range(2)),
     ],
 )
 def test_each_part_of_the_search_is_needed(part, case, seeds, monkeypatch):

@@ -10,7 +10,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import robpen
 from robpen.datasets import simulate
-from robpen.selection import shortcuts, terrain
+from robpen.selection import shortcuts, working_problem
 from robpen.solver import steering
 
 
@@ -58,7 +58,7 @@ def test_folds_of_one_step_score_as_folds_that_are_refitted(penalty, monkeypatch
 def test_condensed_rows_lead_to_the_same_fit(monkeypatch):
     sample = simulate("B-y", 5000, 15, random_state=3)
     whole = robpen.DPD(sample.y, sample.X).fit()
-    monkeypatch.setattr(terrain, "_MANY_ROWS", 500)
+    monkeypatch.setattr(working_problem, "_MANY_ROWS", 500)
     condensed = robpen.DPD(sample.y, sample.X).fit()
     assert_allclose(condensed.params, whole.params, atol=1e-8)
     scores = (each._run.estimate.search.nearby.scores for each in (condensed, whole))

@@ -13,13 +13,13 @@ def nothing(*_: object) -> list:
 # What to patch so that the search goes without a part.
 WITHOUT = {
     "nothing": [],
-    "linearized": [(starts, "linearized", lambda climber: climber.set_out())],
+    "linearized": [(starts, "linearized", lambda local_search: local_search.from_empty_model())],
     **{
         name: [(starts, name, nothing)]
         for name in ("one_sided", "subsets", "far_rows", "all_columns", "discarded_rows")
     },
-    "strolls": [(search, "_STROLLS", 0)],
-    "rambles": [(search, "_PATIENCE", 0)],
+    "gibbs_walks": [(search, "_GIBBS_WALKS", 0)],
+    "tempered_swaps": [(search, "_PATIENCE", 0)],
 }
 
 

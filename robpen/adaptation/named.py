@@ -11,10 +11,10 @@ from robpen.arrays import Array, Index
 from robpen.columns.spread import FITTED
 from robpen.families import Family, Rows
 from robpen.losses.power import PowerLoss
-from robpen.selection.judge import search
 from robpen.selection.mixture import first_shares
 from robpen.selection.prepare import fitted_rows
 from robpen.selection.search import Search
+from robpen.selection.selection_model import search
 from robpen.solver.specification import Specification
 
 # The shape and the support are fitted in turn, at most this often.

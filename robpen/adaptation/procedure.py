@@ -24,9 +24,9 @@ from robpen.arrays import Index, Mask
 from robpen.columns.spread import Spread
 from robpen.losses.power import at_alpha
 from robpen.selection.evidence import CLEAR
-from robpen.selection.judge import for_fit, search
 from robpen.selection.prepare import StartChoice, prepare
 from robpen.selection.search import Search
+from robpen.selection.selection_model import for_fit, search
 from robpen.solver.objective import Status
 from robpen.solver.problem import Problem
 from robpen.solver.specification import Specification
@@ -124,8 +124,8 @@ def _search_sound_rows(
         found = search(likely, seed)
         if searches == _SEARCHES:
             break
-        judge, before = found.judge, screening
-        screening = revised(before, judge.evidence, judge.best, spec.rows, named, freedom)
+        selection, before = found.selection, screening
+        screening = revised(before, selection.evidence, selection.best, spec.rows, named, freedom)
         same_rows = np.array_equal(before.wrong, screening.wrong)
         same_family = before.overdispersed == screening.overdispersed
         if same_rows and same_family and abs(math.log(screening.phi / before.phi)) < _MOVED:
@@ -137,9 +137,9 @@ def _lacks(found: Search, other: Search) -> bool:
     """Whether the robust search has left out a term that the sound rows clearly call for."""
     if len(other.factors) > len(found.factors):
         return True
-    judge, chosen = other.judge, found.best.groups
-    has_more = len(np.setdiff1d(judge.best.groups, chosen)) > 0
-    return has_more and judge.mode(chosen).score > judge.best.score + CLEAR
+    selection, chosen = other.selection, found.best.groups
+    has_more = len(np.setdiff1d(selection.best.groups, chosen)) > 0
+    return has_more and selection.mode(chosen).score > selection.best.score + CLEAR
 
 
 def _differs(problem: Problem, screening: Screening) -> bool:
@@ -163,10 +163,12 @@ def _divergence_on(robust: Adapted, other: Search, chosen: Index) -> Problem:
 def _robust_view(robust: Adapted, other: Search, chosen: Index) -> Search:
     """A search whose supports are judged as in the ``other``, and fitted robustly to all the rows.
     The chosen support sets out from the robust search's own fit."""
-    first, judge = robust.found.judge, other.judge
-    evidence = judge.evidence.under(first.evidence.family, first.evidence.rows, robust=True)
+    first, selection = robust.found.selection, other.selection
+    evidence = selection.evidence.under(first.evidence.family, first.evidence.rows, robust=True)
     chosen = evidence.columns.groups.present(chosen)
     scale = first.best.scale if np.array_equal(chosen, first.best.groups) else None
     mode = evidence.mode(chosen, evidence.near(chosen, first.rows), scale)
-    alone = replace(judge, evidence=evidence, best=mode, modes={chosen.tobytes(): mode}, seen=[])
-    return replace(for_fit(alone, chosen), judged=judge)
+    alone = replace(
+        selection, evidence=evidence, best=mode, modes={chosen.tobytes(): mode}, seen=[]
+    )
+    return replace(for_fit(alone, chosen), selected_by=selection)

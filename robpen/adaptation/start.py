@@ -38,8 +38,8 @@ def robust_residuals(found: Search, divergence: Fit, rows: Rows, seed: int) -> R
     A leverage point, or many rows a few sigma out, can drag that mode until they seem to fit. The
     ``divergence``'s fit or an S-estimate then has a clearly smaller sigma, and takes its place.
     """
-    judge = found.judge
-    evidence, mode, working = judge.evidence, judge.best, judge.rows
+    selection = found.selection
+    evidence, mode, working = selection.evidence, selection.best, selection.rows
     if working.wrong.any():
         evidence = replace(evidence, cells=replace(evidence.cells, doubted=False))
         working = evidence.at(mode)
@@ -47,7 +47,7 @@ def robust_residuals(found: Search, divergence: Fit, rows: Rows, seed: int) -> R
         coef = found.evidence.near(mode.groups, replace(found.rows, eta=divergence.eta))
         mode = replace(mode, coef=coef, scale=divergence.scale)
         working = evidence.at(mode)
-    if evidence.family.linear and not judge.plain and 0 < len(mode.coef) <= FEW_COLUMNS:
+    if evidence.family.linear and not selection.plain and 0 < len(mode.coef) <= FEW_COLUMNS:
         other, left_out = _s_estimate(evidence, mode, working, seed)
         tighter = 1 - _S_ERROR / math.sqrt(min(rows.effective, _SAMPLE))
         if evidence.scale_range[0] < other.scale < tighter * mode.scale and _is_cluster(left_out):

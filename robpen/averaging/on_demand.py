@@ -10,7 +10,7 @@ from robpen.arrays import Array, Index
 from robpen.averaging.posterior import Posterior
 from robpen.averaging.procedure import average, dense_beside
 from robpen.parallel import Workers
-from robpen.selection import judge
+from robpen.selection import selection_model
 from robpen.selection.search import Search
 from robpen.solver.specification import Specification
 
@@ -46,7 +46,7 @@ class Averaging:
         free again, which takes a search of its own."""
         if spec.adjustment is None:
             return cls(partial(_itself, found), seed)
-        return cls(partial(judge.search, spec.unadjusted(), seed), seed)
+        return cls(partial(selection_model.search, spec.unadjusted(), seed), seed)
 
     @cached_property
     def search(self) -> Search:
@@ -63,7 +63,7 @@ class Averaging:
     @cached_property
     def _beyond_doubt(self) -> bool:
         """Whether the average is sure to give every term of the best support a probability of 1."""
-        search = self.search.judge
+        search = self.search.selection
         groups, evidence, visits = search.evidence.columns.groups, search.evidence, search.nearby
         selected = frozenset(search.best.groups.tolist())
         hidden = evidence.family.linear and evidence.rows.n < _TALL * len(groups.order)
@@ -82,7 +82,7 @@ class Averaging:
         A table that is wide or long is spared the average if the terms that are ``shown`` are
         beyond doubt. The other terms then have NaN.
         """
-        evidence, best = self.search.evidence, self.search.judge.best
+        evidence, best = self.search.evidence, self.search.selection.best
         groups = evidence.columns.groups
         n, p = len(evidence.rows.y), len(groups.order)
         small, narrow = n * p <= _CELLS, p <= _NARROW

@@ -10,7 +10,7 @@ from scipy import special
 from robpen import rowwise
 from robpen.arrays import Array, Index, Mask, against_first
 from robpen.averaging.background import Background
-from robpen.averaging.problem import Problem
+from robpen.averaging.problem import SamplingProblem
 from robpen.averaging.stacking import dense_share
 from robpen.columns.groups import INTERCEPT, Groups
 from robpen.columns.scaled import Columns
@@ -26,7 +26,7 @@ _APART, _FITS_APART = 0.12, 0.1
 _DRAWS = 240
 
 
-def agree(problem: Problem, chains: Sequence[Sequence[Chain]]) -> bool:
+def agree(problem: SamplingProblem, chains: Sequence[Sequence[Chain]]) -> bool:
     """Whether the chains, each in its parts, say the same."""
     sweeps = sum(len(part.members) for part in chains[0])
     inclusion = np.array([sum(part.inclusion for part in chain) / sweeps for chain in chains])
@@ -80,7 +80,7 @@ class Posterior:
     def of(
         cls,
         found: Search,
-        problem: Problem,
+        problem: SamplingProblem,
         background: Background,
         chain: Chain,
         alone: Chain,
@@ -218,7 +218,9 @@ def _within_parents(groups: Groups, inclusion: Array) -> Array:
     return found
 
 
-def _outside(found: Search, problem: Problem, chain: Chain, residual: Array) -> tuple[Array, Array]:
+def _outside(
+    found: Search, problem: SamplingProblem, chain: Chain, residual: Array
+) -> tuple[Array, Array]:
     """The same figures for terms outside the pool, as if they were orthogonal to the fit."""
     columns, prior = found.evidence.columns, found.evidence.prior
     groups, (_, shared, variances, _) = columns.groups, chain.scalars.T

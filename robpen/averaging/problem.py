@@ -11,9 +11,9 @@ from robpen.averaging.sites import Cavity, Sites
 from robpen.columns.groups import Groups
 from robpen.kernels import gibbs
 from robpen.kernels.cholesky import invert
-from robpen.kernels.walk import Terrain, new_state
+from robpen.kernels.walk import RidgeProblem, new_state
 from robpen.levels import Absorbed
-from robpen.selection.terrain import whitened
+from robpen.selection.working_problem import whitened
 
 # The background's variance over one observation's: none, at odds of 1 to 2; or on a grid under a
 # half-Cauchy prior for its root. Spectra, which leave little noise, need the top of it.
@@ -62,7 +62,7 @@ class Position:
     places: Index
 
 
-class Problem:
+class SamplingProblem:
     """The pool and the target, weighted, and rotated to the background's principal axes."""
 
     def __init__(
@@ -132,7 +132,7 @@ class Problem:
         pool, m, terms = self.pool, len(self.pool.ridge), len(self.pool.terms)
         inside, places = np.isin(pool.terms, start.terms), start.places.copy()
         inside &= ~(alone & pool.local.free)
-        terrain = Terrain(
+        problem = RidgeProblem(
             np.empty((m, self.block.shape[1])),
             np.zeros(self.block.shape[1]),
             pool.local.bounds,
@@ -160,8 +160,8 @@ class Problem:
             np.zeros(terms),
             np.zeros((2, m)),
         )
-        state, rng = new_state(terrain, room), np.random.default_rng(seed)
-        gibbs.sample(self._model, terrain, state, chain, inside, places, rng)
+        state, rng = new_state(problem, room), np.random.default_rng(seed)
+        gibbs.sample(self._model, problem, state, chain, inside, places, rng)
         return chain, Position(pool.terms[inside], places)
 
     def shrinkage(self, size: Array) -> Array:

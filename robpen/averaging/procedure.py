@@ -9,14 +9,14 @@ from robpen.arrays import Array, Index, clip
 from robpen.averaging import problem as grids
 from robpen.averaging.background import Background
 from robpen.averaging.posterior import Posterior, agree
-from robpen.averaging.problem import Pool, Position, Problem
+from robpen.averaging.problem import Pool, Position, SamplingProblem
 from robpen.averaging.sites import Sites
 from robpen.columns.scaled import Columns
 from robpen.kernels.gibbs import Chain
 from robpen.parallel import Workers
 from robpen.selection.prior import ODDS
 from robpen.selection.search import Search
-from robpen.selection.terrain import LARGEST, pool_of, term_priors
+from robpen.selection.working_problem import LARGEST, pool_of, term_priors
 
 # Each site settles in this many steps of so many rounds; in a linear model, in the second number.
 _STEPS, _LINEAR_STEPS, _SHORT = 8, 3, 12
@@ -33,7 +33,7 @@ _CHAINS, _ROUNDS, _EXTENSIONS = 2, 60, 8
 
 def average(search: Search, seed: int, workers: Workers) -> Posterior:
     """The posterior over the supports and the background, around a search's best mode."""
-    found, rng = search.judge, np.random.default_rng(seed)
+    found, rng = search.selection, np.random.default_rng(seed)
     evidence, best = found.evidence, found.best
     (sites, background, features, level), columns = _setting(found), evidence.columns
     position = Position(best.groups, np.array(_FIRST_PLACES))
@@ -43,7 +43,7 @@ def average(search: Search, seed: int, workers: Workers) -> Posterior:
     with workers.bar("averaging", steps + _EXTENSIONS) as bar:
         pool = _pool(found, sites, background, _screened(found, sites, best.groups, residual))
         for step in range(steps + 1):
-            problem = Problem(sites, pool, features, level, best.effects_precision)
+            problem = SamplingProblem(sites, pool, features, level, best.effects_precision)
             chain, position = problem.run(position, _SHORT, int(rng.integers(2**31)))
             if step == steps:
                 break
@@ -70,10 +70,10 @@ def average(search: Search, seed: int, workers: Workers) -> Posterior:
 
 def dense_beside(search: Search, seed: int) -> float:
     """The probability of a background, if no term outside the best support may stand out."""
-    found = search.judge
+    found = search.selection
     (sites, background, features, level), best = _setting(found), found.best
     pool = _pool(found, sites, background, best.groups)
-    problem = Problem(sites, pool, features, level, best.effects_precision)
+    problem = SamplingProblem(sites, pool, features, level, best.effects_precision)
     chain = problem.run(Position(best.groups, np.array(_FIRST_PLACES)), _ROUNDS, seed)[0]
     return 1 - float(chain.scalars[_SHORT:, 3].mean())
 

@@ -22,9 +22,9 @@ from robpen.solver.descent import scale_step
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
 # A row keeps this share of a typical weight, so that its prediction can still be read off.
 _LEAST = 1e-9
-# Where a row's likelihood is nearly straight, its site bends enough to lie within this many units.
+# Where a row's likelihood is nearly straight, its site is curved to lie within so many units.
 _FARTHEST = 10.0
-# Nor does it bend more than this many times as much as the likelihood.
+# A site's curvature is at most this many times that of the likelihood.
 _SHARPEST = 10.0
 # A step takes this share of the way, since all the rows move at once.
 _DAMPING = 0.7
@@ -63,7 +63,7 @@ class Sites:
     #: The rows that take part: a cell too large to square leaves its row out.
     usable: Mask
     #: The share of its weight that a sound row in a long tail keeps.
-    pull: Any = 1.0
+    huber_weight: Any = 1.0
 
     @classmethod
     def of(cls, evidence: Evidence, at: Working, scale: float, usable: Mask) -> "Sites":
@@ -88,7 +88,7 @@ class Sites:
     @property
     def weights(self) -> Array:
         """The precision of each row's observations together."""
-        share = self.pull * self.sound * (self.sound > HOPELESS) * self.evidence.rows.mass
+        share = self.huber_weight * self.sound * (self.sound > HOPELESS) * self.evidence.rows.mass
         # Most rows may be censored, or so well classified that they say nothing.
         typical = max(
             np.median(rowwise.size(self.information)), self.evidence.family.unit(self.scale) ** -2
@@ -127,13 +127,13 @@ class Sites:
             own = family.row_variance(every, mean, scale) + variance
             squares = standardized(every.y, mean, np.sqrt(own)) ** 2
             log_f = np.where(squares < _REACH**2, log_student(squares, own), -HUGE)
-            pull = np.minimum(_FULL**2 / (by_row(squares) + 1e-300), 1.0)
-            found = replace(self, target=rows.y, sound=soundness(log_f), pull=pull)
+            huber = np.minimum(_FULL**2 / (by_row(squares) + 1e-300), 1.0)
+            found = replace(self, target=rows.y, sound=soundness(log_f), huber_weight=huber)
             return found._ignoring(by_row(mean))
         tilt = _tilted if mean.ndim == 1 else _tilted_classes
-        log_f, first, precision, pull, at = tilt(family, every, mean, variance, scale)
+        log_f, first, precision, gradient, at = tilt(family, every, mean, variance, scale)
         sound, weight = soundness(log_f), by_row(precision)
-        total = by_row(rowwise.times(precision, first) + pull)
+        total = by_row(rowwise.times(precision, first) + gradient)
         left = _DAMPING / (1 + rowwise.size(weight) * self.blur)
         weight = left * weight + (1 - _DAMPING) * self.information
         total = left * total + (1 - _DAMPING) * rowwise.times(self.information, self.target)
@@ -152,7 +152,7 @@ class _Tilted(NamedTuple):
     log_f: Array
     mean: Array
     precision: Array
-    pull: Array
+    gradient: Array
     #: The scores for a free scale.
     at: Any = None
 
@@ -172,15 +172,15 @@ def _tilted(family: Family, rows: Rows, mean: Array, variance: Array, scale: flo
     # Where the others say almost all, rounding would swamp the difference.
     slight = at.ee * variance < 1e-4
     precision = np.where(slight, at.ee, np.maximum(1 / second - 1 / variance, 0.1 * at.ee))
-    pull = np.where(slight, at.e, (first - mean) / variance)
-    # Quadrature that has missed the peak sees no width at all, and a pull that is out of bounds.
+    gradient = np.where(slight, at.e, (first - mean) / variance)
+    # Quadrature that has missed the peak sees no width at all, and a gradient out of bounds.
     unit = family.unit(scale)
     most = _SHARPEST * np.maximum(family.fisher(rows, at.closest, scale)[0], unit**-2)
     precision = np.minimum(precision, most)
-    pull = np.clip(pull, -most * _FARTHEST * unit, most * _FARTHEST * unit)
-    first = mean + variance * pull
-    precision = np.maximum(precision, np.abs(pull) / (_FARTHEST * unit) + 1e-200)
-    return _Tilted(log_f, first, precision, pull, at)
+    gradient = np.clip(gradient, -most * _FARTHEST * unit, most * _FARTHEST * unit)
+    first = mean + variance * gradient
+    precision = np.maximum(precision, np.abs(gradient) / (_FARTHEST * unit) + 1e-200)
+    return _Tilted(log_f, first, precision, gradient, at)
 
 
 def _tilted_classes(
@@ -188,17 +188,17 @@ def _tilted_classes(
 ) -> _Tilted:
     """From points of the prediction, weighted by the likelihood. The site has the mean score and
     the mean curvature."""
-    total, moved, pull, precision = 0.0 * rows.y, 0.0 * mean, 0.0 * mean, 0.0 * variance
+    total, moved, gradient, precision = 0.0 * rows.y, 0.0 * mean, 0.0 * mean, 0.0 * variance
     for shift in rowwise.normal_points(variance):
         at = family.likelihood(rows, mean + shift, scale)
         chance = np.exp(at.log_f)
-        total, pull = total + chance, pull + chance * at.e
+        total, gradient = total + chance, gradient + chance * at.e
         moved += chance * shift
         precision += chance * family.fisher(rows, mean + shift, scale)[0]
-    pull, precision = pull / total, rowwise.positive(precision / total, len(total))
+    gradient, precision = gradient / total, rowwise.positive(precision / total, len(total))
     first = mean + moved / total
-    # A row that is surely misclassified has a pull but no curvature, so its site lies far away.
-    distance = np.linalg.norm(rowwise.solve(precision, pull), axis=0)
+    # A surely misclassified row has a gradient but no curvature, so its site lies far off.
+    distance = np.linalg.norm(rowwise.solve(precision, gradient), axis=0)
     too_far = 1 - _FARTHEST / np.maximum(distance, _FARTHEST)
-    precision = rowwise.plus(precision, too_far * np.linalg.norm(pull, axis=0) / _FARTHEST)
-    return _Tilted(np.log(total / rowwise.POINTS), first, precision, pull)
+    precision = rowwise.plus(precision, too_far * np.linalg.norm(gradient, axis=0) / _FARTHEST)
+    return _Tilted(np.log(total / rowwise.POINTS), first, precision, gradient)

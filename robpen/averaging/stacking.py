@@ -9,7 +9,7 @@ import numpy as np
 
 from robpen import rowwise
 from robpen.arrays import Array
-from robpen.averaging.problem import Problem
+from robpen.averaging.problem import SamplingProblem
 from robpen.averaging.sites import log_student
 from robpen.kernels.gibbs import Chain
 from robpen.selection.search import Search
@@ -23,7 +23,7 @@ _TALL = 2
 _CELLS, _STATES = 20_000, 40
 
 
-def dense_share(found: Search, problem: Problem, chain: Chain, alone: Chain) -> float:
+def dense_share(found: Search, problem: SamplingProblem, chain: Chain, alone: Chain) -> float:
     """The share for the chain of the background ``alone``. It fades with the background itself."""
     groups = found.evidence.columns.groups
     if found.plain or problem.sites.count > _TALL * len(groups.order):
@@ -31,15 +31,15 @@ def dense_share(found: Search, problem: Problem, chain: Chain, alone: Chain) -> 
     states, weights = min(_CELLS // len(problem.weights) + 1, _STATES), problem.sites.weights
     own = _left_out(problem, chain, states)
     errors, gaps = problem.sites.target - own, _left_out(problem, alone, 1 + states // 10) - own
-    pulls = np.atleast_2d(rowwise.times(weights, gaps))
-    size = np.sum(pulls * gaps) + 1e-100
-    best = np.sum(pulls * errors) / size
-    variance = np.sum(np.sum(pulls * (errors - best * gaps) / size, axis=0) ** 2)
+    weighted_gaps = np.atleast_2d(rowwise.times(weights, gaps))
+    size = np.sum(weighted_gaps * gaps) + 1e-100
+    best = np.sum(weighted_gaps * errors) / size
+    variance = np.sum(np.sum(weighted_gaps * (errors - best * gaps) / size, axis=0) ** 2)
     share = (best * _DOUBT**2 + _EVEN * variance) / (_DOUBT**2 + variance)
     return float(np.clip(share, 0, _EVEN) * min(2 * (1 - chain.scalars[:, 3].mean()), 1))
 
 
-def _left_out(problem: Problem, chain: Chain, states: int) -> Array:
+def _left_out(problem: SamplingProblem, chain: Chain, states: int) -> Array:
     """Each row's prediction, with the states reweighted as if the row had not been seen."""
     cavity, sites = problem.cavity(chain, states), problem.sites
     own, surprise = rowwise.inverse(sites.information), []

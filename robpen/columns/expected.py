@@ -42,9 +42,9 @@ def expected(columns: Columns, gaps: Any, group: int) -> Expected:
     weights /= weights.sum()
     level = weights @ target * groups.intercept
     target = (target - level) * seen
-    pull = groups.norms(columns.products(weights * target)) * (groups.sizes == 1)
-    pull[group] = pull[: groups.lead] = 0.0
-    near = np.argsort(-pull)[: min(_CANDIDATES, np.count_nonzero(pull))]
+    covariances = groups.norms(columns.products(weights * target)) * (groups.sizes == 1)
+    covariances[group] = covariances[: groups.lead] = 0.0
+    near = np.argsort(-covariances)[: min(_CANDIDATES, np.count_nonzero(covariances))]
     variance = float(weights @ target**2)
     mean, unexplained = np.full(len(target), level), np.full(len(target), variance)
     if len(near):

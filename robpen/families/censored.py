@@ -60,7 +60,7 @@ class Censored(LocationScale):
         log_mass = self.density.moments(power).log_mass + self.density.log_beyond(z, side, power)
         return log_mass, side * np.exp(power * self.density.log_pdf(z) - log_mass) / power
 
-    def _bend(self, z: Array, score: Array) -> Array:
+    def _curvature(self, z: Array, score: Array) -> Array:
         """A censored row's information about eta, over that of an observed one."""
         return np.maximum(score * (score - self.density.score(z)), 0.0)
 
@@ -87,7 +87,7 @@ class Censored(LocationScale):
         stiffness = at.stiffness + np.zeros(len(which))
         # The curvature fades as fast as the score where a limit is almost sure to hold, so that a
         # level whose rows are all censored runs off in a few steps.
-        stiffness[which] = power * self._bend(z, score)
+        stiffness[which] = power * self._curvature(z, score)
         return at._replace(stiffness=stiffness)
 
     def coupling(self, rows: Rows, eta: Array, scale: float, power: float) -> Coupling | None:
@@ -107,7 +107,7 @@ class Censored(LocationScale):
 
     def retained(self, rows: Rows, eta: Array, scale: Any) -> Any:
         found, (which, side, z, _) = np.ones(len(rows.y)), self._limits(rows, eta, scale)
-        found[which] = self._bend(z, self._beyond(z, side, 1.0)[1])
+        found[which] = self._curvature(z, self._beyond(z, side, 1.0)[1])
         return found
 
     def fisher(self, rows: Rows, eta: Array, scale: float) -> tuple[Any, Any]:

@@ -23,7 +23,7 @@ from robpen.families.rows import Rows
 _SPAN, _HALVINGS = 60.0, 36
 
 
-class _Sum(NamedTuple):
+class _Compound(NamedTuple):
     """Each response as a sum of gamma amounts: the log of their mean number, and of their scale."""
 
     log_rate: Array
@@ -72,14 +72,14 @@ class Tweedie(Dispersed):
     def _a(self) -> float:
         return (2 - self.power) / (self.power - 1)
 
-    def _sum(self, rows: Rows, eta: Array, scale: Any) -> _Sum:
+    def _compound(self, rows: Rows, eta: Array, scale: Any) -> _Compound:
         p, eta = self.power, clip(eta, -7 * ETA_LIMIT, 7 * ETA_LIMIT)
         log_phi = np.log(scale / self.precision_of(rows))
         log_rate = clip((2 - p) * eta - log_phi - math.log(2 - p), -ETA_LIMIT, ETA_LIMIT)
-        return _Sum(log_rate, eta - log_rate - math.log(self._a))
+        return _Compound(log_rate, eta - log_rate - math.log(self._a))
 
     def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
-        log_rate, log_unit = self._sum(rows, eta, scale)
+        log_rate, log_unit = self._compound(rows, eta, scale)
         at = _at_zero(log_rate, self._a)
         positive = rows.y > 0
         x = _log_ratio(rows.y[positive], log_unit[positive])
@@ -91,13 +91,13 @@ class Tweedie(Dispersed):
         return -np.log(np.where(rows.y > 0, rows.y, 1.0))
 
     def moments(self, rows: Rows, eta: Array, scale: Any, power: float) -> Moments:
-        log_rate = clip(self._sum(rows, eta, scale).log_rate, counts.LOWEST, counts.HIGHEST)
+        log_rate = clip(self._compound(rows, eta, scale).log_rate, counts.LOWEST, counts.HIGHEST)
         ends = math.floor(log_rate.min()), math.ceil(log_rate.max())
         table = _table(self._a, power, *ends)
         return Moments(*counts.interpolate(counts.lattice(*ends), table, log_rate))
 
     def fisher(self, rows: Rows, eta: Array, scale: float) -> tuple[Any, Any]:
-        rate = np.exp(self._sum(rows, eta, scale).log_rate)
+        rate = np.exp(self._compound(rows, eta, scale).log_rate)
         return (2 - self.power) * rate, self.moments(rows, eta, scale, 1.0).tt
 
     def variance(self, mean: Array, scale: Any) -> Array:
@@ -107,13 +107,13 @@ class Tweedie(Dispersed):
         return scale
 
     def distances(self, rows: Rows, eta: Array, scale: Any) -> Array:
-        log_rate, log_unit = self._sum(rows, eta, scale)
+        log_rate, log_unit = self._compound(rows, eta, scale)
         half = compound.half_deviance(_log_ratio(rows.y, log_unit), log_rate, self._a)
         half = np.where(rows.y > 0, half, np.exp(log_rate))
         return np.sign(rows.y - self.mean(eta)) * np.sqrt(2 * half)
 
     def tails(self, rows: Rows, eta: Array, scale: Any) -> tuple[Array, Array]:
-        log_rate, log_unit = self._sum(rows, eta, scale)
+        log_rate, log_unit = self._compound(rows, eta, scale)
         rate, positive = np.exp(log_rate), np.broadcast_to(rows.y > 0, log_rate.shape)
         u = np.exp(_log_ratio(rows.y, log_unit))
         above = np.ones(rate.shape)
@@ -121,10 +121,10 @@ class Tweedie(Dispersed):
         return np.where(positive, 1 - above, np.exp(-rate)), above
 
     def atom(self, rows: Rows, eta: Array, scale: Any) -> Any:
-        return np.exp(-np.exp(self._sum(rows, eta, scale).log_rate)) * (rows.y == 0)
+        return np.exp(-np.exp(self._compound(rows, eta, scale).log_rate)) * (rows.y == 0)
 
     def quantile(self, probability: float, rows: Rows, eta: Array, scale: Any) -> Array:
-        log_rate, log_unit = self._sum(rows, eta, scale)
+        log_rate, log_unit = self._compound(rows, eta, scale)
         positive = np.exp(-np.exp(log_rate)) < probability
         rate = np.exp(log_rate[positive])
         x, step = np.log(self._a * rate), _SPAN
@@ -137,7 +137,7 @@ class Tweedie(Dispersed):
 
     def mode(self, rows: Rows, eta: Array, scale: float) -> Array:
         """0, or about the mean of the positive responses if that is the more probable."""
-        rate = np.exp(self._sum(rows, eta, scale).log_rate)
+        rate = np.exp(self._compound(rows, eta, scale).log_rate)
         amount = self.mean(eta) / -np.expm1(-rate)
         return amount * (self.likelihood(replace(rows, y=amount), eta, scale).log_f > -rate)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from robpen.arrays import BLOCK_CELLS, Array
 from robpen.inference.equations import Equations
-from robpen.inference.likelihood import Likelihood
+from robpen.inference.likelihood import LikelihoodStatistics
 from robpen.kernels.cholesky import least_squares
 from robpen.levels import Absorbed, Levels
 
@@ -29,7 +29,7 @@ class LevelErrors:
     def of(cls, equations: Equations, absorbed: Absorbed) -> Self:
         """Those of a fit."""
         kept = equations.objective.rows.mass * equations.fit.terms.kept
-        inflation = Likelihood(equations.objective, equations.fit).inflation
+        inflation = LikelihoodStatistics(equations.objective, equations.fit).inflation
         variance = kept @ equations.model_variance[0, 0] * inflation
         factor = float(variance / absorbed.weights.sum())
         each = range(len(absorbed.levels.factors))

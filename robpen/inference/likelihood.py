@@ -18,7 +18,7 @@ from robpen.solver.objective import Fit, Objective, Status
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class LikelihoodStatistics:
     """The plain likelihood of a fit's family, at that fit."""
 
     objective: Objective

@@ -64,11 +64,13 @@ def check(problem: Problem, equations: Equations, shrinkage: Shrinkage | None) -
     residual = equations.scores[:k] @ rows.share
     gradient = np.abs(residual).max(initial=0.0) / typical
 
-    pull = 0.0
+    excess = 0.0
     if shrinkage is not None:
         outside = (shrinkage.thresholds > 0) & (shrinkage.thresholds < np.inf)
         outside[fit.groups] = False
-        pull = (problem.pull(fit)[outside] / shrinkage.thresholds[outside]).max(initial=0.0)
+        excess = (problem.gradient_norms(fit)[outside] / shrinkage.thresholds[outside]).max(
+            initial=0.0
+        )
 
     scale = 0.0
     excused = fit.status is Status.HELD or not (loss.family.exact_at_floor or equations.with_scale)
@@ -88,7 +90,7 @@ def check(problem: Problem, equations: Equations, shrinkage: Shrinkage | None) -
                 "stationary", "largest gradient on the support", gradient, TOLERANCE - gradient
             ),
             Condition(
-                "inactive", "largest gradient off it / threshold", pull, 1 + TOLERANCE - pull
+                "inactive", "largest gradient off it / threshold", excess, 1 + TOLERANCE - excess
             ),
             Condition("scale", "mean score of the scale", scale, TOLERANCE - scale),
             Condition("curvature", "least eigenvalue of the scaled Hessian", least, least),

@@ -12,7 +12,7 @@ from robpen.dependence import Clusters, Dependence, sums_by
 from robpen.inference.clusters import left_out_sums, nested_levels
 from robpen.inference.effects import LevelErrors
 from robpen.inference.equations import Equations
-from robpen.inference.likelihood import Likelihood
+from robpen.inference.likelihood import LikelihoodStatistics
 from robpen.inference.wald import standard_errors
 from robpen.kernels.cholesky import aliased
 from robpen.kernels.gram import quadratic_forms, weighted_gram
@@ -161,7 +161,7 @@ class Sandwich:
         if self.cov_type == "model":
             return equations.total(equations.model_variance)
         if self.cov_type == "nonrobust":
-            factor = Likelihood(equations.objective, equations.fit).inflation
+            factor = LikelihoodStatistics(equations.objective, equations.fit).inflation
             return equations.total(equations.model_variance) * factor
         rare, scores, left = self.rare, equations.scores, rows.n - equations.fitted
         if self.dependence is None:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from robpen.inputs.censoring import ARGUMENTS, censoring, refuse_empty_limits
-from robpen.inputs.expand import Expanded, Predictors, with_gaps
+from robpen.inputs.expand import Expanded, RightSide, with_gaps
 from robpen.inputs.formula import Formula, columns_behind, parse, variables_of
 from robpen.inputs.frames import as_frame, is_frame, shared_index
 from robpen.inputs.layout import Layout
@@ -61,7 +61,7 @@ def from_formula(
 
     parsed, empty = _without_empty(parsed, table) if missing == "available" else (parsed, [])
     parsed, leaks = _without_leaks(parsed, table, extras)
-    predictors = Predictors(table, parsed)
+    predictors = RightSide(table, parsed)
     if "left_censored" in extras:
         lacking = [find_gaps(*cells, table.index)[0] for cells in predictors.cells("available")]
         refuse_empty_limits(extras, np.any(lacking, axis=0), table.index)
@@ -154,7 +154,7 @@ def from_arrays(
         )
         ones = _ones_in_frame(table)
         terms: list[Any] = [j for j in range(exog.shape[1]) if j != ones]
-        predictors = Predictors(table, Formula([], terms, intercept or ones is not None, [], set()))
+        predictors = RightSide(table, Formula([], terms, intercept or ones is not None, [], set()))
         keep, lost = complete_rows(cells + predictors.cells(missing), index, missing)
         expanded = predictors.expand(keep, extras.get("freq_weights"))
         spare = _spare(predictors, keep)
@@ -187,7 +187,7 @@ def _cells(extras: dict[str, NDArray[np.float64]]) -> list[tuple[Any, Any]]:
     return [(values, [what]) for what, values in extras.items()]
 
 
-def _spare(predictors: Predictors, keep: NDArray[np.bool_]) -> pd.DataFrame:
+def _spare(predictors: RightSide, keep: NDArray[np.bool_]) -> pd.DataFrame:
     """A copy of the columns that the matrix lacks, for arguments that name one later."""
     frame = predictors.table.frame
     others = np.ones(frame.shape[1], dtype=bool)

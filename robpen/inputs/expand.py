@@ -14,7 +14,7 @@ from patsy.redundancy import pick_contrasts_for_term
 from scipy import sparse
 
 from robpen.columns.gaps import filled
-from robpen.inputs.formula import Formula, Interaction, columns_behind, variables_of
+from robpen.inputs.formula import Formula, Product, columns_behind, variables_of
 from robpen.inputs.layout import Block, Layout, Part, assemble, is_large
 from robpen.inputs.limit import check_size
 from robpen.inputs.rows import find_gaps, refuse_rows
@@ -39,12 +39,12 @@ def with_gaps(matrix: Any, names: Any, index: pd.Index) -> tuple[Any, Any]:
     return filled(matrix) if find_gaps(matrix, names, index)[1] else (matrix, None)
 
 
-class Predictors:
+class RightSide:
     """The right side of a formula. Numeric main effects are `plain` and move as one block."""
 
     def __init__(self, table: Table, formula: Formula) -> None:
         self.table, self.formula = table, formula
-        mains = np.array([-1 if type(t) is Interaction else t for t in formula.terms], np.intp)
+        mains = np.array([-1 if type(t) is Product else t for t in formula.terms], np.intp)
         self.is_plain = mains >= 0
         self.is_plain[self.is_plain] = table.is_numeric(mains[self.is_plain])
         self.plain = mains[self.is_plain]

@@ -24,7 +24,7 @@ _PIECE = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\*\*|//|\w+|.""", re
 _OPERATORS = {"~", "+", "-", "*", "/", ":", "**", ")"}
 
 
-class Interaction(tuple[int, ...]):
+class Product(tuple[int, ...]):
     """Variables in the order written, equal to any other order of them."""
 
     __slots__ = ()
@@ -33,10 +33,10 @@ class Interaction(tuple[int, ...]):
         return hash(frozenset(self))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Interaction) and set(self) == set(other)
+        return isinstance(other, Product) and set(self) == set(other)
 
 
-Term: TypeAlias = int | Interaction
+Term: TypeAlias = int | Product
 
 
 def variables_of(term: Term) -> tuple[int, ...]:
@@ -45,7 +45,7 @@ def variables_of(term: Term) -> tuple[int, ...]:
 
 
 def _join(terms: Iterable[Term]) -> Term:
-    variables = Interaction(dict.fromkeys(chain.from_iterable(map(variables_of, terms))))
+    variables = Product(dict.fromkeys(chain.from_iterable(map(variables_of, terms))))
     return variables[0] if len(variables) == 1 else variables
 
 

@@ -18,8 +18,8 @@ from robpen.kernels.walk import (
     ITEMS,
     SQUARES,
     TERMS,
+    RidgeProblem,
     State,
-    Terrain,
     absent_parent,
     begin,
     move_term,
@@ -32,7 +32,7 @@ _LONGEST_ODDS = 200.0
 
 
 class Model(NamedTuple):
-    """What does not change. The terrain holds its columns and target under the current weights."""
+    """What does not change. The ridge problem holds its columns and target as now weighted."""
 
     #: The rotated columns, one in each row, and then the target.
     block: Array
@@ -66,8 +66,8 @@ class Chain(NamedTuple):
 
 
 @compiled
-def _misfit(terrain: Terrain, squares: float, floor: float) -> float:
-    return terrain.observations * math.log(max(squares, floor)) if terrain.observations else squares
+def _misfit(problem: RidgeProblem, squares: float, floor: float) -> float:
+    return problem.observations * math.log(max(squares, floor)) if problem.observations else squares
 
 
 @compiled
@@ -101,7 +101,7 @@ def _gram(model: Model, active: Index, size: float, out: Array) -> None:
 
 @compiled
 def _evidence(
-    model: Model, terrain: Terrain, active: Index, gram: Array, variance: float, floor: float
+    model: Model, problem: RidgeProblem, active: Index, gram: Array, variance: float, floor: float
 ) -> float:
     """The log marginal likelihood, but for the background's own determinant."""
     k, energy = len(active), 0.0
@@ -110,18 +110,18 @@ def _evidence(
         cross[a] = gram[k, a]
         for b in range(a + 1):
             factor[a, b] = gram[a, b]
-        ridge = 1 / variance if model.shared[active[a]] else terrain.ridge[active[a]]
+        ridge = 1 / variance if model.shared[active[a]] else problem.ridge[active[a]]
         factor[a, a] += ridge
         energy -= math.log(ridge)
     factorize(factor, k, 0.0)
     for a in range(k):
         energy += 2 * math.log(factor[a, a])
-    return -(energy + _misfit(terrain, gram[k, k] - forward_solve(factor, cross, k), floor)) / 2
+    return -(energy + _misfit(problem, gram[k, k] - forward_solve(factor, cross, k), floor)) / 2
 
 
 @compiled
 def _draw_variances(
-    model: Model, terrain: Terrain, state: State, places: Index, rng: Generator
+    model: Model, problem: RidgeProblem, state: State, places: Index, rng: Generator
 ) -> float:
     """Draw the ``places`` on the two grids. Returns the probability of no background."""
     active, floor = state.active[: state.sizes[ITEMS]], state.sums[FLOOR]
@@ -129,35 +129,35 @@ def _draw_variances(
     for s in range(len(weights)):
         _gram(model, active, model.sizes[s], gram)
         weights[s] = model.size_priors[s] + model.variance_priors[s, places[1]]
-        weights[s] += _evidence(model, terrain, active, gram, model.variances[places[1]], floor)
+        weights[s] += _evidence(model, problem, active, gram, model.variances[places[1]], floor)
     places[0] = _pick(weights, rng)
     _gram(model, active, model.sizes[places[0]], gram)
     others = np.empty(len(model.variances))
     for v in range(len(others)):
         others[v] = model.variance_priors[places[0], v]
-        others[v] += _evidence(model, terrain, active, gram, model.variances[v], floor)
+        others[v] += _evidence(model, problem, active, gram, model.variances[v], floor)
     places[1] = _pick(others, rng)
     return weights[0]
 
 
 @compiled
-def _reweigh(model: Model, terrain: Terrain, size: float) -> None:
+def _reweigh(model: Model, problem: RidgeProblem, size: float) -> None:
     roots = np.empty(len(model.eigenvalues))
     for i in range(len(roots)):
         roots[i] = 1 / math.sqrt(1 + size * model.eigenvalues[i])
-        terrain.target[i] = model.block[-1, i] * roots[i]
-    for j in range(len(terrain.columns)):
-        terrain.known[j] = False
+        problem.target[i] = model.block[-1, i] * roots[i]
+    for j in range(len(problem.columns)):
+        problem.known[j] = False
         for i in range(len(roots)):
-            terrain.columns[j, i] = model.block[j, i] * roots[i]
-    for g in range(len(terrain.term_cost)):
-        for j in range(terrain.bounds[g], terrain.bounds[g + 1]):
-            for other in range(terrain.bounds[g], j):
-                terrain.gram[j, other] = dot(terrain.columns[j], terrain.columns[other])
+            problem.columns[j, i] = model.block[j, i] * roots[i]
+    for g in range(len(problem.term_cost)):
+        for j in range(problem.bounds[g], problem.bounds[g + 1]):
+            for other in range(problem.bounds[g], j):
+                problem.gram[j, other] = dot(problem.columns[j], problem.columns[other])
 
 
 @compiled
-def _jointly(terrain: Terrain, state: State, first: int, width: int) -> tuple[float, float]:
+def _jointly(problem: RidgeProblem, state: State, first: int, width: int) -> tuple[float, float]:
     """What some columns explain together, given the others, and their log determinant."""
     k, inside = state.sizes[ITEMS], state.place[first] >= 0
     block, side = np.empty((width, width)), np.empty(width)
@@ -169,45 +169,45 @@ def _jointly(terrain: Terrain, state: State, first: int, width: int) -> tuple[fl
             for b in range(a + 1):
                 block[a, b] = state.inverse[at, state.place[first + b]]
             continue
-        side[a], block[a, a] = state.cross[j], max(state.left[j], 0.0) + terrain.ridge[j]
+        side[a], block[a, a] = state.cross[j], max(state.left[j], 0.0) + problem.ridge[j]
         for i in range(k):
-            cross[a, i] = terrain.gram[state.active[i], j]
+            cross[a, i] = problem.gram[state.active[i], j]
         for i in range(k if a else 0):
             through[i] = dot(state.inverse[i, :k], cross[a])
         for b in range(a):
-            block[a, b] = terrain.gram[j, first + b] - dot(cross[b], through)
+            block[a, b] = problem.gram[j, first + b] - dot(cross[b], through)
     factorize(block, width, 0.0)
     volume = 0.0
     for a in range(width):
         own = math.log(min(block[a, a], 1e150)) * (-2 if inside else 2)
-        volume += own - math.log(terrain.ridge[first + a])
+        volume += own - math.log(problem.ridge[first + a])
     return forward_solve(block, side, width), volume
 
 
 @compiled
-def _log_odds(terrain: Terrain, state: State, term: int, gain: float, energy: float) -> float:
+def _log_odds(problem: RidgeProblem, state: State, term: int, gain: float, energy: float) -> float:
     """Of a term being in, given the others. One of several columns comes with its ``_jointly``,
     since a call in here would keep numba from dropping its reference counts."""
-    first, last, sums = terrain.bounds[term], terrain.bounds[term + 1], state.sums
+    first, last, sums = problem.bounds[term], problem.bounds[term + 1], state.sums
     inside = state.place[first] >= 0
     for j in range(first, last if last == first + 1 else first):
         at = state.place[j]
-        pivot = 1 / state.inverse[at, at] if inside else max(state.left[j], 0.0) + terrain.ridge[j]
+        pivot = 1 / state.inverse[at, at] if inside else max(state.left[j], 0.0) + problem.ridge[j]
         gain += state.coef[at] ** 2 * pivot if inside else state.cross[j] ** 2 / pivot
-        energy += math.log(pivot / terrain.ridge[j])
+        energy += math.log(pivot / problem.ridge[j])
     size = state.sizes[TERMS] - inside
-    energy += terrain.term_cost[term] + terrain.size_cost[size + 1] - terrain.size_cost[size]
-    if not terrain.observations:
+    energy += problem.term_cost[term] + problem.size_cost[size + 1] - problem.size_cost[size]
+    if not problem.observations:
         return (gain - energy) / 2
     without = max(sums[SQUARES], sums[FLOOR]) + gain * inside
     share = max(without - gain, sums[FLOOR]) / without
-    return -(energy + terrain.observations * math.log(share)) / 2
+    return -(energy + problem.observations * math.log(share)) / 2
 
 
 @compiled
 def _tally(
     model: Model,
-    terrain: Terrain,
+    problem: RidgeProblem,
     state: State,
     chain: Chain,
     term: int,
@@ -216,9 +216,9 @@ def _tally(
 ) -> None:
     """Add a term's probability, and its coefficients' moments with their part of the background."""
     chain.inclusion[term] += chance
-    variance = state.sums[SQUARES] / terrain.observations if terrain.observations else 1.0
-    for j in range(terrain.bounds[term], terrain.bounds[term + 1]):
-        at, ridge, part = state.place[j], terrain.ridge[j], size * model.parts[j]
+    variance = state.sums[SQUARES] / problem.observations if problem.observations else 1.0
+    for j in range(problem.bounds[term], problem.bounds[term + 1]):
+        at, ridge, part = state.place[j], problem.ridge[j], size * model.parts[j]
         spread = state.inverse[at, at] if at >= 0 else 1 / (max(state.left[j], 0.0) + ridge)
         mean = (state.coef[at] if at >= 0 else state.cross[j] * spread) * (1 + part * ridge)
         apart = max(1 - part * (1 / spread - ridge), 0.0)
@@ -228,62 +228,62 @@ def _tally(
 
 @compiled
 def _sweep(
-    model: Model, terrain: Terrain, state: State, chain: Chain, size: float, rng: Generator
+    model: Model, problem: RidgeProblem, state: State, chain: Chain, size: float, rng: Generator
 ) -> None:
     """Draw each term in turn."""
-    for g in range(len(terrain.term_cost)):
-        first, width = terrain.bounds[g], terrain.bounds[g + 1] - terrain.bounds[g]
+    for g in range(len(problem.term_cost)):
+        first, width = problem.bounds[g], problem.bounds[g + 1] - problem.bounds[g]
         inside = state.place[first] >= 0
-        if math.isnan(terrain.term_cost[g]) or state.children[g]:
-            _tally(model, terrain, state, chain, g, 1.0, size)
+        if math.isnan(problem.term_cost[g]) or state.children[g]:
+            _tally(model, problem, state, chain, g, 1.0, size)
             continue
-        is_interaction = terrain.parent_bounds[g + 1] > terrain.parent_bounds[g]
-        if is_interaction and absent_parent(terrain, state, g) >= 0:
-            _tally(model, terrain, state, chain, g, math.exp(-_LONGEST_ODDS), size)
+        is_interaction = problem.parent_bounds[g + 1] > problem.parent_bounds[g]
+        if is_interaction and absent_parent(problem, state, g) >= 0:
+            _tally(model, problem, state, chain, g, math.exp(-_LONGEST_ODDS), size)
             continue
         room = inside or state.sizes[ITEMS] + width <= len(state.active)
-        gain, energy = _jointly(terrain, state, first, width) if width > 1 else (0.0, 0.0)
-        chance = 1 / (1 + math.exp(min(-_log_odds(terrain, state, g, gain, energy), _LONGEST_ODDS)))
+        gain, energy = _jointly(problem, state, first, width) if width > 1 else (0.0, 0.0)
+        chance = 1 / (1 + math.exp(min(-_log_odds(problem, state, g, gain, energy), _LONGEST_ODDS)))
         if inside != (room and rng.random() < chance):
-            move_term(terrain, state, g)
-        _tally(model, terrain, state, chain, g, chance, size)
+            move_term(problem, state, g)
+        _tally(model, problem, state, chain, g, chance, size)
 
 
 @compiled
-def _swap(terrain: Terrain, state: State, weights: Array, rng: Generator) -> None:
+def _swap(problem: RidgeProblem, state: State, weights: Array, rng: Generator) -> None:
     """Draw anew which term holds the place of one that is in, among those of its kind."""
     skipped, leaving = int(rng.random() * state.sizes[TERMS]), -1
     for g in range(len(weights)):
-        if state.place[terrain.bounds[g]] >= 0 and not math.isnan(terrain.term_cost[g]):
+        if state.place[problem.bounds[g]] >= 0 and not math.isnan(problem.term_cost[g]):
             leaving = g if skipped == 0 else leaving
             skipped -= 1
     if leaving < 0 or state.children[leaving]:
         return
-    width = terrain.bounds[leaving + 1] - terrain.bounds[leaving]
-    move_term(terrain, state, leaving)
+    width = problem.bounds[leaving + 1] - problem.bounds[leaving]
+    move_term(problem, state, leaving)
     for g in range(len(weights)):
-        first = terrain.bounds[g]
+        first = problem.bounds[g]
         weights[g] = -np.inf
-        is_interaction = terrain.parent_bounds[g + 1] > terrain.parent_bounds[g]
-        if is_interaction and absent_parent(terrain, state, g) >= 0:
+        is_interaction = problem.parent_bounds[g + 1] > problem.parent_bounds[g]
+        if is_interaction and absent_parent(problem, state, g) >= 0:
             continue
-        if state.place[first] < 0 and terrain.bounds[g + 1] - first == width:
-            gain, energy = _jointly(terrain, state, first, width) if width > 1 else (0.0, 0.0)
-            weights[g] = _log_odds(terrain, state, g, gain, energy)
-    move_term(terrain, state, _pick(weights, rng))
+        if state.place[first] < 0 and problem.bounds[g + 1] - first == width:
+            gain, energy = _jointly(problem, state, first, width) if width > 1 else (0.0, 0.0)
+            weights[g] = _log_odds(problem, state, g, gain, energy)
+    move_term(problem, state, _pick(weights, rng))
 
 
 @compiled
 def _draw_coefficients(
-    terrain: Terrain, state: State, means: Array, draws: Array, rng: Generator
+    problem: RidgeProblem, state: State, means: Array, draws: Array, rng: Generator
 ) -> float:
     """Fill in the coefficients' mean and a draw. Returns a draw of the errors' variance."""
     k, variance = state.sizes[ITEMS], 1.0
-    if terrain.observations:
+    if problem.observations:
         # Wilson and Hilferty's cube of a normal is chi-squared to ample accuracy.
-        spread = 2 / (9 * terrain.observations)
+        spread = 2 / (9 * problem.observations)
         cube = max(1 - spread + math.sqrt(spread) * rng.standard_normal(), 0.1) ** 3
-        variance = max(state.sums[SQUARES], state.sums[FLOOR]) / (terrain.observations * cube)
+        variance = max(state.sums[SQUARES], state.sums[FLOOR]) / (problem.observations * cube)
     factor, noise = np.empty((k, k)), np.empty(k)
     for a in range(k):
         noise[a] = math.sqrt(variance) * rng.standard_normal()
@@ -300,7 +300,7 @@ def _draw_coefficients(
 @compiled
 def sample(
     model: Model,
-    terrain: Terrain,
+    problem: RidgeProblem,
     state: State,
     chain: Chain,
     inside: Mask,
@@ -311,25 +311,25 @@ def sample(
     weights, weighed = np.empty(len(inside)), -1
     for t in range(-1, len(chain.means)):
         if t >= 0:
-            chain.scalars[t, 3] = _draw_variances(model, terrain, state, places, rng)
+            chain.scalars[t, 3] = _draw_variances(model, problem, state, places, rng)
         size, variance = model.sizes[places[0]], model.variances[places[1]]
         if weighed != places[0]:
-            _reweigh(model, terrain, size)
+            _reweigh(model, problem, size)
             weighed = places[0]
         for j in range(len(model.shared)):
-            terrain.ridge[j] = 1 / variance if model.shared[j] else terrain.ridge[j]
-        begin(terrain, state)
+            problem.ridge[j] = 1 / variance if model.shared[j] else problem.ridge[j]
+        begin(problem, state)
         for g in range(len(inside)):
             if inside[g]:
-                move_term(terrain, state, g)
+                move_term(problem, state, g)
         if t < 0:
             continue
         for s in range(SWEEPS):
-            _swap(terrain, state, weights, rng)
-            _sweep(model, terrain, state, chain, size, rng)
+            _swap(problem, state, weights, rng)
+            _sweep(model, problem, state, chain, size, rng)
             for g in range(len(inside)):
-                inside[g] = chain.members[t * SWEEPS + s, g] = state.place[terrain.bounds[g]] >= 0
+                inside[g] = chain.members[t * SWEEPS + s, g] = state.place[problem.bounds[g]] >= 0
         chain.scalars[t, 0], chain.scalars[t, 1] = size, variance
         chain.scalars[t, 2] = _draw_coefficients(
-            terrain, state, chain.means[t], chain.draws[t], rng
+            problem, state, chain.means[t], chain.draws[t], rng
         )

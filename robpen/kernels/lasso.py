@@ -84,8 +84,8 @@ def _newton(
                 direction = coef[first + i] / norms[g]
                 step[at + i] -= slopes[g] * direction
                 for k in range(i + 1 if width > 1 else 0):
-                    bend = (i == k) - direction * coef[first + k] / norms[g]
-                    hessian[at + i, at + k] += slopes[g] / norms[g] * bend
+                    across = (i == k) - direction * coef[first + k] / norms[g]
+                    hessian[at + i, at + k] += slopes[g] / norms[g] * across
         at += width if norms[g] > 0 or slopes[g] == 0 else 0
     # A trace of ridge sends the step down a flat valley until a coefficient reaches zero.
     for i in range(size):

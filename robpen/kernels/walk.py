@@ -21,7 +21,7 @@ SQUARES, CHARGE, KEPT, ASIDE, WORK, FLOOR = range(6)
 ITEMS, TERMS, STEPS = range(3)
 
 
-class Terrain(NamedTuple):
+class RidgeProblem(NamedTuple):
     """A weighted least squares problem and its priors."""
 
     #: The weighted columns, one in each row, and the weighted response.
@@ -67,9 +67,9 @@ class State(NamedTuple):
     children: Index
 
 
-def new_state(terrain: Terrain, room: int) -> State:
+def new_state(problem: RidgeProblem, room: int) -> State:
     """The memory for a state of up to so many items, which ``begin`` fills."""
-    items = len(terrain.ridge)
+    items = len(problem.ridge)
     return State(
         active=np.zeros(room, np.intp),
         place=np.empty(items, np.intp),
@@ -80,7 +80,7 @@ def new_state(terrain: Terrain, room: int) -> State:
         sums=np.empty(6),
         sizes=np.empty(3, np.intp),
         scratch=np.empty((3, items)),
-        children=np.empty(len(terrain.term_cost), np.intp),
+        children=np.empty(len(problem.term_cost), np.intp),
     )
 
 
@@ -106,26 +106,26 @@ def weigh(columns: Array, root: Array, limit: float) -> None:
 
 
 @compiled
-def _learn(terrain: Terrain, item: int) -> None:
+def _learn(problem: RidgeProblem, item: int) -> None:
     """Fill in an item's row of the Gram matrix."""
-    columns, row, m = terrain.columns, terrain.gram[item], len(terrain.columns)
-    if terrain.known[item]:
+    columns, row, m = problem.columns, problem.gram[item], len(problem.columns)
+    if problem.known[item]:
         return
     for j in range(m):
         row[j] = dot(columns[j], columns[item]) if item < m else columns[j, item - m]
     for i in range(len(row) - m):
         row[m + i] = columns[item, i] if item < m else 1.0 * (m + i == item)
-    terrain.known[item] = True
+    problem.known[item] = True
 
 
 @compiled
-def _flip(terrain: Terrain, state: State, item: int) -> None:
+def _flip(problem: RidgeProblem, state: State, item: int) -> None:
     """Move an item in or out."""
-    active, inverse, coef, gram = state.active, state.inverse, state.coef, terrain.gram
+    active, inverse, coef, gram = state.active, state.inverse, state.coef, problem.gram
     left, cross, shares, change = state.left, state.cross, state.scratch[0], state.scratch[1]
     k, at = state.sizes[ITEMS], state.place[item]
     if at < 0:
-        _learn(terrain, item)
+        _learn(problem, item)
         for a in range(k):
             change[a] = gram[item, active[a]]
         for a in range(k):
@@ -133,7 +133,7 @@ def _flip(terrain: Terrain, state: State, item: int) -> None:
             inverse[a, k] = inverse[k, a] = 0.0
         shares[k], inverse[k, k], coef[k], active[k], state.place[item] = 1.0, 0.0, 0.0, item, k
         k += 1
-        pivot, value = max(left[item], 0.0) + terrain.ridge[item], cross[item]
+        pivot, value = max(left[item], 0.0) + problem.ridge[item], cross[item]
     else:
         for a in range(k):
             shares[a] = inverse[at, a]
@@ -167,60 +167,60 @@ def _flip(terrain: Terrain, state: State, item: int) -> None:
 
 
 @compiled
-def _variance(terrain: Terrain, state: State) -> float:
+def _variance(problem: RidgeProblem, state: State) -> float:
     sums = state.sums
-    return max(sums[SQUARES], sums[FLOOR]) / sums[KEPT] if terrain.observations else 1.0
+    return max(sums[SQUARES], sums[FLOOR]) / sums[KEPT] if problem.observations else 1.0
 
 
 @compiled
-def _energy(terrain: Terrain, state: State) -> float:
+def _energy(problem: RidgeProblem, state: State) -> float:
     sums = state.sums
-    energy = sums[CHARGE] + terrain.size_cost[state.sizes[TERMS]]
-    if not terrain.observations:
+    energy = sums[CHARGE] + problem.size_cost[state.sizes[TERMS]]
+    if not problem.observations:
         return energy + sums[SQUARES]
     # The share of outliers is integrated out under a flat prior.
     energy -= 2 * (math.lgamma(sums[KEPT] + 1) + math.lgamma(sums[ASIDE] + 1))
-    return energy + sums[KEPT] * (math.log(2 * math.pi * _variance(terrain, state)) + 1)
+    return energy + sums[KEPT] * (math.log(2 * math.pi * _variance(problem, state)) + 1)
 
 
 @compiled
-def move_term(terrain: Terrain, state: State, term: int) -> None:
+def move_term(problem: RidgeProblem, state: State, term: int) -> None:
     """Move a term in or out."""
-    first, last = terrain.bounds[term], terrain.bounds[term + 1]
+    first, last = problem.bounds[term], problem.bounds[term + 1]
     sign = 1 if state.place[first] < 0 else -1
     for j in range(first, last):
-        _flip(terrain, state, j)
-    for at in range(terrain.parent_bounds[term], terrain.parent_bounds[term + 1]):
-        state.children[terrain.parents[at]] += sign
-    if not math.isnan(terrain.term_cost[term]):
-        state.sums[CHARGE] += sign * terrain.term_cost[term]
+        _flip(problem, state, j)
+    for at in range(problem.parent_bounds[term], problem.parent_bounds[term + 1]):
+        state.children[problem.parents[at]] += sign
+    if not math.isnan(problem.term_cost[term]):
+        state.sums[CHARGE] += sign * problem.term_cost[term]
         state.sizes[TERMS] += sign
 
 
 @compiled
-def absent_parent(terrain: Terrain, state: State, term: int) -> int:
+def absent_parent(problem: RidgeProblem, state: State, term: int) -> int:
     """A parent of the term that is not in, or -1."""
-    for at in range(terrain.parent_bounds[term], terrain.parent_bounds[term + 1]):
-        if state.place[terrain.bounds[terrain.parents[at]]] < 0:
-            return terrain.parents[at]
+    for at in range(problem.parent_bounds[term], problem.parent_bounds[term + 1]):
+        if state.place[problem.bounds[problem.parents[at]]] < 0:
+            return problem.parents[at]
     return -1
 
 
 @compiled
-def _move_row(terrain: Terrain, state: State, row: int) -> None:
-    item = len(terrain.columns) + row
-    count = terrain.counts[row] * (1 if state.place[item] < 0 else -1)
-    _flip(terrain, state, item)
-    state.sums[CHARGE] += count * terrain.row_cost[row]
+def _move_row(problem: RidgeProblem, state: State, row: int) -> None:
+    item = len(problem.columns) + row
+    count = problem.counts[row] * (1 if state.place[item] < 0 else -1)
+    _flip(problem, state, item)
+    state.sums[CHARGE] += count * problem.row_cost[row]
     state.sums[KEPT] -= count
     state.sums[ASIDE] += count
 
 
 @compiled
-def _best_row(terrain: Terrain, state: State) -> int:
+def _best_row(problem: RidgeProblem, state: State) -> int:
     """The row whose move lowers the energy most, or -1."""
-    m, sums, variance = len(terrain.columns), state.sums, _variance(terrain, state)
-    place, left, cross, counts = state.place, state.left, state.cross, terrain.counts
+    m, sums, variance = len(problem.columns), state.sums, _variance(problem, state)
+    place, left, cross, counts = state.place, state.left, state.cross, problem.counts
     spare = sums[KEPT] - sums[ASIDE] - state.sizes[ITEMS]
     price = 2 * math.log(sums[KEPT] / (sums[ASIDE] + 1)) - math.log(2 * math.pi * variance)
     refund = 2 * math.log((sums[KEPT] + 1) / max(sums[ASIDE], 1)) - math.log(2 * math.pi * variance)
@@ -229,13 +229,13 @@ def _best_row(terrain: Terrain, state: State) -> int:
         at = place[m + i]
         if at >= 0:
             pivot = state.inverse[at, at]
-            gain = counts[i] * (terrain.row_cost[i] + refund) - math.log(pivot)
+            gain = counts[i] * (problem.row_cost[i] + refund) - math.log(pivot)
             gain -= state.coef[at] ** 2 / (pivot * variance)
         elif (
             2 * counts[i] < spare and state.sizes[ITEMS] < len(state.active) and left[m + i] > 1e-6
         ):
             gain = cross[m + i] ** 2 / (left[m + i] * variance)
-            gain -= counts[i] * (terrain.row_cost[i] + price)
+            gain -= counts[i] * (problem.row_cost[i] + price)
             # The determinant is left out, which keeps a row from going back and forth.
         else:
             continue
@@ -245,15 +245,15 @@ def _best_row(terrain: Terrain, state: State) -> int:
 
 
 @compiled
-def _best_entry(terrain: Terrain, state: State, noise: Array, heat: float) -> int:
+def _best_entry(problem: RidgeProblem, state: State, noise: Array, heat: float) -> int:
     """The term to bring in, or -1. The columns of a term are taken to stay orthogonal.
 
     An interaction whose parents are out shares its gain with them, and one of them comes first.
     """
-    bounds, ridge, left, cross = terrain.bounds, terrain.ridge, state.left, state.cross
-    precision, room = 1 / _variance(terrain, state), len(state.active) - state.sizes[ITEMS]
-    costs, place, least = terrain.term_cost, state.place, state.scratch[2]
-    parent_bounds, parents = terrain.parent_bounds, terrain.parents
+    bounds, ridge, left, cross = problem.bounds, problem.ridge, state.left, state.cross
+    precision, room = 1 / _variance(problem, state), len(state.active) - state.sizes[ITEMS]
+    costs, place, least = problem.term_cost, state.place, state.scratch[2]
+    parent_bounds, parents = problem.parent_bounds, problem.parents
     best, most = -1, -np.inf
     for g in range(len(costs)):
         first, last = bounds[g], bounds[g + 1]
@@ -280,21 +280,21 @@ def _best_entry(terrain: Terrain, state: State, noise: Array, heat: float) -> in
                     gain += precision * cross[j] ** 2 / pivot - math.log(pivot)
         if width <= room and gain / entering > most + 1e-7:
             best, most = g, gain / entering
-    while best >= 0 and absent_parent(terrain, state, best) >= 0:
-        best = absent_parent(terrain, state, best)
+    while best >= 0 and absent_parent(problem, state, best) >= 0:
+        best = absent_parent(problem, state, best)
     return best
 
 
 @compiled
-def _best_exit(terrain: Terrain, state: State, noise: Array, heat: float) -> int:
+def _best_exit(problem: RidgeProblem, state: State, noise: Array, heat: float) -> int:
     """The term to drop, or -1."""
-    precision, bounds, place = 1 / _variance(terrain, state), terrain.bounds, state.place
+    precision, bounds, place = 1 / _variance(problem, state), problem.bounds, state.place
     best, most = -1, -np.inf
-    for g in range(len(terrain.term_cost)):
+    for g in range(len(problem.term_cost)):
         first, width = bounds[g], bounds[g + 1] - bounds[g]
-        if place[first] < 0 or math.isnan(terrain.term_cost[g]) or state.children[g]:
+        if place[first] < 0 or math.isnan(problem.term_cost[g]) or state.children[g]:
             continue
-        gain = heat * noise[g] + terrain.term_cost[g]
+        gain = heat * noise[g] + problem.term_cost[g]
         if width == 1:
             pivot = state.inverse[place[first], place[first]]
             gain -= precision * state.coef[place[first]] ** 2 / pivot + math.log(pivot)
@@ -315,30 +315,30 @@ def _best_exit(terrain: Terrain, state: State, noise: Array, heat: float) -> int
 
 
 @compiled
-def _record(terrain: Terrain, state: State, trail: Trail, term: int) -> None:
+def _record(problem: RidgeProblem, state: State, trail: Trail, term: int) -> None:
     """Let the rows follow a move, and note where it led."""
-    for _ in range(len(terrain.counts)):
-        row = _best_row(terrain, state)
+    for _ in range(len(problem.counts)):
+        row = _best_row(problem, state)
         if row < 0:
             break
-        _move_row(terrain, state, row)
-    energy, size, step = _energy(terrain, state), state.sizes[TERMS], state.sizes[STEPS]
+        _move_row(problem, state, row)
+    energy, size, step = _energy(problem, state), state.sizes[TERMS], state.sizes[STEPS]
     trail.moves[step], trail.energies[step] = term, energy
     state.sizes[STEPS] += 1
     if energy < trail.least[size] - 1e-7:
-        trail.least[size], trail.variance[size] = energy, _variance(terrain, state)
-        for g in range(len(terrain.term_cost)):
-            trail.members[size, g] = state.place[terrain.bounds[g]] >= 0
+        trail.least[size], trail.variance[size] = energy, _variance(problem, state)
+        for g in range(len(problem.term_cost)):
+            trail.members[size, g] = state.place[problem.bounds[g]] >= 0
         for a in range(state.sizes[ITEMS]):
-            if state.active[a] < len(terrain.columns):
+            if state.active[a] < len(problem.columns):
                 trail.coefs[size, state.active[a]] = state.coef[a]
 
 
 @compiled
-def begin(terrain: Terrain, state: State) -> None:
+def begin(problem: RidgeProblem, state: State) -> None:
     """Set a state to the fit of no items."""
-    columns, m, sums = terrain.columns, len(terrain.columns), state.sums
-    sums[SQUARES], sums[KEPT] = dot(terrain.target, terrain.target), terrain.observations
+    columns, m, sums = problem.columns, len(problem.columns), state.sums
+    sums[SQUARES], sums[KEPT] = dot(problem.target, problem.target), problem.observations
     sums[CHARGE] = sums[ASIDE] = sums[WORK] = 0.0
     # The updates leave a rounding error of about this size in the sum of squares.
     sums[FLOOR] = 1e-13 * sums[SQUARES] + 1e-200
@@ -347,17 +347,17 @@ def begin(terrain: Terrain, state: State) -> None:
         state.children[g] = 0
     for j in range(len(state.left)):
         state.place[j] = -1
-        if terrain.known[j]:
-            state.left[j] = terrain.gram[j, j]
+        if problem.known[j]:
+            state.left[j] = problem.gram[j, j]
         else:
             state.left[j] = dot(columns[j], columns[j]) if j < m else 1.0
-        state.cross[j] = dot(columns[j], terrain.target) if j < m else terrain.target[j - m]
-        state.scratch[2, j] = math.log(terrain.ridge[j])
+        state.cross[j] = dot(columns[j], problem.target) if j < m else problem.target[j - m]
+        state.scratch[2, j] = math.log(problem.ridge[j])
 
 
 @compiled
 def walk(
-    terrain: Terrain,
+    problem: RidgeProblem,
     state: State,
     trail: Trail,
     start: Index,
@@ -373,22 +373,22 @@ def walk(
     heat of 2, steps up and down between two sizes are a Gibbs sampler; at 0 they are greedy. The
     walk ends early once it has spent its ``budget`` of multiplications.
     """
-    terms = len(terrain.term_cost)
-    begin(terrain, state)
+    terms = len(problem.term_cost)
+    begin(problem, state)
     for term in start:
-        move_term(terrain, state, term)
+        move_term(problem, state, term)
     for row in aside:
-        _move_row(terrain, state, row)
-    _record(terrain, state, trail, -1)
+        _move_row(problem, state, row)
+    _record(problem, state, trail, -1)
     for t in range(len(plan)):
         if plan[t] == state.sizes[TERMS] or state.sums[WORK] > budget:
             continue
         # A large odd stride gives every step another stretch of the noise.
         shocks = noise[t * 7919 % (len(noise) - terms) :]
         if plan[t] > state.sizes[TERMS]:
-            term = _best_entry(terrain, state, shocks, heat)
+            term = _best_entry(problem, state, shocks, heat)
         else:
-            term = _best_exit(terrain, state, shocks, heat)
+            term = _best_exit(problem, state, shocks, heat)
         if term >= 0:
-            move_term(terrain, state, term)
-            _record(terrain, state, trail, term)
+            move_term(problem, state, term)
+            _record(problem, state, trail, term)

@@ -43,7 +43,7 @@ def winsorized_correlations(Z: Array, v: Array) -> Array:
         edge = _ELLIPSE * max(1 - first * first, 1e-12)
         for i in range(n):
             distance = z[i] * z[i] - 2 * first * z[i] * v[i] + v[i] * v[i]
-            pull = math.sqrt(edge / max(distance, edge))
-            a[i], b[i] = pull * z[i], pull * v[i]
+            shrinkage = math.sqrt(edge / max(distance, edge))
+            a[i], b[i] = shrinkage * z[i], shrinkage * v[i]
         found[j] = _correlation(a, b)
     return found

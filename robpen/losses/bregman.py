@@ -70,8 +70,8 @@ class BregmanDivergence(Loss):
     def terms(self, rows: Rows, eta: Array, scale: float, kink: Kink | None = None) -> Terms:
         family, trials = self.family, trials_of(rows)
         mu, slope = self.family.moderate_mean(eta), family.mean_slope(eta)
-        pull = self._concavity(mu, scale) * slope * family.precision_of(rows)
-        weight, kept = trials * pull * slope, np.ones_like(mu)
+        factor = self._concavity(mu, scale) * slope * family.precision_of(rows)
+        weight, kept = trials * factor * slope, np.ones_like(mu)
         scale_score = scale_weight = None
         if family.free_scale:
             scale_score = family.likelihood(rows, eta, self.row_scale(eta, scale)).t
@@ -79,17 +79,17 @@ class BregmanDivergence(Loss):
         top, bottom = (
             (weight, family.information(rows, eta, scale)) if self.normalize else (1.0,) * 2
         )
-        score = (rows.y - trials * mu) * pull
+        score = (rows.y - trials * mu) * factor
         return Terms(score, weight, kept, scale_score, scale_weight, top, bottom)
 
     def expected(self, rows: Rows, eta: Array, scale: float) -> tuple[Array, Array]:
         family, trials = self.family, trials_of(rows)
         mu, slope = self.family.moderate_mean(eta), family.mean_slope(eta)
-        pull = self._concavity(mu, scale) * slope * family.precision_of(rows)
-        variance = trials * pull**2 * family.variance(mu, self.row_scale(eta, scale))
+        factor = self._concavity(mu, scale) * slope * family.precision_of(rows)
+        variance = trials * factor**2 * family.variance(mu, self.row_scale(eta, scale))
         variance = variance / family.precision_of(rows)
         tt = family.moments(rows, eta, scale, 1.0).tt if family.free_scale else 0.0
         return (
-            matrix(rows, family.free_scale, trials * pull * slope, 0.0, tt),
+            matrix(rows, family.free_scale, trials * factor * slope, 0.0, tt),
             matrix(rows, family.free_scale, variance, 0.0, tt),
         )

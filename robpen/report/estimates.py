@@ -17,7 +17,7 @@ from robpen.inputs import Design
 from robpen.inputs.arguments import checks
 from robpen.losses import Loss
 from robpen.report.labels import by_class, by_name, class_order, coefficient_names, column_names
-from robpen.report.terms import Terms
+from robpen.report.terms import DesignTerms
 
 
 class Solution(NamedTuple):
@@ -107,8 +107,8 @@ class Estimates:
         return coefficient_names(self.design, np.repeat(columns, self.design.predictors))
 
     @cached_property
-    def terms(self) -> Terms:
-        return Terms(self.design)
+    def terms(self) -> DesignTerms:
+        return DesignTerms(self.design)
 
     @cached_property
     def places(self) -> Index:

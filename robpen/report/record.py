@@ -24,7 +24,7 @@ from robpen.inference import scatter
 from robpen.inference.comparison import Comparison
 from robpen.inference.equations import Equations
 from robpen.inference.errors import Errors
-from robpen.inference.likelihood import Likelihood
+from robpen.inference.likelihood import LikelihoodStatistics
 from robpen.inference.reach import Reach
 from robpen.inference.sandwich import Sandwich
 from robpen.inference.wald import pvalue
@@ -140,7 +140,7 @@ class FitRecord(Estimates):
         if fit.status is Status.EXACT or not self.family.location:
             return fit.scale * (fit.status is not Status.EXACT)
         # Beside the levels of a large factor, the residuals are far smaller than the errors.
-        inflation = Likelihood(self.objective, fit).inflation if self.rows.levels else 1.0
+        inflation = LikelihoodStatistics(self.objective, fit).inflation if self.rows.levels else 1.0
         return fit.scale * math.sqrt(self.unit_weight * inflation)
 
     # The selection.
@@ -204,8 +204,8 @@ class FitRecord(Estimates):
         return scatter.of_measurements(family, rows, fit.eta, fit.scale, spread)
 
     @cached_property
-    def likelihood(self) -> Likelihood:
-        return Likelihood(self.objective, self.fit, len(self.added), self.unit_weight)
+    def likelihood(self) -> LikelihoodStatistics:
+        return LikelihoodStatistics(self.objective, self.fit, len(self.added), self.unit_weight)
 
     @cached_property
     def figures(self) -> Figures:

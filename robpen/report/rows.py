@@ -16,7 +16,7 @@ from robpen.inference.reach import Reach
 from robpen.inputs import Design
 from robpen.inputs.arguments.response import counts_of
 from robpen.report.coefficients import Coefficients
-from robpen.report.terms import Terms
+from robpen.report.terms import DesignTerms
 from robpen.solver.objective import Fit, Objective
 
 #: By whether a row is flagged, plus two if it is far out in x.
@@ -31,7 +31,7 @@ class ByRow:
     objective: Objective
     fit: Fit
     coefficients: Coefficients
-    terms: Terms
+    terms: DesignTerms
     #: The selected columns.
     slopes: Index
     #: The rows beyond the fences, if the model's own tail is no guide to the sound ones.

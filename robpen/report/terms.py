@@ -10,7 +10,7 @@ from robpen.inputs import Design
 
 
 @dataclass(frozen=True, eq=False)
-class Terms:
+class DesignTerms:
     """Which columns of a design belong together. A term goes by the number of its first column."""
 
     design: Design

@@ -20,7 +20,7 @@ from robpen.inputs.messages import listing
 from robpen.parallel import Workers
 from robpen.report.labels import by_class
 from robpen.report.stored import RemovedData
-from robpen.results.files import Source
+from robpen.results.files import LoadedFile
 from robpen.results.run import Run
 from robpen.results.validation import Validation
 from robpen.solver.objective import Status
@@ -35,7 +35,7 @@ class AfterSelection:
     cov_type: str
     nobs: float
     penalty: Any
-    _source: Run | Source | None
+    _source: Run | LoadedFile | None
 
     @property
     def _run(self) -> Run:
@@ -88,7 +88,7 @@ class AfterSelection:
         if base is not problem.robust and not np.isin(problem.robust.groups, base.groups).all():
             base = problem.refit(np.union1d(base.groups, problem.robust.groups))
         chosen = pd.unique(owner[wanted])
-        evidence = self._run.estimate.search.judge.evidence
+        evidence = self._run.estimate.search.selection.evidence
         debiasing = Debiasing(
             problem,
             base,

@@ -11,7 +11,7 @@ from robpen.report.summary import account_of
 from robpen.results.run import Run
 
 
-class Source(Protocol):
+class LoadedFile(Protocol):
     """A file that was loaded with its data."""
 
     @property
@@ -24,7 +24,7 @@ class Contents(NamedTuple):
 
     model: Any
     record: Any
-    source: Run | Source | None
+    source: Run | LoadedFile | None
     average: AverageRecord | None = None
 
 

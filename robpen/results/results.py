@@ -23,7 +23,7 @@ from robpen.report.summary import UNSETTLED, Summary, summarize, troubles
 from robpen.results.after_selection import AfterSelection
 from robpen.results.average import Average
 from robpen.results.class_prediction import ClassPrediction
-from robpen.results.files import Contents, Source, kept_of, load, write
+from robpen.results.files import Contents, LoadedFile, kept_of, load, write
 from robpen.results.influence import Influence
 from robpen.results.margins import MarginalEffects
 from robpen.results.prediction import Given, Prediction, Predicts
@@ -56,7 +56,7 @@ class Results(WaldTests, Predicts, AfterSelection, Tabulated, Statistics, Plots)
         self,
         model: Any,
         record: Any,
-        source: Run | Source | None,
+        source: Run | LoadedFile | None,
         average: AverageRecord | None = None,
     ) -> None:
         """The ``source`` is the run that gave the record, or the file that can repeat it."""

@@ -21,7 +21,7 @@ from robpen.families import Rows
 from robpen.kernels.gram import weighted_gram
 from robpen.levels import REFERENCE, Absorbed, Factor, Levels
 from robpen.selection.cells import Cells
-from robpen.selection.judge import robustly_scaled
+from robpen.selection.selection_model import robustly_scaled
 from robpen.solver.specification import Adjustment, Specification
 
 # The false discovery rate of the search. It is high, because a needless column widens an interval

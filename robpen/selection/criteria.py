@@ -46,9 +46,9 @@ class MostEvidence(InSample):
     def score(self, solution: Fit, lam: float) -> Score:
         if len(solution.coef) >= self.tracer.problem.objective.rows.n:
             return Score(np.inf, solution.status)
-        mode, empty, lost = self.search.judge.mode(solution.groups), self.search.outset, 0.0
+        mode, empty, lost = self.search.selection.mode(solution.groups), self.search.outset, 0.0
         if not self.tracer.refit:
-            own = self.search.mode(solution.groups) if self.search.judged else mode
+            own = self.search.mode(solution.groups) if self.search.selected_by else mode
             lost = max(self.deviance(solution) - own.deviance, 0.0)
         bound = mode.deviance + lost + empty.score - empty.deviance
         return Score(mode.score + lost, solution.status, bound)
@@ -56,7 +56,7 @@ class MostEvidence(InSample):
     def final(self, least: float) -> bool:
         # The path of best subsets holds only neighbours of the best, which the search has scored.
         known = self.search.plain or (self.search.settled and not self.tracer.penalty.shrinks)
-        return known and least <= self.search.judge.best.score
+        return known and least <= self.search.selection.best.score
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class RobustHBIC(InSample):
 
 
 @dataclass(frozen=True)
-class Given(InSample):
+class GivenLambda(InSample):
     """No choice: the user gave one lambda."""
 
     name: ClassVar[str] = "given"

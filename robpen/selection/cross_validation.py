@@ -13,10 +13,10 @@ from robpen.levels import Levels
 from robpen.losses import DensityPower
 from robpen.parallel import Workers
 from robpen.penalties import Penalty
-from robpen.selection.judge import search
 from robpen.selection.mixture import OUTLYING
 from robpen.selection.path import Criterion, Score, Step, Tracer
 from robpen.selection.prepare import StartChoice, prepare
+from robpen.selection.selection_model import search
 from robpen.solver.descent import rough_tolerance
 from robpen.solver.objective import Fit, Objective, Status
 from robpen.solver.predictors import Predictors
@@ -117,14 +117,14 @@ class CrossValidation(Criterion):
         """The divergence of some rows, in a line for each of their linear predictors."""
         # One scale for every fold and lambda: a fit must not score better by claiming a wider one.
         rows, scale = self.tracer.problem.objective.rows, self.tracer.problem.robust.scale
-        judge = DensityPower(self.spec.loss.family, self.spec.loss.robustness)
+        divergence = DensityPower(self.spec.loss.family, self.spec.loss.robustness)
         again, eta = np.tile(test, len(etas)), np.concatenate(etas, axis=-1)
         if rows.censored is None:
-            return judge.each(rows.take(again), eta, scale).reshape(len(etas), -1)
+            return divergence.each(rows.take(again), eta, scale).reshape(len(etas), -1)
         # The divergence of a censored row is not known, so a mixture's deviance stands in.
-        log_f = judge.family.likelihood(rows.take(again), eta, scale).log_f
-        log_g = judge.family.contaminant(rows)[0][again] + math.log(OUTLYING)
-        return -(np.logaddexp(log_f, log_g) if judge.alpha else log_f).reshape(len(etas), -1)
+        log_f = divergence.family.likelihood(rows.take(again), eta, scale).log_f
+        log_g = divergence.family.contaminant(rows)[0][again] + math.log(OUTLYING)
+        return -(np.logaddexp(log_f, log_g) if divergence.alpha else log_f).reshape(len(etas), -1)
 
     def pooled(self, parts: Iterable[tuple[Index, Array]]) -> tuple[Array, Array]:
         """The mean of such lines over blocks of different rows, and its standard error."""

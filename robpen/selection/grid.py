@@ -38,11 +38,11 @@ class Grid:
         noise = math.sqrt(np.mean(scores**2 @ rows.share) / rows.n)
         if not open_.any():
             return cls(noise or 1.0, noise or 1.0)
-        pull, inside = problem.pull(origin).copy(), np.zeros(len(groups), dtype=bool)
+        norms, inside = problem.gradient_norms(origin).copy(), np.zeros(len(groups), dtype=bool)
         inside[origin.groups] = True
-        pull[inside] += problem.hold(origin)
-        entry = np.divide(pull, thresholds, out=np.zeros(len(pull)), where=open_)
-        # An exact fit has no noise, and an empty one of a constant has no pull.
+        norms[inside] += problem.gradient_norms_if_dropped(origin)
+        entry = np.divide(norms, thresholds, out=np.zeros(len(norms)), where=open_)
+        # An exact fit has no noise, and an empty one of a constant has no gradient.
         slight = 1e-4 * problem.objective.loss.family.unit(origin.scale)
         least = max(0.1 * noise, slight) / thresholds[open_].max()
         top = max(entry.max(), least)
@@ -69,7 +69,7 @@ class Grid:
 
 
 def unit_thresholds(problem: Problem, penalty: Penalty) -> Array:
-    """How hard each group must pull to enter, for each unit of lambda."""
+    """The gradient at which each group enters, for each unit of lambda."""
     # At so large a lambda, no pilot can be beyond a knot.
     large = 1e30 * problem.objective.spread
     shrinkage = problem.shrinkage(penalty, large)

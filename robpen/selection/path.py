@@ -42,7 +42,7 @@ class Tracer:
 
     @cached_property
     def thresholds(self) -> Array:
-        """How hard each group must pull to enter, for each unit of lambda."""
+        """The gradient at which each group enters, for each unit of lambda."""
         return unit_thresholds(self.problem, self.penalty)
 
     @property

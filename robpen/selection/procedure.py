@@ -16,10 +16,10 @@ from robpen.penalties import Penalty
 from robpen.selection import criteria, cross_validation
 from robpen.selection.cells import Cells
 from robpen.selection.cross_validation import Split
-from robpen.selection.judge import for_fit, search
 from robpen.selection.path import Criterion, Path, Tracer
 from robpen.selection.prepare import StartChoice, prepare
 from robpen.selection.search import Search
+from robpen.selection.selection_model import for_fit, search
 from robpen.selection.shortcuts import shortcut
 from robpen.solver.descent import TIGHT, rough_tolerance
 from robpen.solver.objective import Fit, Status
@@ -129,7 +129,7 @@ def _on_complete_rows(
     freq = spec.rows.freq * ~lacking(spec.gaps, columns)
     if np.array_equal(freq, rows.freq):
         return tracer, solution
-    if not found.judge.evidence.cells.affords(columns, spec.rows):
+    if not found.selection.evidence.cells.affords(columns, spec.rows):
         raise ValueError(
             f"Only {freq.sum():g} of {spec.rows.n:g} rows have all the {len(columns)} columns of "
             "this fit. Use the default penalty, and average() for a dense signal; or fill the "
@@ -138,7 +138,7 @@ def _on_complete_rows(
     factor = np.full(len(spec.groups), np.inf)
     factor[solution.groups] = spec.groups.factor[solution.groups]
     closed = replace(spec, groups=replace(spec.groups, factor=factor))
-    problem = prepare(closed, for_fit(found.judge, solution.groups))
+    problem = prepare(closed, for_fit(found.selection, solution.groups))
     tracer = replace(tracer, problem=problem)
     if not tracer.penalty.shrinks:
         return tracer, problem.robust
@@ -153,10 +153,10 @@ def _criterion(
     spec: Specification, penalty: Penalty, options: Options, found: Search, problem: Problem
 ) -> Criterion:
     refit = options.refit or not penalty.shrinks
-    cells, groups = found.judge.evidence.cells, problem.columns.groups
+    cells, groups = found.selection.evidence.cells, problem.columns.groups
     tracer = Tracer(problem, penalty, refit, affords=partial(_affords, cells, groups, spec.rows))
     if options.lams is not None and len(options.lams) == 1:
-        return criteria.Given(tracer, found)
+        return criteria.GivenLambda(tracer, found)
     if options.criterion in criteria.BY_NAME:
         return criteria.BY_NAME[options.criterion](tracer, found)
     folding = spec, options.splits, options.start, options.seed, options.workers

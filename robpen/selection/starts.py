@@ -1,4 +1,4 @@
-"""The starts. Each doubts the best fit so far in one way, and yields modes to climb from."""
+"""The starts. Each doubts the best fit so far in one way, and yields modes to improve."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -10,111 +10,125 @@ from robpen.arrays import beyond, clip, quantile
 from robpen.columns.bulk import FAR, spaced_rows
 from robpen.families import LocationScale, Rows
 from robpen.kernels.cholesky import invert, least_squares
-from robpen.selection.climber import Climber
 from robpen.selection.evidence import HOPELESS, Evidence, Mode
+from robpen.selection.local_search import LocalSearch
 from robpen.selection.mixture import Mixture
 from robpen.selection.subsets import FEW_COLUMNS, s_estimate
-from robpen.selection.terrain import Terrain
-from robpen.selection.walk import sweep
+from robpen.selection.walk import stepwise
+from robpen.selection.working_problem import WorkingProblem
 
-Start = Callable[[Climber], Iterator[Mode]]
+Start = Callable[[LocalSearch], Iterator[Mode]]
 
 # The share of the rows that a one-sided start sets aside.
 _ONE_SIDED = 0.3
 # A start reweights the rows at most this often.
 _ROUNDS = 4
-# Huber's weights keep every row's pull, up to the first number of standard deviations. Residuals
+# Huber's weights keep every row's score, up to the first number of standard deviations. Residuals
 # are cut off at the second, where their squares still leave digits for the others.
 _HUBER, _FARTHEST = 1.5, 1e5
 # A start that needs only a rough fit takes about this many rows.
 _SAMPLE = 1000
 # The fit of all columns is made up to the first number of them. If the answer is not plain, it is
-# climbed from up to the second, and asked which terms stand out up to the third.
+# improved up to the second, and asked which terms stand out up to the third.
 _CHEAP, _DENSE, _AFFORDABLE = 100, 300, 2000
 
 
-def linearized(climber: Climber) -> Mode:
+def linearized(local_search: LocalSearch) -> Mode:
     """A linear model of the response on the scale of eta.
 
     Far from the truth, most counts are impossible under a family with no free scale.
     """
-    evidence, rows = climber.evidence, climber.evidence.rows
+    evidence, rows = local_search.evidence, local_search.evidence.rows
     freq = rows.freq * evidence.family.located(rows)
     freq = freq if freq.any() else rows.freq
     linear = Rows.of(evidence.family.linearized(rows), rows.offset, freq, weight=rows.weight)
     linear = replace(linear, levels=rows.levels)
     mixture = Mixture(LocationScale(), linear, evidence.mixture.robust)
-    mode = Climber(replace(evidence, mixture=mixture), climber.rng).set_out()
-    return climber.score(mode.groups, mode.coef)
+    mode = LocalSearch(replace(evidence, mixture=mixture), local_search.rng).from_empty_model()
+    return local_search.score(mode.groups, mode.coef)
 
 
-def one_sided(climber: Climber) -> Iterator[Mode]:
+def one_sided(local_search: LocalSearch) -> Iterator[Mode]:
     """Outliers that all lie on one side drag the fit their way, and hide among the rest."""
-    evidence, best = climber.evidence, climber.best
-    rows, at = evidence.rows, climber.vantage(best).rows
+    evidence, best = local_search.evidence, local_search.best
+    rows, at = evidence.rows, local_search.at(best).rows
     Z = evidence.columns.take(best.groups) if at.Z is None else at.Z
     weights = rows.mass * (at.sound > 0.5)
     if not weights.any():
         return
     skew = 1 if weights @ clip(at.z, -3, 3) ** 3 > 0 else -1
-    for side in (skew,) if climber.explains else (skew, -skew):
+    for side in (skew,) if local_search.explains else (skew, -skew):
         shift, residual = np.zeros(len(Z)), at.residual
         for _ in range(_ROUNDS):
             kept = weights * (side * residual <= quantile(side * residual, weights, 1 - _ONE_SIDED))
             shift += least_squares(Z, kept, residual)
             residual = at.residual - shift @ Z
         scale = max(math.sqrt(kept @ residual**2 / kept.sum()), evidence.scale_range[0])
-        yield climber.score(best.groups, best.coef + shift, scale)
-        if not climber.explains:
+        yield local_search.score(best.groups, best.coef + shift, scale)
+        if not local_search.explains:
             # Terms that those outliers obscure may show without them.
             rest = replace(at, eta=at.eta + shift @ Z, sound=np.sign(kept), residual=residual)
             rest = replace(rest, information=at.information * (best.scale / scale) ** 2)
             moved = replace(best, coef=best.coef + shift, scale=scale)
-            yield climber.look(Terrain.around(evidence, moved, rest, rigid=True))
+            yield local_search.best_stepwise(
+                WorkingProblem.around(evidence, moved, rest, rigid=True)
+            )
 
 
-def subsets(climber: Climber) -> Iterator[Mode]:
+def subsets(local_search: LocalSearch) -> Iterator[Mode]:
     """Rows that are far out in x can hold a fit without standing out. Small random sets of rows
     avoid them, on all the columns if those are few, and otherwise on the selected ones."""
-    evidence, best, groups = climber.evidence, climber.best, climber.evidence.columns.groups
+    evidence, best, groups = (
+        local_search.evidence,
+        local_search.best,
+        local_search.evidence.columns.groups,
+    )
     chosen = groups.open
     if groups.sizes[chosen].sum() > min(FEW_COLUMNS, evidence.rows.n / 3):
         chosen = best.groups
-        if climber.explains or not 0 < len(best.coef) <= 2 * FEW_COLUMNS:
+        if local_search.explains or not 0 < len(best.coef) <= 2 * FEW_COLUMNS:
             return
     sample = spaced_rows(evidence.rows.mass, _SAMPLE)
     Z, rows = evidence.columns.take(chosen, rows=sample), evidence.rows.take(sample)
     known, usable = groups.carry(best.groups, best.coef, chosen), np.abs(Z).max(axis=0) < FAR
-    y = rows.y - climber.vantage(best).rows.shift[sample]
-    found = s_estimate(Z, y, known, usable, evidence.scale_range[0], climber.rng)
-    yield climber.score(chosen, *found)
+    y = rows.y - local_search.at(best).rows.shift[sample]
+    found = s_estimate(Z, y, known, usable, evidence.scale_range[0], local_search.rng)
+    yield local_search.score(chosen, *found)
 
 
-def far_rows(climber: Climber) -> Iterator[Mode]:
+def far_rows(local_search: LocalSearch) -> Iterator[Mode]:
     """One far cell in a column of the model can pin its coefficient, and its row then fits."""
-    evidence, best = climber.evidence, climber.best
+    evidence, best = local_search.evidence, local_search.best
     far = beyond(evidence.columns.take(best.groups), 2 * FAR)
-    if (far & (climber.vantage(best).rows.sound > 0.5)).any() and evidence.rows.share @ far < 0.5:
+    if (far & (local_search.at(best).rows.sound > 0.5)).any() and evidence.rows.share @ far < 0.5:
         rows = replace(evidence.rows, freq=evidence.rows.freq * ~far)
         without = replace(evidence, mixture=replace(evidence.mixture, rows=rows))
         mode = without.mode(best.groups, best.coef, best.scale)
-        yield climber.score(mode.groups, mode.coef, mode.scale)
+        yield local_search.score(mode.groups, mode.coef, mode.scale)
 
 
-def all_columns(climber: Climber) -> Iterator[Mode]:
+def all_columns(local_search: LocalSearch) -> Iterator[Mode]:
     """Columns that matter only together come in by no single step, but show in the full model."""
-    evidence, best, groups = climber.evidence, climber.best, climber.evidence.columns.groups
+    evidence, best, groups = (
+        local_search.evidence,
+        local_search.best,
+        local_search.evidence.columns.groups,
+    )
     local, rows = groups.take(groups.open), evidence.rows
     width = len(local.order)
     if local.count > 1:
         return
-    if not len(best.coef) < width <= min(0.9 * rows.n, _CHEAP if climber.explains else _AFFORDABLE):
+    if (
+        not len(best.coef)
+        < width
+        <= min(0.9 * rows.n, _CHEAP if local_search.explains else _AFFORDABLE)
+    ):
         return
-    at, sample = climber.vantage(best).rows, spaced_rows(rows.mass, max(_SAMPLE, 2 * width))
+    at, sample = local_search.at(best).rows, spaced_rows(rows.mass, max(_SAMPLE, 2 * width))
     root = weights = np.sqrt(at.sound * (at.sound > HOPELESS) * at.information)[sample]
     Z, target = evidence.columns.take(groups.open, True, sample), at.residual[sample]
     freedom = max(int(np.count_nonzero(root)) - width, 1)
-    dense = evidence.family.linear and not climber.explains and width <= _DENSE
+    dense = evidence.family.linear and not local_search.explains and width <= _DENSE
     for _ in range(_ROUNDS * (dense and evidence.mixture.robust)):
         # Outliers that the missing columns hide come out under Huber's weights. The smallest
         # residuals are of the rows that the fit passes through, so they are not counted.
@@ -127,21 +141,21 @@ def all_columns(climber: Climber) -> Iterator[Mode]:
     left = np.sum((target - step @ Z) ** 2) / freedom + 1e-300
     if dense:
         coef = groups.carry(best.groups, best.coef, groups.open) + step
-        yield climber.score(groups.open, coef, best.scale * math.sqrt(left))
+        yield local_search.score(groups.open, coef, best.scale * math.sqrt(left))
     # About one term of pure noise stands out as far as this.
     noise = local.sizes + np.sqrt(local.sizes) * 2 * math.log(len(local))
     shows = local.sums(step**2 / covariance.diagonal()) > left * noise
     chosen = np.union1d(groups.open[shows], best.groups)
     if len(chosen) > len(best.groups):
         aim = replace(at, eta=at.eta + at.residual * evidence.family.linear)
-        yield climber.score(chosen, evidence.near(chosen, aim))
+        yield local_search.score(chosen, evidence.near(chosen, aim))
 
 
-def discarded_rows(climber: Climber) -> Iterator[Mode]:
+def discarded_rows(local_search: LocalSearch) -> Iterator[Mode]:
     """Discarded rows have no say in the walk, yet a term may explain them: a dummy, or a column
-    with far cells. Under Huber's weights they pull, but boundedly."""
-    evidence, best, mode = climber.evidence, climber.best, climber.best
-    at, scale = climber.vantage(mode).rows, mode.scale
+    with far cells. Under Huber's weights they have a bounded influence."""
+    evidence, best, mode = local_search.evidence, local_search.best, local_search.best
+    at, scale = local_search.at(mode).rows, mode.scale
     # A row that is discarded for a far cell would hold its column's coefficient at zero.
     gross = beyond(evidence.columns.take(mode.groups), FAR) & (at.sound < 0.5)
     if at.sound[~gross].min(initial=1.0) >= 0.5 or evidence.family.labelled(evidence.rows):
@@ -149,11 +163,11 @@ def discarded_rows(climber: Climber) -> Iterator[Mode]:
     for _ in range(_ROUNDS):
         z = clip(at.z, -_FARTHEST, _FARTHEST)
         weights = ~gross * _HUBER / np.maximum(np.abs(z), _HUBER)
-        pulling = replace(at, sound=weights, residual=z / np.sqrt(at.information))
-        terrain = Terrain.around(evidence, mode, pulling, trimmed=False, rigid=True)
+        bounded = replace(at, sound=weights, residual=z / np.sqrt(at.information))
+        problem = WorkingProblem.around(evidence, mode, bounded, trimmed=False, rigid=True)
         # The scale stays that of the sound rows, which the others would inflate.
-        terrain = replace(terrain, arrays=terrain.arrays._replace(observations=0.0))
-        walk = sweep(terrain, mode.groups)
+        problem = replace(problem, arrays=problem.arrays._replace(observations=0.0))
+        walk = stepwise(problem, mode.groups)
         if not np.isfinite(walk.scores).any():
             return
         chosen, coef, _ = walk.state(int(walk.scores.argmin()))
@@ -163,7 +177,7 @@ def discarded_rows(climber: Climber) -> Iterator[Mode]:
             break
         mode = replace(mode, groups=chosen, coef=coef, precision=walk.precision(chosen))
     if mode is not best:
-        yield climber.judge(walk)
+        yield local_search.rescore(walk)
 
 
 def for_rows(evidence: Evidence) -> tuple[Start, ...]:

@@ -1,4 +1,4 @@
-"""Walks over the terms of a terrain, which propose supports."""
+"""Walks over the terms of a working problem, which propose supports."""
 
 from dataclasses import dataclass
 
@@ -7,21 +7,21 @@ import numpy as np
 from robpen.arrays import HUGE, Array, Index
 from robpen.kernels import walk as kernel
 from robpen.parallel import tick
-from robpen.selection.terrain import Terrain
+from robpen.selection.working_problem import WorkingProblem
 
-# A sweep adds at least this many terms, so that it recovers from early wrong picks.
+# A stepwise search adds at least this many terms, so that it recovers from early wrong picks.
 _DEPTH = 12
 # No state has more columns and outlying rows than this share of the rows.
 _FULLEST = 0.9
-# Many true columns hide each other until nearly all are in. A ramble holds this many terms for
-# each row, about the most that can be found at all. Its ridge, a share of a column's sum of
-# squares, keeps them from fitting the noise, and its heat is below a Gibbs sampler's 2 because
+# Many true columns hide each other until nearly all are in. Tempered swaps hold this many terms for
+# each row, about the most that can be found at all. Their ridge, a share of a column's sum of
+# squares, keeps them from fitting the noise, and their heat is below a Gibbs sampler's 2 because
 # that ridge inflates the variance. They affect how soon a model is found, not which one wins.
 _HELD, _RIDGE, _HEAT = 0.25, 0.17, 1.4
-# A loose stroll has this share of the prior's precision: enough room for the coefficients of two
-# columns that correlate by 0.99.
+# A loose Gibbs walk has this share of the prior's precision: enough room for the coefficients of
+# two columns that correlate by 0.99.
 _LOOSE = 0.03
-# The multiplications that one ramble may spend.
+# The multiplications that one random walk may spend.
 _BUDGET = 1e8
 
 
@@ -32,7 +32,7 @@ class Visits:
     start: Index
     #: The term that came or went at each step.
     moves: Index
-    #: The score at the start and after each step, by the terrain's approximation and up to a
+    #: The score at the start and after each step, by the quadratic approximation and up to a
     #: constant.
     scores: Array
 
@@ -48,7 +48,7 @@ class Visits:
 class Walk:
     """A finished walk, with its best state for each number of terms."""
 
-    terrain: Terrain
+    problem: WorkingProblem
     trail: kernel.Trail
     visits: Visits
 
@@ -65,81 +65,86 @@ class Walk:
 
     def support(self, size: int) -> Index:
         """The best support of that many terms."""
-        return self.terrain.pool[self.trail.members[size]]
+        return self.problem.pool[self.trail.members[size]]
 
     def precision(self, chosen: Index) -> Array:
         """The prior precision that the walk gave the coefficients of a support."""
-        terrain = self.terrain
-        return terrain.arrays.ridge[terrain.local.positions(np.searchsorted(terrain.pool, chosen))]
+        problem = self.problem
+        return problem.arrays.ridge[problem.local.positions(np.searchsorted(problem.pool, chosen))]
 
     def state(self, size: int) -> tuple[Index, Array, float]:
         """The same with its coefficients and its scale."""
-        local, mode = self.terrain.local, self.terrain.mode
+        local, mode = self.problem.local, self.problem.mode
         coef = self.trail.coefs[size, self.trail.members[size][local.owner]]
         coef[: local.lead] += mode.coef[: local.lead]
         return self.support(size), coef, mode.scale * self.trail.variance[size] ** 0.5
 
 
-def sweep(terrain: Terrain, start: Index) -> Walk:
+def stepwise(problem: WorkingProblem, start: Index) -> Walk:
     """Greedily add terms well past the support ``start``, then drop them all, one by one."""
-    size, terms = _size(terrain, start), int(terrain.local.free.sum())
-    top = min(size + max(size, _DEPTH), terms, max(int(terrain.count / 3), size + 1))
+    size, terms = _size(problem, start), int(problem.local.free.sum())
+    top = min(size + max(size, _DEPTH), terms, max(int(problem.count / 3), size + 1))
     plan = np.concatenate([np.full(top - size, top), np.zeros(top, np.intp)])
-    return _walk(terrain, terrain.arrays, start, plan, 0.0, np.zeros(len(terrain.local) + 1))
+    return _walk(problem, problem.arrays, start, plan, 0.0, np.zeros(len(problem.local) + 1))
 
 
-def stroll(
-    terrain: Terrain, rng: np.random.Generator, *, loose: bool = False, brief: bool = False
+def gibbs_walk(
+    problem: WorkingProblem, rng: np.random.Generator, *, loose: bool = False, brief: bool = False
 ) -> Walk:
     """Sample supports of about the mode's size, as a Gibbs sampler would.
 
     Columns that nearly cancel need larger coefficients than the mode's prior expects, so a
-    ``loose`` stroll lets them have those, at the same cost for a column.
+    ``loose`` walk lets them have those, at the same cost for a column.
     """
-    arrays, start, terms = terrain.arrays, terrain.mode.groups, int(terrain.local.free.sum())
+    arrays, start, terms = problem.arrays, problem.mode.groups, int(problem.local.free.sum())
     # Four swaps at each size, from the mode's up by three terms and back to one below it.
-    sizes = _size(terrain, start) + np.array([0, 1, 2, 3, 2, 1, 0, -1])
+    sizes = _size(problem, start) + np.array([0, 1, 2, 3, 2, 1, 0, -1])
     sizes = np.concatenate([[size + 1, size] * 4 for size in sizes.clip(0, terms - 1)])
     plan = np.tile(sizes, 1 if brief else 1 + terms // len(sizes))
     arrays = arrays._replace(ridge=arrays.ridge * _LOOSE) if loose else arrays
-    return _walk(terrain, arrays, start, plan, 2.0, _noise(terrain, rng))
+    return _walk(problem, arrays, start, plan, 2.0, _noise(problem, rng))
 
 
-def ramble(terrain: Terrain, rng: np.random.Generator) -> Index:
+def tempered_swaps(problem: WorkingProblem, rng: np.random.Generator) -> Index:
     """The best support that random swaps reach in a large and heavily shrunken model."""
-    local, arrays, terms = terrain.local, terrain.arrays, int(terrain.local.free.sum())
-    start = terrain.mode.groups
-    size = _size(terrain, start)
-    top = min(max(int(min(_HELD * terrain.count, terms / 2)), size), terms - 1)
+    local, arrays, terms = problem.local, problem.arrays, int(problem.local.free.sum())
+    start = problem.mode.groups
+    size = _size(problem, start)
+    top = min(max(int(min(_HELD * problem.count, terms / 2)), size), terms - 1)
     single = local.free & (local.sizes == 1)
     ridge, cost, first = arrays.ridge.copy(), arrays.term_cost.copy(), local.bounds[:-1][single]
-    ridge[first] = _RIDGE * terrain.weight
+    ridge[first] = _RIDGE * problem.weight
     cost[single] += np.log(arrays.ridge[first] / ridge[first])
     swaps = np.tile([top + 1, top], terms)
     plan = np.concatenate([np.full(abs(top - size), top), swaps])
     shrunken = arrays._replace(ridge=ridge, term_cost=cost)
-    walk = _walk(terrain, shrunken, start, plan, _HEAT, _noise(terrain, rng))
+    walk = _walk(problem, shrunken, start, plan, _HEAT, _noise(problem, rng))
     reached = np.flatnonzero(np.isfinite(walk.scores[: max(top, size) + 1]))
     return walk.support(reached[-1]) if len(reached) else start
 
 
-def _noise(terrain: Terrain, rng: np.random.Generator) -> Array:
+def _noise(problem: WorkingProblem, rng: np.random.Generator) -> Array:
     """Enough that steps seldom share a stretch of it. The surplus is a prime."""
-    return rng.gumbel(size=len(terrain.local) + 5003)
+    return rng.gumbel(size=len(problem.local) + 5003)
 
 
-def _size(terrain: Terrain, support: Index) -> int:
-    return len(support) - len(terrain.local.forced)
+def _size(problem: WorkingProblem, support: Index) -> int:
+    return len(support) - len(problem.local.forced)
 
 
 def _walk(
-    terrain: Terrain, arrays: kernel.Terrain, start: Index, plan: Index, heat: float, noise: Array
+    problem: WorkingProblem,
+    arrays: kernel.RidgeProblem,
+    start: Index,
+    plan: Index,
+    heat: float,
+    noise: Array,
 ) -> Walk:
-    local = terrain.local
-    first, most = np.searchsorted(terrain.pool, start), max(plan.max(initial=0), len(start)) + 1
+    local = problem.local
+    first, most = np.searchsorted(problem.pool, start), max(plan.max(initial=0), len(start)) + 1
     widest = np.sort(local.sizes[local.free])[::-1][:most].sum() + local.sizes[local.forced].sum()
-    room = min(widest + len(arrays.counts) // 2, int(_FULLEST * terrain.count * local.count))
-    room = max(room, local.sizes[first].sum() + len(terrain.aside))
+    room = min(widest + len(arrays.counts) // 2, int(_FULLEST * problem.count * local.count))
+    room = max(room, local.sizes[first].sum() + len(problem.aside))
     state = kernel.new_state(arrays, room)
     trail = kernel.Trail(
         moves=np.empty(len(plan) + 1, np.intp),
@@ -151,9 +156,9 @@ def _walk(
     )
     tick()
     budget = _BUDGET if heat else np.inf
-    kernel.walk(arrays, state, trail, first, terrain.aside, plan, heat, noise, budget)
+    kernel.walk(arrays, state, trail, first, problem.aside, plan, heat, noise, budget)
     # Under weights of wildly different sizes, rounding can ruin a state.
     trail.least[~(np.abs(trail.coefs).max(axis=1, initial=0.0) < HUGE**3)] = np.inf
     steps = state.sizes[kernel.STEPS]
-    visits = Visits(start, terrain.pool[trail.moves[1:steps]], trail.energies[:steps])
-    return Walk(terrain, trail, visits)
+    visits = Visits(start, problem.pool[trail.moves[1:steps]], trail.energies[:steps])
+    return Walk(problem, trail, visits)

@@ -9,8 +9,8 @@ from robpen import rowwise
 from robpen.arrays import Array, Index, clip
 from robpen.densities.base import Kink
 from robpen.families import Family
+from robpen.kernels.anderson import advance, first_state, measure
 from robpen.kernels.lasso import weighted_lasso
-from robpen.kernels.pace import advance, first_pace, measure
 from robpen.levels import Absorbed
 from robpen.losses.base import Terms, mean
 from robpen.parallel import tick
@@ -52,15 +52,15 @@ class Stride(NamedTuple):
     #: The root mean square and the largest of the moves, and the loss's curvature along them.
     length: float
     largest: float
-    bend: float
+    curvature: float
 
     @classmethod
     def of(cls, family: Family, scale: float, moved: Array, eta: Array, *rows: Array) -> "Stride":
         """``rows`` are each row's share, robustness weight and curvature."""
         if moved.ndim > 1:
-            bends = np.sum(moved * rowwise.times(rows[2], moved), axis=0)
+            curvatures = np.sum(moved * rowwise.times(rows[2], moved), axis=0)
             moved, eta = np.abs(moved).max(axis=0), np.abs(eta).max(axis=0)
-            rows = (*rows[:2], bends / (moved**2 + 1e-300))
+            rows = (*rows[:2], curvatures / (moved**2 + 1e-300))
         return cls(*measure(moved, eta, *rows, family.unit(scale), family.fade))
 
     def reach(self, family: Family) -> float:
@@ -120,7 +120,7 @@ class _Descent:
             tolerance = max(tolerance, _ABSORBING)
         self.tolerance = max(tolerance, 0.0 if family.smooth else _KINKED)
         self.coef, self.scale, self.unit = coef, scale, family.unit(scale)
-        self.history, self.pace = first_pace(len(coef) + 1)
+        self.history, self.damping = first_state(len(coef) + 1)
         held = quadratic is not None and quadratic.diagonal()[family.predictors :].all()
         self.may_separate = bool(family.weak_precision) and not held
         # If the loss is not defined at the start, the way back leads to the first column alone.
@@ -151,7 +151,7 @@ class _Descent:
             # A step has no part along a direction whose rows have run so far as to lose all weight.
             ran_off = self.may_separate and self.steering.lost_a_direction
             return self._fit(eta, terms, Status.SEPARATED if ran_off else ending)
-        flat = self.may_separate and own.bend < _FLAT * own.length**2 * terms.divisor(rows)
+        flat = self.may_separate and own.curvature < _FLAT * own.length**2 * terms.divisor(rows)
         if flat and own.length > 1e-3:
             return self._fit(eta, terms, Status.SEPARATED)
         reach = own.reach(family)
@@ -235,7 +235,7 @@ class _Descent:
         point[:-1], point[-1] = self.coef, self.unit * math.log(self.scale)
         goal[:-1], goal[-1] = target, self.unit * math.log(scale)
         signed = self.k * (self.shrinkage is not None)
-        advance(point, goal, self.history, self.pace, size, reach, signed)
+        advance(point, goal, self.history, self.damping, size, reach, signed)
         self.coef = point[:-1]
         if self.family.free_scale:
             low, high = self.objective.scale_range

@@ -50,17 +50,17 @@ def solve(
 def thin_out(problem: Problem, thresholds: Array, fit: Fit, tolerance: float) -> Fit:
     """Drop the weakest group and refit, until each that is left holds against its threshold."""
     while True:
-        hold, needed = problem.hold(fit), thresholds[fit.groups]
+        norms, needed = problem.gradient_norms_if_dropped(fit), thresholds[fit.groups]
         is_parent = np.isin(fit.groups, problem.columns.groups.parents_of(fit.groups))
-        weak = np.flatnonzero((hold < needed) & ~is_parent)
+        weak = np.flatnonzero((norms < needed) & ~is_parent)
         if not len(weak):
             return fit
-        weakest = weak[np.argmin(hold[weak] / needed[weak])]
+        weakest = weak[np.argmin(norms[weak] / needed[weak])]
         fit = problem.refit(np.delete(fit.groups, weakest), tolerance)
 
 
 def fill_in(problem: Problem, thresholds: Array, fit: Fit, tolerance: float) -> Fit:
-    """Add the group that pulls hardest and refit, until none pulls beyond its threshold."""
+    """Add the group with the steepest gradient and refit, until none exceeds its threshold."""
     outside = problem.columns.groups.free.copy()
     outside[fit.groups] = False
     while fit.status not in (Status.COLLAPSED, Status.EXACT):
@@ -73,12 +73,12 @@ def fill_in(problem: Problem, thresholds: Array, fit: Fit, tolerance: float) -> 
 
 
 def _entering(problem: Problem, fit: Fit, thresholds: Array, among: Mask) -> Index:
-    """The groups that pull beyond their thresholds, hardest first."""
+    """The groups whose gradients exceed their thresholds, by the largest factor first."""
     if not among.any():
         return fit.groups[:0]
-    pull = problem.pull(fit)
-    found = np.flatnonzero(among & (pull > thresholds))
-    return found[np.argsort(thresholds[found] / pull[found], kind="stable")]
+    norms = problem.gradient_norms(fit)
+    found = np.flatnonzero(among & (norms > thresholds))
+    return found[np.argsort(thresholds[found] / norms[found], kind="stable")]
 
 
 def _freedom(problem: Problem, fit: Fit, shrinkage: Shrinkage) -> float:

@@ -149,21 +149,21 @@ class Problem:
             coef, scale = self.solver.project(chosen, origin.eta)
         return self.solver.fit(chosen, coef, scale, None, self.floor, tolerance)
 
-    def pull(self, fit: Fit) -> Array:
+    def gradient_norms(self, fit: Fit) -> Array:
         """The norm of the loss's gradient in each group."""
-        return self._origin_pull if fit is self.origin else self._pull(fit)
+        return self._origin_norms if fit is self.origin else self._gradient_norms(fit)
 
-    def _pull(self, fit: Fit) -> Array:
+    def _gradient_norms(self, fit: Fit) -> Array:
         rows = self.objective.rows
         scores = fit.terms.score * rows.share / fit.terms.divisor(rows)
         return self.columns.groups.norms(self.columns.products(scores))
 
     @cached_property
-    def _origin_pull(self) -> Array:
-        return self._pull(self.origin)
+    def _origin_norms(self) -> Array:
+        return self._gradient_norms(self.origin)
 
-    def hold(self, fit: Fit) -> Array:
-        """About how hard each of a fit's groups would pull if it were left out."""
+    def gradient_norms_if_dropped(self, fit: Fit) -> Array:
+        """About the norm that the gradient in each of a fit's groups would have without it."""
         rows, terms = self.objective.rows, fit.terms
         curvature = mean(terms.weight, rows) / terms.divisor(rows)
         curvature = curvature if self.objective.loss.family.smooth else 1.0

@@ -52,11 +52,11 @@ class Shrinkage:
         """The gradient and the Hessian of the whole penalty, where no group is zero."""
         owner, (at, level, unit, factor, _) = self.groups.owner, self._penalized
         norms = np.maximum(self.groups.norms(coef), 1e-300)
-        slopes, bends = self.slopes(coef), np.zeros(len(norms))
-        bends[at] = self.penalty.curvature(norms[at] * factor, level) * unit * factor
+        slopes, curvatures = self.slopes(coef), np.zeros(len(norms))
+        curvatures[at] = self.penalty.curvature(norms[at] * factor, level) * unit * factor
         direction = coef / norms[owner]
         along = np.outer(direction, direction) * (owner[:, None] == owner)
         across = (np.eye(len(coef)) - along) * (self.groups.sizes > 1)[owner]
-        hessian = bends[owner] * along + (slopes / norms)[owner] * across
+        hessian = curvatures[owner] * along + (slopes / norms)[owner] * across
         ridge = self.ridge[owner]
         return slopes[owner] * direction + ridge * coef, hessian + np.diag(ridge)

@@ -53,8 +53,8 @@ class _Folds:
         working, first = (slopes == 0) | (self._norms(self._coefs) > 0), True
         while True:
             tick()
-            pulls = (weights * (target - self._eta)) @ self._Z.T
-            excess = self._norms(pulls) * ~working / np.where(slopes > 0, slopes, np.inf)
+            gradients = (weights * (target - self._eta)) @ self._Z.T
+            excess = self._norms(gradients) * ~working / np.where(slopes > 0, slopes, np.inf)
             waiting = np.flatnonzero(first | (excess.max(axis=1) > 1))
             if not len(waiting):
                 return
@@ -63,17 +63,17 @@ class _Folds:
                 entering = entering[np.argsort(-excess[fold, entering])]
                 working[fold, entering[: growth(working[fold].sum())]] = True
                 terms = np.flatnonzero(working[fold])
-                self._solve(fold, terms, weights[fold], pulls[fold], slopes, ridge)
+                self._solve(fold, terms, weights[fold], gradients[fold], slopes, ridge)
             first = False
 
     def _solve(
-        self, fold: int, terms: Index, weights: Array, pull: Array, slopes: Array, ridge: Array
+        self, fold: int, terms: Index, weights: Array, gradient: Array, slopes: Array, ridge: Array
     ) -> None:
         at, bounds = self._groups.positions(terms), np.append(0, self._groups.sizes[terms].cumsum())
         block, coef = self._Z[at], self._coefs[fold, at]
         gram = weighted_gram(block, weights)
         gram.flat[:: len(at) + 1] += ridge[at]
-        weighted_lasso(gram, pull[at] - ridge[at] * coef, coef, bounds, slopes[terms], _ROUGH)
+        weighted_lasso(gram, gradient[at] - ridge[at] * coef, coef, bounds, slopes[terms], _ROUGH)
         self._coefs[fold, at], self._eta[fold] = coef, coef @ block
 
     def held_out(self) -> tuple[Index, Array]:

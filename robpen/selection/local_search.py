@@ -8,8 +8,8 @@ import numpy as np
 
 from robpen.arrays import Array, Index
 from robpen.selection.evidence import CLEAR, TIE, Evidence, Mode, Working
-from robpen.selection.terrain import Terrain
-from robpen.selection.walk import Walk, sweep
+from robpen.selection.walk import Walk, stepwise
+from robpen.selection.working_problem import WorkingProblem
 
 # A walk's approximate scores may be off by this much, so it proposes all that are as close to its
 # best one, up to this many.
@@ -22,8 +22,8 @@ _PLAIN = 0.3
 
 
 @dataclass(frozen=True)
-class Vantage:
-    """What is seen from a mode."""
+class AtMode:
+    """The rows and the working problem at a mode, each computed when it is first needed."""
 
     evidence: Evidence
     mode: Mode
@@ -34,21 +34,21 @@ class Vantage:
         return self.evidence.at(self.mode)
 
     @cached_property
-    def terrain(self) -> Terrain:
-        """The terrain under those rows."""
-        return Terrain.around(self.evidence, self.mode, self.rows)
+    def problem(self) -> WorkingProblem:
+        """The working least squares problem of those rows."""
+        return WorkingProblem.around(self.evidence, self.mode, self.rows)
 
 
 @dataclass(frozen=True)
-class Climber:
-    """Scores supports exactly, and climbs from one to the next by what the walks propose."""
+class LocalSearch:
+    """Scores supports exactly, and moves from one to the next by what the walks propose."""
 
     evidence: Evidence
     rng: np.random.Generator
     #: The best mode that is known for each support.
     modes: dict[bytes, Mode] = field(default_factory=dict)
     _left: set[float] = field(default_factory=set)
-    _latest: list[Vantage] = field(default_factory=list)
+    _latest: list[AtMode] = field(default_factory=list)
 
     @property
     def best(self) -> Mode:
@@ -68,10 +68,10 @@ class Climber:
         single = (groups.free & (groups.sizes == 1))[groups.owner]
         return not self.explains or bool((best.scale**2 * best.precision[single] > 1).any())
 
-    def vantage(self, mode: Mode) -> Vantage:
-        """A mode's rows and terrain. The latest are kept, since each start asks for the best's."""
+    def at(self, mode: Mode) -> AtMode:
+        """A mode's rows and working problem. The latest are kept, as every start needs them."""
         if not self._latest or self._latest[0].mode is not mode:
-            self._latest[:] = [Vantage(self.evidence, mode)]
+            self._latest[:] = [AtMode(self.evidence, mode)]
         return self._latest[0]
 
     def score(self, chosen: Index, coef: Array, scale: float | None = None) -> Mode:
@@ -96,7 +96,7 @@ class Climber:
             self.modes[chosen.tobytes()] = mode
         return mode
 
-    def judge(self, walk: Walk) -> Mode:
+    def rescore(self, walk: Walk) -> Mode:
         """The best of the supports that a walk proposes."""
         scores, evidence = walk.scores, self.evidence
         if evidence.cells.gaps is not None:
@@ -107,7 +107,7 @@ class Climber:
                 [evidence.cells.affords(s, evidence.rows) for s in supports], scores, np.inf
             )
         if not np.isfinite(scores).any():
-            return walk.terrain.mode
+            return walk.problem.mode
         sizes = np.argsort(scores, kind="stable")[:_PROPOSALS]
         sizes = sizes[scores[sizes] <= scores[sizes[0]] + _MARGIN].tolist()
         found = {size: self.score(*walk.state(size)) for size in sizes}
@@ -121,27 +121,27 @@ class Climber:
                     break
         return min(found.values(), key=lambda mode: mode.score)
 
-    def first_terrain(self) -> Terrain:
-        """The terrain before anything is known. In a linear model, only far rows are in doubt."""
+    def first_problem(self) -> WorkingProblem:
+        """The working problem of the empty model. In a linear one, only far rows are in doubt."""
         evidence, outset = self.evidence, self.evidence.outset
-        at = self.vantage(outset).rows
+        at = self.at(outset).rows
         if evidence.family.linear and len(outset.coef) <= 1:
             at = replace(at, sound=np.where(evidence.mixture.contaminant[1], at.sound, 1.0))
-        return Terrain.around(evidence, outset, at)
+        return WorkingProblem.around(evidence, outset, at)
 
-    def set_out(self) -> Mode:
-        """Climb from the model with no terms."""
-        return self.climb(self.look(self.first_terrain()))
+    def from_empty_model(self) -> Mode:
+        """The mode that stepwise search reaches from the model with no terms."""
+        return self.improve(self.best_stepwise(self.first_problem()))
 
-    def look(self, terrain: Terrain) -> Mode:
-        """The best support that a sweep from a terrain's mode finds."""
-        return self.judge(sweep(terrain, terrain.mode.groups))
+    def best_stepwise(self, problem: WorkingProblem) -> Mode:
+        """The best support that stepwise search finds from a working problem's mode."""
+        return self.rescore(stepwise(problem, problem.mode.groups))
 
-    def climb(self, mode: Mode) -> Mode:
-        """Sweep and reweight in turn, until that finds nothing better or meets an earlier climb."""
+    def improve(self, mode: Mode) -> Mode:
+        """Search stepwise and reweight in turn, until that gains nothing or meets a known mode."""
         while mode.score not in self._left:
             self._left.add(mode.score)
-            found = self.look(self.vantage(mode).terrain)
+            found = self.best_stepwise(self.at(mode).problem)
             if not found.score < mode.score - TIE:
                 break
             mode = found

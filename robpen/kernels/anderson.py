@@ -13,13 +13,13 @@ HISTORY = 3
 _NEAR, _FARTHEST = 0.2, 20.0
 
 
-# The entries of a pace: the number of steps in the history, the size of the last one, the share of
+# The entries of a state: the number of steps in the history, the size of the last one, the share of
 # a step that is taken, and the most that this share may return to.
 _COUNT, _LAST, _DAMPING, _CEILING = range(4)
 
 
-def first_pace(size: int) -> tuple[Array, Array]:
-    """The empty history and the first pace, for an iterate of this size."""
+def first_state(size: int) -> tuple[Array, Array]:
+    """The empty history and the first state, for an iterate of this size."""
     return np.zeros((2, HISTORY + 1, size)), np.array([0.0, np.inf, 1.0, 1.0])
 
 
@@ -31,19 +31,19 @@ def measure(
 
     Rows count as far as they are kept and, with ``fade`` above zero, less the farther out they lie.
     """
-    squares, largest, bend = 0.0, 0.0, 0.0
+    squares, largest, curvature = 0.0, 0.0, 0.0
     for i in range(len(moved)):
         step = min(abs(moved[i]) / unit, 1e60)
         counted = min(kept[i], 1.0) * (step / (1 + fade * abs(eta[i]))) ** 2
         squares += share[i] * counted
         largest = counted if counted > largest and share[i] > 0 else largest
-        bend += weights[i] * step * step
-    return math.sqrt(squares), math.sqrt(largest), bend
+        curvature += weights[i] * step * step
+    return math.sqrt(squares), math.sqrt(largest), curvature
 
 
 @compiled
 def advance(
-    point: Array, goal: Array, history: Array, pace: Array, size: float, reach: float, signed: int
+    point: Array, goal: Array, history: Array, state: Array, size: float, reach: float, signed: int
 ) -> None:
     """Move ``point`` to the next iterate, given the ``goal`` of a plain step of this ``size``.
 
@@ -53,7 +53,7 @@ def advance(
     and steps.
     """
     goals, steps = history[0], history[1]
-    count, last, damping = int(pace[_COUNT]), pace[_LAST], pace[_DAMPING]
+    count, last, damping = int(state[_COUNT]), state[_LAST], state[_DAMPING]
     steady, turn, own = size < last and size < _NEAR, 0.0, 0.0
     for j in range(len(point)):
         for k in range(HISTORY, 0, -1):
@@ -64,11 +64,11 @@ def advance(
         steady = steady and (j >= signed or (goal[j] == 0) == (point[j] == 0))
     if size > 0.8 * last and turn < 0:
         # Every swing lowers the ceiling for good, so that a cycle winds down to its center.
-        damping, pace[_CEILING] = damping / 2, max(0.75 * pace[_CEILING], 0.1)
+        damping, state[_CEILING] = damping / 2, max(0.75 * state[_CEILING], 0.1)
     elif size < 0.5 * last or turn > 0:
-        damping = min(pace[_CEILING], 1.25 * damping)
+        damping = min(state[_CEILING], 1.25 * damping)
     count = min(count, HISTORY) if steady else 0
-    pace[_COUNT], pace[_LAST], pace[_DAMPING] = count + 1, size, damping
+    state[_COUNT], state[_LAST], state[_DAMPING] = count + 1, size, damping
 
     gram, shares = np.zeros((HISTORY, HISTORY)), np.zeros(HISTORY)
     for a in range(count):

@@ -1,8 +1,8 @@
-"""What the supports are judged on, and what the best one is then fitted on.
+"""The model under which supports are compared, and the one under which the best is then fitted.
 
-The judge sees every row, with missing cells integrated out and with a random effect for each
-cluster and each selected large factor. The fit has the rows that are complete in the best support,
-and no random effects.
+The selection model has every row, with missing cells integrated out and with a random effect for
+each cluster and each selected large factor. The fit has the rows that are complete in the best
+support, and no random effects.
 """
 
 import math
@@ -106,15 +106,15 @@ def _random_clusters(spec: Specification, columns: Columns) -> Iterator[Factor]:
             yield Factor(codes, np.full(len(labels), REFERENCE), random=True)
 
 
-def for_fit(judge: Search, chosen: Index) -> Search:
-    """The judge's search, seen from the rows on which a support is fitted."""
-    evidence, mode = judge.evidence, judge.mode(chosen)
-    rows, fixed = evidence.rows, tuple(replace(each, random=False) for each in judge.factors)
-    at = judge.rows if mode is judge.best else evidence.at(mode)
+def for_fit(selection: Search, chosen: Index) -> Search:
+    """The search under the selection model, seen from the rows on which a support is fitted."""
+    evidence, mode = selection.evidence, selection.mode(chosen)
+    rows, fixed = evidence.rows, tuple(replace(each, random=False) for each in selection.factors)
+    at = selection.rows if mode is selection.best else evidence.at(mode)
     complete = evidence.cells.complete(evidence.columns.groups.columns(chosen))
     random = rows.levels is not None and any(factor.random for factor in rows.levels.factors)
-    if mode is judge.best and at.Z is None and not random:
-        return judge
+    if mode is selection.best and at.Z is None and not random:
+        return selection
     rows = replace(rows, levels=Levels(fixed) if fixed else None)
     if complete is not None:
         rows = replace(rows, freq=rows.freq * complete)
@@ -127,4 +127,6 @@ def for_fit(judge: Search, chosen: Index) -> Search:
             plain = replace(plain, mixture=replace(plain.mixture, rows=rows))
     best = plain.mode(mode.groups, mode.coef, None if random else mode.scale)
     modes = {best.groups.tobytes(): best}
-    return replace(judge, evidence=plain, best=best, modes=modes, judged=judge, seen=[])
+    return replace(
+        selection, evidence=plain, best=best, modes=modes, selected_by=selection, seen=[]
+    )

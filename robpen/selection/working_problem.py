@@ -1,4 +1,10 @@
-"""The least squares problem at a fit, on a pool of the terms, as the walk needs it."""
+"""The working least squares problem at a fit, on a pool of the terms.
+
+Near a fit, minus twice the log-likelihood is about ``sum_i w_i (z_i - eta_i)^2``, as in iteratively
+reweighted least squares. The working response z is eta plus the step that the row asks for, and the
+working weight w is the row's information times its probability of being sound. With normal priors
+on the coefficients this is a ridge regression, whose evidence a walk can update term by term.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,14 +34,14 @@ LARGEST, WEAKEST = 1e4, 1e-10
 
 
 @dataclass(frozen=True)
-class Terrain:
+class WorkingProblem:
     """What a walk from a mode moves over. Its terms are numbered as in ``local``."""
 
     mode: Mode
     #: The terms' numbers in the design.
     pool: Index
     local: Groups
-    arrays: kernel.Terrain
+    arrays: kernel.RidgeProblem
     #: The movable rows that the mode sets aside.
     aside: Index
     #: The number of observations that take part, and their total weight.
@@ -45,8 +51,8 @@ class Terrain:
     @classmethod
     def around(
         cls, evidence: Evidence, mode: Mode, at: Working, trimmed: bool = True, rigid: bool = False
-    ) -> "Terrain":
-        """The terrain under the rows ``at``, which move in the walk unless they are ``rigid``.
+    ) -> "WorkingProblem":
+        """The problem for the rows ``at``, which move in the walk unless they are ``rigid``.
 
         With ``trimmed``, a column that is not in is seen without its far cells.
         """
@@ -110,7 +116,7 @@ class Terrain:
         gram = Z @ Z.T if len(sound) > _FEW_ROWS else np.empty((items, items))
         outlying = evidence.mixture.contaminant[0][movable]
         parent_bounds, parents = columns.groups.parents_among(pool)
-        arrays = kernel.Terrain(
+        arrays = kernel.RidgeProblem(
             columns=Z,
             target=target,
             bounds=local.bounds,
