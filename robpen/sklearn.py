@@ -312,9 +312,9 @@ class DPDClassifier(ClassifierMixin, _Estimator):
     def decision_function(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Array:
         """The linear predictor, less its value at even odds: positive for the second class.
 
-        That value is 0 for the logit and the probit, and log(log(2)) for the cloglog link. With
-        ``average=True``, it is the log odds of the averaged probability. For more than two classes
-        it is the log probability of each, less their mean.
+        That value is 0 for the logit and the probit link. With ``average=True``, the result is the
+        log odds of the averaged probability. For more than two classes it is the log probability
+        of each, less their mean.
         """
         check_is_fitted(self)
         if len(self.classes_) > 2:

@@ -17,8 +17,8 @@ import robpen
 from robpen.averaging import background, posterior, procedure
 from robpen.datasets import simulate
 from robpen.exceptions import ConvergenceWarning
-from robpen.kernels import gibbs
-from robpen.kernels.walk import RidgeProblem, new_state
+from robpen.kernels import sampler
+from robpen.kernels.ridge_walk import RidgeProblem, new_state
 from robpen.sklearn import DPDClassifier, DPDRegressor
 
 matplotlib.use("Agg")
@@ -42,7 +42,7 @@ def test_the_sampler_agrees_with_enumeration(observations):
     expected = special.softmax(logs) @ np.array(states)
 
     priors = -np.log1p(np.outer(sizes, eigenvalues)).sum(axis=1) / 2
-    model = gibbs.Model(
+    model = sampler.Model(
         np.r_[Z, [y]], eigenvalues, shared, np.zeros(7), sizes, priors, variances, np.zeros((2, 2))
     )
     empty, unknown = np.zeros(0), np.zeros(7, bool)
@@ -61,14 +61,14 @@ def test_the_sampler_agrees_with_enumeration(observations):
         parent_bounds=np.zeros(len(bounds), np.intp),
         parents=np.zeros(0, np.intp),
     )
-    chain = gibbs.Chain(
-        np.zeros((20_000 * gibbs.SWEEPS, 5), bool),
+    chain = sampler.Chain(
+        np.zeros((20_000 * sampler.SWEEPS, 5), bool),
         *np.zeros((2, 20_000, 7)),
         np.zeros((20_000, 4)),
         np.zeros(5),
         np.zeros((2, 7)),
     )
-    gibbs.sample(
+    sampler.sample(
         model, problem, new_state(problem, 7), chain, np.zeros(5, bool), np.zeros(2, np.intp), rng
     )
     assert_allclose(chain.members.mean(axis=0), expected[:5], atol=0.02)

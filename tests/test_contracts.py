@@ -32,6 +32,7 @@ INVERSE_LINKS = {
     "logit": special.expit,
     "probit": special.ndtr,
     "cloglog": lambda eta: -np.expm1(-np.exp(eta)),
+    "loglog": lambda eta: np.exp(-np.exp(-eta)),
 }
 GLMS = [
     *map(families.Binomial, INVERSE_LINKS),

@@ -19,6 +19,7 @@ STATSMODELS = {
     "logit": ("binomial", sm.families.Binomial(), None),
     "probit": ("binomial", sm.families.Binomial(links.Probit()), None),
     "cloglog": ("binomial", sm.families.Binomial(links.CLogLog()), None),
+    "loglog": ("binomial", sm.families.Binomial(links.LogLog()), None),
     "poisson": ("poisson", sm.families.Poisson(), None),
     "gamma": ("gamma", sm.families.Gamma(links.Log()), 0.3),
     "negative_binomial": ("negative_binomial", sm.families.NegativeBinomial(alpha=0.3), 0.3),

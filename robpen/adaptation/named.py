@@ -11,7 +11,6 @@ from robpen.arrays import Array, Index
 from robpen.columns.spread import FITTED
 from robpen.families import Family, Rows
 from robpen.losses.power import PowerLoss
-from robpen.selection.mixture import first_shares
 from robpen.selection.prepare import fitted_rows
 from robpen.selection.search import Search
 from robpen.selection.selection_model import search
@@ -71,7 +70,7 @@ def _most_likely(start: Candidate, found: Search) -> Candidate:
 
     def misfit(family: Family, rows: Rows, eta: Array, scale: float) -> tuple[float, Array, Any]:
         at = family.likelihood(rows, eta, scale)
-        deviance, sound = mixture.weigh(at.log_f, first_shares())
+        deviance, sound, _ = mixture.weigh(at.log_f)
         mass = sound * rows.mass
         return deviance / 2, mass * at.e, None if at.t is None else mass * at.t
 

@@ -15,7 +15,7 @@ from robpen.averaging.stacking import dense_share
 from robpen.columns.groups import INTERCEPT, Groups
 from robpen.columns.scaled import Columns
 from robpen.families import Family
-from robpen.kernels.gibbs import Chain
+from robpen.kernels.sampler import Chain
 from robpen.levels import Levels
 from robpen.selection.search import Search
 

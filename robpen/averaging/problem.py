@@ -9,9 +9,9 @@ from robpen import rowwise
 from robpen.arrays import Array, Index, Mask
 from robpen.averaging.sites import Cavity, Sites
 from robpen.columns.groups import Groups
-from robpen.kernels import gibbs
+from robpen.kernels import sampler
 from robpen.kernels.cholesky import invert
-from robpen.kernels.walk import RidgeProblem, new_state
+from robpen.kernels.ridge_walk import RidgeProblem, new_state
 from robpen.levels import Absorbed
 from robpen.selection.working_problem import whitened
 
@@ -103,7 +103,7 @@ class SamplingProblem:
         return whitened(self.absorbed, block)
 
     @cached_property
-    def _model(self) -> gibbs.Model:
+    def _model(self) -> sampler.Model:
         priors = np.sqrt(_SIZES) / (1 + _SIZES)
         priors[0] = priors.sum() / 2
         priors = np.log(priors) - np.log1p(np.outer(_SIZES, self.eigenvalues)).sum(axis=1) / 2
@@ -119,7 +119,7 @@ class SamplingProblem:
         pool, block = self.pool, np.ascontiguousarray(self.block)
         variances = np.minimum(_VARIANCES * self.unit, 1 / (_WEAKEST * self.weights.sum()))
         grids = _SIZES, priors, variances, others
-        return gibbs.Model(block, self.eigenvalues, pool.shared, pool.parts * self.unit, *grids)
+        return sampler.Model(block, self.eigenvalues, pool.shared, pool.parts * self.unit, *grids)
 
     @cached_property
     def _ridge(self) -> Array:
@@ -127,7 +127,7 @@ class SamplingProblem:
 
     def run(
         self, start: Position, rounds: int, seed: int, alone: bool = False
-    ) -> tuple[gibbs.Chain, Position]:
+    ) -> tuple[sampler.Chain, Position]:
         """A chain, and where it ends. If the background is ``alone``, no term comes in."""
         pool, m, terms = self.pool, len(self.pool.ridge), len(self.pool.terms)
         inside, places = np.isin(pool.terms, start.terms), start.places.copy()
@@ -152,8 +152,8 @@ class SamplingProblem:
                 int(_FULLEST * self.sites.count) * pool.local.count, pool.local.sizes[inside].sum()
             ),
         )
-        chain = gibbs.Chain(
-            np.zeros((rounds * gibbs.SWEEPS, terms), dtype=bool),
+        chain = sampler.Chain(
+            np.zeros((rounds * sampler.SWEEPS, terms), dtype=bool),
             np.zeros((rounds, m)),
             np.zeros((rounds, m)),
             np.zeros((rounds, 4)),
@@ -161,7 +161,7 @@ class SamplingProblem:
             np.zeros((2, m)),
         )
         state, rng = new_state(problem, room), np.random.default_rng(seed)
-        gibbs.sample(self._model, problem, state, chain, inside, places, rng)
+        sampler.sample(self._model, problem, state, chain, inside, places, rng)
         return chain, Position(pool.terms[inside], places)
 
     def shrinkage(self, size: Array) -> Array:
@@ -189,7 +189,7 @@ class SamplingProblem:
         prior -= (seen * (1 - self.shrinkage(sizes)) * sizes[:, None]) @ self.loadings.T
         return prior * np.sqrt(self.unit * variances[:, None])
 
-    def cavity(self, chain: gibbs.Chain, count: int) -> Cavity:
+    def cavity(self, chain: sampler.Chain, count: int) -> Cavity:
         """How the other rows predict each, in so many of the later states of a chain."""
         n, found = self.sites.target.size, []
         axes = self._axes[:n]

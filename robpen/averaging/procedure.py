@@ -12,7 +12,7 @@ from robpen.averaging.posterior import Posterior, agree
 from robpen.averaging.problem import Pool, Position, SamplingProblem
 from robpen.averaging.sites import Sites
 from robpen.columns.scaled import Columns
-from robpen.kernels.gibbs import Chain
+from robpen.kernels.sampler import Chain
 from robpen.parallel import Workers
 from robpen.selection.prior import ODDS
 from robpen.selection.search import Search

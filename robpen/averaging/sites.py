@@ -16,7 +16,6 @@ from robpen.families.bulk import student
 from robpen.families.location import standardized
 from robpen.selection.cells import blurred
 from robpen.selection.evidence import CLEAR, HOPELESS, Evidence, Working
-from robpen.selection.mixture import first_shares
 from robpen.solver.descent import scale_step
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
@@ -116,7 +115,7 @@ class Sites:
 
         def soundness(log_f: Array) -> Array:
             log_f = special.logsumexp(log_f.reshape(states, -1), axis=0) - np.log(states)
-            deviance, sound = self.evidence.mixture.weigh(log_f, first_shares())
+            deviance, sound, _ = self.evidence.mixture.weigh(log_f)
             # Among labels, a small share of wrong ones always fits about as well, at larger slopes.
             unneeded = family.labelled(rows) and deviance > -2 * rows.mass @ log_f - CLEAR
             return np.ones(len(sound)) if unneeded else sound if sound.max() > 0.5 else self.sound

@@ -11,7 +11,7 @@ from robpen import rowwise
 from robpen.arrays import Array
 from robpen.averaging.problem import SamplingProblem
 from robpen.averaging.sites import log_student
-from robpen.kernels.gibbs import Chain
+from robpen.kernels.sampler import Chain
 from robpen.selection.search import Search
 
 # Where the rows cannot tell the two apart, they share evenly: that is the mean of a normal prior

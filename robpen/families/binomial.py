@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
 from robpen.arrays import Array, Mask, blocks
 from robpen.densities.base import Moments, integrate
@@ -29,8 +29,8 @@ class Binomial(Family):
     def ratio_name(self) -> str | None:  # type: ignore[override]
         return "odds ratio" if self.link_name == "logit" else None
 
-    def _link(self, eta: Array) -> links.Link:
-        return links.BY_NAME[self.link_name](eta)
+    def _link(self, eta: Array) -> links.Chances:
+        return links.BY_NAME[self.link_name].chances(eta)
 
     def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
         return _at(rows.y, rows.trials, self._link(eta))
@@ -92,9 +92,7 @@ class Binomial(Family):
         return self._eta((rows.y + 0.5) / (trials_of(rows) + 1))
 
     def _eta(self, p: Any) -> Any:
-        if self.link_name == "cloglog":
-            return np.log(-np.log1p(-p))
-        return special.logit(p) if self.link_name == "logit" else special.ndtri(p)
+        return links.BY_NAME[self.link_name].eta(p)
 
     def center(self, rows: Rows) -> float:
         rate = rows.mass @ (rows.y / np.maximum(trials_of(rows), 1))
@@ -132,7 +130,7 @@ def _flag_limits(rows: Rows) -> Array:
     return flag_limits(np.array([rate, 1 - rate]))
 
 
-def _at(y: Array, trials: Array | None, link: links.Link) -> Likelihood:
+def _at(y: Array, trials: Array | None, link: links.Chances) -> Likelihood:
     log_p, log_q, up, down = link
     if trials is None:
         return Likelihood(np.where(y, log_p, log_q), np.where(y, up, -down))

@@ -1,10 +1,7 @@
-"""Links for the binomial family.
+"""Links for the binomial family, between a probability p and the linear predictor eta."""
 
-Each maps eta to log p, log q, d log p / d eta and -d log q / d eta, with q = 1 - p. In this form
-nothing cancels far out in the tails.
-"""
-
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -12,29 +9,81 @@ from scipy import special
 from robpen.arrays import Array, clip
 from robpen.densities import Normal
 
-Link = tuple[Array, Array, Array, Array]
+
+class Chances(NamedTuple):
+    """The chances p and q = 1 - p at some eta, in a form in which nothing cancels in the tails."""
+
+    log_p: Array
+    log_q: Array
+    #: d log p / d eta, and -d log q / d eta.
+    up: Array
+    down: Array
 
 
-def logit(eta: Array) -> Link:
+class Link(ABC):
+    """An increasing map from (0, 1) onto the whole line."""
+
+    @abstractmethod
+    def chances(self, eta: Array) -> Chances:
+        """The inverse link, with its derivatives."""
+
+    @abstractmethod
+    def eta(self, p: Array) -> Array:
+        """The link itself."""
+
+
+class Logit(Link):
     """p = 1 / (1 + exp(-eta))."""
-    eta = clip(eta, -300, 300)
-    soft = np.log1p(np.exp(-np.abs(eta)))
-    log_p, log_q = np.minimum(eta, 0) - soft, np.minimum(-eta, 0) - soft
-    return log_p, log_q, np.exp(log_q), np.exp(log_p)
+
+    def chances(self, eta: Array) -> Chances:
+        eta = clip(eta, -300, 300)
+        soft = np.log1p(np.exp(-np.abs(eta)))
+        log_p, log_q = np.minimum(eta, 0) - soft, np.minimum(-eta, 0) - soft
+        return Chances(log_p, log_q, np.exp(log_q), np.exp(log_p))
+
+    def eta(self, p: Array) -> Array:
+        return special.logit(p)
 
 
-def probit(eta: Array) -> Link:
+class Probit(Link):
     """p = Phi(eta)."""
-    eta = clip(eta, -25, 25)
-    log_p, log_q, log_slope = special.log_ndtr(eta), special.log_ndtr(-eta), Normal().log_pdf(eta)
-    return log_p, log_q, np.exp(log_slope - log_p), np.exp(log_slope - log_q)
+
+    def chances(self, eta: Array) -> Chances:
+        eta = clip(eta, -25, 25)
+        log_p, log_q = special.log_ndtr(eta), special.log_ndtr(-eta)
+        log_slope = Normal().log_pdf(eta)
+        return Chances(log_p, log_q, np.exp(log_slope - log_p), np.exp(log_slope - log_q))
+
+    def eta(self, p: Array) -> Array:
+        return special.ndtri(p)
 
 
-def cloglog(eta: Array) -> Link:
+class CLogLog(Link):
     """p = 1 - exp(-exp(eta))."""
-    rate = np.exp(clip(eta, -300, 5.7))
-    p = -np.expm1(-rate)
-    return np.log(p), -rate, rate * np.exp(-rate) / p, rate
+
+    def chances(self, eta: Array) -> Chances:
+        rate = np.exp(clip(eta, -300, 5.7))
+        p = -np.expm1(-rate)
+        return Chances(np.log(p), -rate, rate * np.exp(-rate) / p, rate)
+
+    def eta(self, p: Array) -> Array:
+        return np.log(-np.log1p(-p))
 
 
-BY_NAME: dict[str, Callable[[Array], Link]] = {"logit": logit, "probit": probit, "cloglog": cloglog}
+class LogLog(Link):
+    """p = exp(-exp(-eta)), which is the complementary log-log link for the failures."""
+
+    def chances(self, eta: Array) -> Chances:
+        failures = CLogLog().chances(-eta)
+        return Chances(failures.log_q, failures.log_p, failures.down, failures.up)
+
+    def eta(self, p: Array) -> Array:
+        return -np.log(-np.log(p))
+
+
+BY_NAME: dict[str, Link] = {
+    "logit": Logit(),
+    "probit": Probit(),
+    "cloglog": CLogLog(),
+    "loglog": LogLog(),
+}

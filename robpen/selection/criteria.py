@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from robpen.selection.evidence import CLEAR
-from robpen.selection.mixture import Mixture, first_shares
+from robpen.selection.mixture import Mixture
 from robpen.selection.path import Criterion, Score, Step
 from robpen.selection.prior import log_choose
 from robpen.selection.search import Search
@@ -30,7 +30,7 @@ class InSample(Criterion):
     def deviance(self, fit: Fit) -> float:
         """Minus twice the log-likelihood of the mixture."""
         log_f = self.tracer.problem.objective.log_density(fit.eta, fit.scale)
-        return self._mixture.weigh(log_f, first_shares())[0]
+        return self._mixture.weigh(log_f).deviance
 
     def crowded(self, fit: Fit) -> bool:
         """Whether a fit has half as many columns as rows, where a count no longer prices them."""

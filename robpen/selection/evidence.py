@@ -28,7 +28,7 @@ from robpen.columns.scaled import Columns
 from robpen.families import Family, Rows
 from robpen.kernels.cholesky import least_squares
 from robpen.selection.cells import Cells, Seen, see
-from robpen.selection.mixture import Mixture, first_shares
+from robpen.selection.mixture import Mixture
 from robpen.selection.prior import Prior
 from robpen.selection.variances import Variances
 from robpen.solver.blocks import scale_block
@@ -137,7 +137,7 @@ class Evidence:
             squares = (coef**2).reshape(-1, family.predictors).mean(axis=1)
             wrong[index], blur[index] = taken >= len(taken), squares @ doubts.variances[:, taken]
         information = rowwise.positive(seen.ee, len(rows.y))
-        sound = self.mixture.weigh(seen.log_f, first_shares())[1]
+        sound = self.mixture.weigh(seen.log_f).sound
         # The link's tangent is no guide to where a discarded row lies.
         limit = HUGE * family.unit(scale)
         residual = np.where(
@@ -176,7 +176,9 @@ class Evidence:
         variances = Variances(
             self.columns.groups.take(chosen), rows.levels, family.weak_precision * vague
         )
-        shares, prior, found = first_shares(), self.prior(chosen), list[Mode]()
+        prior = self.prior(chosen)
+        found: list[Mode] = []
+        shares = None
         if not self.cells.affords(self.columns.groups.columns(chosen), rows):
             prior, steps = np.inf, 0
         coef = clip(coef, -(HUGE**3), HUGE**3)
@@ -189,7 +191,7 @@ class Evidence:
         least = (family.weak_precision or 1.0) * vague * variances.flat
         while True:
             at, predictors, eta, _ = support.see(coef, scale)
-            deviance, sound = self.mixture.weigh(at.log_f, shares)
+            deviance, sound, shares = self.mixture.weigh(at.log_f, shares)
             mass = sound * rows.mass
             weights, kept = mass * at.ee, mass.sum() + 1e-300
             coupling = family.coupling(rows, at.closest, scale, 1.0)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +12,19 @@ from robpen.kernels.mixture import mix
 
 #: A typical share of outliers, where it is not estimated.
 OUTLYING = 0.05
+# The shares of the fit, and of the contaminant's body and tail, start from these.
+_FIRST_SHARES = (1 - 2 * OUTLYING, OUTLYING, OUTLYING)
 
 
-def first_shares() -> Array:
-    """Where the shares of the fit, and of the contaminant's body and tail, start from."""
-    return np.array([1 - 2 * OUTLYING, OUTLYING, OUTLYING])
+class Weighed(NamedTuple):
+    """The mixture at a fit."""
+
+    #: Minus twice the log-likelihood.
+    deviance: float
+    #: Each row's probability of coming from the fit.
+    sound: Array
+    #: The estimated shares of the fit, and of the contaminant's body and tail.
+    shares: Array
 
 
 @dataclass(frozen=True)
@@ -37,17 +46,17 @@ class Mixture:
         log_g, tail = self.family.contaminant(self.rows)
         return log_g, tail.astype(float)
 
-    def weigh(self, log_f: Array, shares: Array) -> tuple[float, Array]:
-        """Minus twice the log-likelihood, and each row's probability of being sound.
-
-        The ``shares`` of the mixture are improved in place.
-        """
+    def weigh(self, log_f: Array, shares: Array | None = None) -> Weighed:
+        """The mixture for the fit's log densities, after a few EM steps from these ``shares``."""
         rows = self.rows
+        shares = np.array(_FIRST_SHARES if shares is None else shares)
         if not self.robust:
-            return -2 * float(rows.mass @ log_f), np.ones(len(log_f))
-        (log_g, tail), density = self.contaminant, np.empty(len(log_f))
+            return Weighed(-2 * float(rows.mass @ log_f), np.ones(len(log_f)), shares)
+        log_g, tail = self.contaminant
         # The floor spares the processor its slow arithmetic on denormal numbers.
         gap = log_f - log_g
         ratio = np.exp(clip(gap, -100, 300)) * (gap > -100)
+        density = np.empty(len(log_f))
         mix(ratio, tail, rows.share, shares, density)
-        return -2 * float(rows.mass @ (np.log(density) + log_g)), shares[0] * ratio / density
+        deviance = -2 * float(rows.mass @ (np.log(density) + log_g))
+        return Weighed(deviance, shares[0] * ratio / density, shares)

@@ -9,7 +9,7 @@ from robpen.columns.scaled import Columns
 from robpen.families import LocationScale, Rows
 from robpen.kernels.winsorized import winsorized_correlations
 from robpen.losses import DensityPower
-from robpen.selection.mixture import Mixture, first_shares
+from robpen.selection.mixture import Mixture
 from robpen.solver.descent import LOOSE, descend
 from robpen.solver.objective import Fit, Objective
 
@@ -33,7 +33,7 @@ def rlars_start(columns: Columns, rows: Rows) -> tuple[Index, Array, float]:
         return descend(objective, Z, chosen, coef, scale, tolerance=100 * LOOSE, steps=20)
 
     def bic(fit: Fit) -> float:
-        deviance = mixture.weigh(objective.log_density(fit.eta, fit.scale), first_shares())[0]
+        deviance = mixture.weigh(objective.log_density(fit.eta, fit.scale)).deviance
         return deviance + len(fit.coef) * math.log(rows.n) / max(
             1 - 2 * len(fit.coef) / rows.n, 0.1
         )

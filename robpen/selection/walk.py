@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robpen.arrays import HUGE, Array, Index
-from robpen.kernels import walk as kernel
+from robpen.kernels import ridge_walk as kernel
 from robpen.parallel import tick
 from robpen.selection.working_problem import WorkingProblem
 

@@ -16,7 +16,7 @@ from scipy import sparse
 from robpen import rowwise
 from robpen.arrays import HUGE, Array, Index, blocks, clip
 from robpen.columns.groups import Groups
-from robpen.kernels import walk as kernel
+from robpen.kernels import ridge_walk as kernel
 from robpen.kernels.gram import weighted_gram
 from robpen.levels import Absorbed
 from robpen.selection.evidence import HOPELESS, Evidence, Mode, Working

@@ -23,6 +23,7 @@ from robpen.families import (
     Rows,
     Tweedie,
     ZeroInflated,
+    links,
 )
 from robpen.families.base import trials_of
 from robpen.inputs import Design
@@ -31,7 +32,7 @@ from robpen.inputs.messages import in_full, row_name
 
 _FAMILIES = {
     "gaussian": (sm.Gaussian, ["identity"]),
-    "binomial": (sm.Binomial, ["logit", "probit", "cloglog"]),
+    "binomial": (sm.Binomial, list(links.BY_NAME)),
     "poisson": (sm.Poisson, ["log"]),
     "gamma": (sm.Gamma, ["log"]),
     "negative_binomial": (sm.NegativeBinomial, ["log"]),
@@ -72,10 +73,10 @@ def read_family(family: Any, errors: Any, dispersion: Any) -> Family:
         )
         link = _FAMILIES[name][1][0]
     else:
-        link, links = type(family.link).__name__.lower(), _FAMILIES[name][1]
-        if link not in links:
+        link, allowed = type(family.link).__name__.lower(), _FAMILIES[name][1]
+        if link not in allowed:
             raise ValueError(
-                f"family: the {name} family takes the link {' or '.join(links)}, not {link}. "
+                f"family: the {name} family takes the link {' or '.join(allowed)}, not {link}. "
                 f"Pass family={name!r}, or set the link of the statsmodels family."
             )
         # statsmodels sets alpha to 1 when none is given.

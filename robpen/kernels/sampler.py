@@ -13,7 +13,7 @@ from numpy.random import Generator
 from robpen.arrays import Array, Index, Mask, compiled
 from robpen.kernels.cholesky import factorize, forward_solve
 from robpen.kernels.gram import dot
-from robpen.kernels.walk import (
+from robpen.kernels.ridge_walk import (
     FLOOR,
     ITEMS,
     SQUARES,
