@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse, special
+from sklearn.linear_model import LogisticRegression
 
 import robpen
 from robpen.averaging import background, posterior, procedure
@@ -265,3 +266,15 @@ def test_a_constant_response_and_a_noiseless_spectrum_have_averages():
     X = amounts @ bands + 1e-5 * rng.standard_normal((60, 150))
     assert_allclose(robpen.DPD(np.full(60, 7.0), X).fit().average().predict(), 7)
     assert_allclose(robpen.DPD(amounts[:, 0], X).fit().average().predict(), amounts[:, 0], atol=0.1)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_dense_logistic_average_is_near_the_ridge_that_knows_the_prior(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2200, 150))
+    eta = X @ rng.normal(0, 0.25, 150)
+    y = rng.logistic(size=200) < eta[:200]
+    ours = robpen.DPD(y, X[:200], family="binomial").fit().average().predict(X[200:])
+    oracle = LogisticRegression(C=0.25**2).fit(X[:200], y).predict_proba(X[200:])[:, 1]
+    truth = 1 / (1 + np.exp(-eta[200:]))
+    assert np.mean((ours - truth) ** 2) < 1.15 * np.mean((oracle - truth) ** 2)

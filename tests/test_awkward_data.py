@@ -426,3 +426,16 @@ def fit_untidy_frame(seed):
 @given(st.integers(0, 2**32))
 def test_untidy_frames_give_finite_results(seed):
     fit_untidy_frame(seed)
+
+
+@pytest.mark.filterwarnings("ignore::robpen.exceptions.RobpenWarning")
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_rare_level_far_from_the_others_gets_its_effect_without_a_penalty(family):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=200), "f": rng.choice(["a", "b"], 200)})
+    data.loc[:1, "f"] = "rare"
+    effect = 40 if family == "gaussian" else 5
+    eta = 1 + 0.3 * data.x + effect * (data.f == "rare")
+    data["y"] = rng.normal(eta) if family == "gaussian" else rng.poisson(np.exp(eta))
+    results = robpen.dpd("y ~ .", data, family=family, penalty=None, alpha=0.3).fit()
+    assert results.params["f[T.rare]"] == pytest.approx(effect, rel=0.05)
