@@ -268,7 +268,7 @@ def test_a_constant_response_and_a_noiseless_spectrum_have_averages():
     assert_allclose(robpen.DPD(amounts[:, 0], X).fit().average().predict(), amounts[:, 0], atol=0.1)
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_dense_logistic_average_is_near_the_ridge_that_knows_the_prior(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(2200, 150))

@@ -165,3 +165,20 @@ def test_intervals_cover_new_amounts():
 def test_bad_arguments_are_named(options, words):
     with pytest.raises(ValueError, match=words):
         robpen.dpd("y ~ .", claims(), **options)
+
+
+def test_common_zeros_are_sound_even_where_the_mean_is_large():
+    data = claims(dispersion=0.1, power=1.8)
+    data.loc[::8, "y"] = 0.0
+    results = robpen.dpd("y ~ .", data, family="tweedie").fit()
+    assert not results.outliers[data.y == 0].any()
+    assert results.fittedvalues.mean() == pytest.approx(data.y.mean(), rel=0.05)
+
+
+def test_a_long_tail_of_amounts_is_sound():
+    flagged = []
+    for seed in range(4):
+        data = claims(seed)
+        data["y"] *= np.random.default_rng(seed).lognormal(0, 1.2, len(data))
+        flagged.append(robpen.dpd("y ~ .", data, family="tweedie").fit().outliers.mean())
+    assert max(flagged) < 0.005

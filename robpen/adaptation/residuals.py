@@ -56,7 +56,7 @@ class Residuals:
         z = family.distances(rows, working.eta, mode.scale) / np.sqrt(variance)
         phi = phi_of(family)
         scores = phi * family.likelihood(rows, working.eta, mode.scale).e
-        at_limit = _at_common_limit(family.at_limit(rows), rows, working.eta, fitted)
+        at_limit = _at_common_limit(family.at_limit(rows), rows, working.eta, z, fitted)
         squares = scores**2 / variance
         return cls(
             evidence, mode, rows, working.eta, fitted, z, squares, phi * information, at_limit
@@ -100,12 +100,13 @@ def _eta_variances(evidence: Evidence, mode: Mode, working: Working, mass: Array
     return Curvature(predictors, mass * working.information, precision).eta_variances()
 
 
-def _at_common_limit(at_limit: Mask, rows: Rows, eta: Array, fitted: Mask) -> Mask:
-    """Those of the rows at a limit that share it with many, at ordinary fitted values."""
+def _at_common_limit(at_limit: Mask, rows: Rows, eta: Array, z: Array, fitted: Mask) -> Mask:
+    """Those of the rows at a limit that share it with many, unless their fitted values lie
+    further from the limit than that of any fitted row."""
     if not (at_limit.any() and fitted.any()):
         return np.zeros(len(eta), dtype=bool)
     which = np.unique(rows.y[at_limit], return_inverse=True)[1]
     sharing = np.zeros(len(eta))
     sharing[at_limit] = np.bincount(which, rows.mass[at_limit])[which]
-    ordinary = (eta >= eta[fitted].min()) & (eta <= eta[fitted].max())
+    ordinary = np.where(z < 0, eta <= eta[fitted].max(), eta >= eta[fitted].min())
     return ordinary & (sharing >= max(_COMMON * rows.effective, _FEWEST))

@@ -20,7 +20,7 @@ from robpen.arrays import HUGE, Array, Mask
 from robpen.columns.spread import Spread
 from robpen.families import Family, Rows
 from robpen.families.base import FLAG_PROBABILITY
-from robpen.families.quasi import Quasi, quasi
+from robpen.families.quasi import quasi
 from robpen.selection.evidence import Evidence, Mode
 
 # A fit that describes less than this share of the rows is no judge of the others.
@@ -140,8 +140,7 @@ def _beyond_fences(
     counts, resolution = residuals.counts, residuals.resolution
     kept = counts * residuals.fitted
     kept = kept if kept.sum() > _MAJORITY * counts.sum() else counts
-    # A quasi-likelihood is taken only for responses that are known to stray from the model.
-    long_tailed = isinstance(residuals.evidence.family, Quasi)
+    long_tailed = residuals.evidence.family.long_tailed
     beyond, distances = screen(residuals.z, counts, kept, resolution, long_tailed)
     if not freedom.spread:
         return beyond, distances, None

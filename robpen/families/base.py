@@ -60,6 +60,8 @@ class Family(ABC):
     discrete: ClassVar[bool] = True
     #: Whether y counts successes in trials, so that it has a largest value and may be a label.
     bounded: ClassVar[bool] = False
+    #: Whether sound responses are presumed to have longer tails than the family's density has.
+    long_tailed: ClassVar[bool] = False
     #: The number of linear predictors for the mean. With several, eta has a row for each.
     predictors: int = 1
     #: The precision of a weak prior on a standardized coefficient, which keeps it finite under

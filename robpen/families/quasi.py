@@ -6,7 +6,7 @@ families serve at alpha = 0 only.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class Quasi(Family):
     """Put before a family, this multiplies its variance by ``phi``."""
 
     phi: float = 1.0
+    # A quasi-likelihood is taken only for responses that are known to stray from the model.
+    long_tailed: ClassVar[bool] = True
 
     def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
         at = super().likelihood(rows, eta, scale)  # type: ignore[safe-super]

@@ -45,6 +45,8 @@ class Tweedie(Dispersed):
     free_power: bool = False
     discrete: ClassVar[bool] = False
     inflatable: ClassVar[bool] = False
+    # Real amounts seldom have a tail as short as the gamma's.
+    long_tailed: ClassVar[bool] = True
     # Nearer to 1 the density is a comb, whose teeth any rounded response would fit.
     shape_range: ClassVar[tuple[float, float]] = (1.05, 1.95)
     name = "tweedie"
