@@ -310,6 +310,7 @@ def test_short_axes_get_only_as_many_coefficients_as_they_can_name():
 
 
 def test_a_plot_that_cannot_exist_says_why_and_opens_no_figure():
+    already_open = pyplot.get_fignums()
     unpenalized = robpen.dpd("y ~ .", sample(), penalty=None).fit()
     for plot, reason in [
         (unpenalized.plot_path, "penalty=None"),
@@ -320,7 +321,7 @@ def test_a_plot_that_cannot_exist_says_why_and_opens_no_figure():
     ]:
         with pytest.raises(ValueError, match=reason):
             plot()
-    assert not pyplot.get_fignums()
+    assert pyplot.get_fignums() == already_open
 
 
 def test_robpen_imports_without_matplotlib_and_a_plot_says_how_to_get_it():

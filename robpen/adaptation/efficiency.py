@@ -3,7 +3,7 @@
 import numpy as np
 
 from robpen.adaptation.freedom import USUAL
-from robpen.columns.bulk import ranked_rows
+from robpen.columns.samples import ranked_rows
 from robpen.losses import Loss
 from robpen.losses.power import at_alpha
 from robpen.selection.search import Search

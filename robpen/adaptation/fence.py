@@ -17,7 +17,7 @@ import numpy as np
 from scipy import special
 
 from robpen.arrays import MAD_TO_SD, Array, Mask, median
-from robpen.columns.bulk import even_quantiles
+from robpen.columns.samples import even_quantiles
 from robpen.families.base import FLAG_PROBABILITY
 from robpen.families.location import standardized
 

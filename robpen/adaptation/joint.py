@@ -93,8 +93,10 @@ def fit_jointly(start: Candidate, misfit: Misfit, weights: Array, tolerance: flo
         reshaped = family if family.shape is None else family.reshaped(float(others[0]))
         scale = start.scale
         if family.free_scale:
-            # The units of a scale may depend on the shape. Its bounds show by how much.
-            scale = math.exp(others[-1]) * reshaped.scale_range(start.rows)[0] / low
+            scale = math.exp(others[-1])
+        if family.free_scale and low > 0:
+            # The units of a scale may depend on the shape. Its lower bound shows by how much.
+            scale *= reshaped.scale_range(start.rows)[0] / low
         return replace(
             start,
             family=reshaped,

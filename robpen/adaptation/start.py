@@ -8,7 +8,8 @@ import numpy as np
 from robpen.adaptation.fence import NEAREST
 from robpen.adaptation.residuals import Residuals
 from robpen.arrays import MAD_TO_SD, Array
-from robpen.columns.bulk import FAR, spaced_rows
+from robpen.columns.bulk import FAR
+from robpen.columns.samples import spaced_rows
 from robpen.families import Rows
 from robpen.families.location import standardized
 from robpen.selection.cells import see

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from robpen.arrays import BLOCK_CELLS, Array, Index, Mask
-from robpen.columns.bulk import spaced_rows
 from robpen.columns.passes import standardized
+from robpen.columns.samples import spaced_rows
 from robpen.columns.scaled import Columns
 
 # There are at most this many features, and they have at most this many cells.

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from robpen.arrays import MAD_TO_SD, Array, Mask
-from robpen.columns.bulk import spaced_rows
+from robpen.columns.samples import spaced_rows
 from robpen.families.base import FLAG_PROBABILITY
 
 # The core is this share of the rows, so it resists a third of them being far out.

@@ -12,8 +12,9 @@ import numpy as np
 from scipy import sparse, special
 
 from robpen.arrays import BLOCK_CELLS, MAD_TO_SD, Array, Index
-from robpen.columns.bulk import Bulk, spaced_rows
+from robpen.columns.bulk import Bulk
 from robpen.columns.passes import dense, standardized
+from robpen.columns.samples import spaced_rows
 from robpen.families.base import FLAG_PROBABILITY
 from robpen.inference.distances import robust_distances
 

@@ -102,7 +102,7 @@ class Statistics(statsmodels.Results):
 
     @cached_property
     def added_bse(self) -> pd.Series:
-        """The standard errors of those of the last four that the fit estimates; NaN at a bound."""
+        """The standard errors of an estimated spread, skewness, zero share or power; or NaN."""
         names = self._record.added.index
         return pd.Series([self._record.error_of(name) for name in names], names, float)
 

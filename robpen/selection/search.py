@@ -8,7 +8,7 @@ from itertools import chain, cycle, islice
 import numpy as np
 
 from robpen.arrays import Array, Index
-from robpen.columns.bulk import spaced_rows
+from robpen.columns.samples import spaced_rows
 from robpen.levels import Factor
 from robpen.selection import starts
 from robpen.selection.cells import Cells

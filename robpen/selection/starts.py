@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from robpen.arrays import beyond, clip, quantile
-from robpen.columns.bulk import FAR, spaced_rows
+from robpen.columns.bulk import FAR
+from robpen.columns.samples import spaced_rows
 from robpen.families import LocationScale, Rows
 from robpen.kernels.cholesky import invert, least_squares
 from robpen.selection.evidence import HOPELESS, Evidence, Mode

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import special
 
 from robpen.arrays import Array, Index, Mask
-from robpen.columns.bulk import spaced_rows
 from robpen.columns.passes import dense
+from robpen.columns.samples import spaced_rows
 from robpen.report.record import FitRecord
 from robpen.solver.objective import Status
 
