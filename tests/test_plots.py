@@ -23,6 +23,8 @@ NAMES = {"x1": "$x$", "x2": "a_b&c%", "x4": "_hidden", "x7": r"$\nosuch{$"}
 
 @pytest.fixture(autouse=True)
 def close_figures():
+    # Tests in other files may have left some open.
+    pyplot.close("all")
     yield
     pyplot.close("all")
 
@@ -310,7 +312,6 @@ def test_short_axes_get_only_as_many_coefficients_as_they_can_name():
 
 
 def test_a_plot_that_cannot_exist_says_why_and_opens_no_figure():
-    already_open = pyplot.get_fignums()
     unpenalized = robpen.dpd("y ~ .", sample(), penalty=None).fit()
     for plot, reason in [
         (unpenalized.plot_path, "penalty=None"),
@@ -321,7 +322,7 @@ def test_a_plot_that_cannot_exist_says_why_and_opens_no_figure():
     ]:
         with pytest.raises(ValueError, match=reason):
             plot()
-    assert pyplot.get_fignums() == already_open
+    assert not pyplot.get_fignums()
 
 
 def test_robpen_imports_without_matplotlib_and_a_plot_says_how_to_get_it():
