@@ -33,7 +33,7 @@ class Likelihood(NamedTuple):
 
 
 class Coupling(NamedTuple):
-    """How the log of the scale shares its curvature with eta. Each has a value for every row."""
+    """How the log of the scale shares its curvature with eta, row by row."""
 
     #: The step in eta that acts on the row as a unit step in the log of the scale does.
     ratio: Array

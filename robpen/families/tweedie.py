@@ -17,10 +17,13 @@ from robpen.families.bulk import least_spread
 from robpen.families.dispersed import Dispersed
 from robpen.families.gamma import Gamma
 from robpen.families.rows import Rows
+from robpen.families.zero_inflated import ZeroInflated
 
 # A quantile is sought within this many units of log y on either side of the mean, by so many
 # halvings.
 _SPAN, _HALVINGS = 60.0, 36
+# This family's rough center and contaminant are those of the positive responses alone.
+_AMOUNTS = ZeroInflated(Gamma())
 
 
 class _Compound(NamedTuple):
@@ -72,6 +75,7 @@ class Tweedie(Dispersed):
 
     @property
     def _a(self) -> float:
+        """The shape of each gamma amount."""
         return (2 - self.power) / (self.power - 1)
 
     def _compound(self, rows: Rows, eta: Array, scale: Any) -> _Compound:
@@ -148,7 +152,7 @@ class Tweedie(Dispersed):
 
     def center(self, rows: Rows) -> float:
         """The log of the median positive response times the share of such."""
-        return Gamma().center(_positive(rows)) + math.log(_positive_share(rows))
+        return _AMOUNTS.center(rows) + math.log(_positive_share(rows))
 
     def linearized(self, rows: Rows) -> Array:
         """Half of the typical response is added, as 1/2 is to a count, as far as zeros occur."""
@@ -157,19 +161,20 @@ class Tweedie(Dispersed):
 
     def contaminant(self, rows: Rows) -> tuple[Array, Mask]:
         """It has the response's own share of zeros, lest rare amounts all pass for outliers."""
-        log_g, tail = Gamma().contaminant(_positive(rows))
-        positive, share = rows.y > 0, _positive_share(rows)
-        return np.where(positive, log_g + math.log(share), math.log1p(-share)), tail & positive
+        log_g, tail = _AMOUNTS.contaminant(rows)
+        share = _positive_share(rows)
+        return np.where(rows.y > 0, log_g + math.log(share), math.log1p(-share)), tail
 
     def first_scale(self, rows: Rows, eta: Array) -> float:
         """The dispersion at which the positive rows have a normal response's median deviance."""
         if self.dispersion is not None:
             return self.dispersion
-        return spread(self.distances(rows, eta, 1.0), _positive(rows).mass) ** 2
+        mass = rows.mass * _AMOUNTS.located(rows)
+        return spread(self.distances(rows, eta, 1.0), mass) ** 2
 
     def scale_range(self, rows: Rows) -> tuple[float, float]:
         # The dispersion has the units of mean^(2 - p). Over those, it is 1 / ((2 - p) rate).
-        center = self.center(rows) + median(rows.offset + 0 * rows.y, rows.mass)
+        center = self.center(rows) + median(np.broadcast_to(rows.offset, rows.y.shape), rows.mass)
         unit = math.exp((2 - self.power) * center) * float(np.median(self.precision_of(rows)))
         return 1e-8 * unit, 1e8 * unit
 
@@ -178,13 +183,6 @@ class Tweedie(Dispersed):
 
     def supported_scale(self, rows: Rows, eta: Array, fitted: int, scale: float) -> float:
         return scale * least_spread(self.distances(rows, eta, scale), rows, fitted, 1.0) ** 2
-
-
-def _positive(rows: Rows) -> Rows:
-    """The rows, of which only the positive ones count, unless there are none."""
-    counted = rows.freq * (rows.y > 0)
-    y = np.where(rows.y > 0, rows.y, 1.0)
-    return replace(rows, y=y, freq=counted if counted.any() else rows.freq)
 
 
 def _positive_share(rows: Rows) -> float:

@@ -218,6 +218,8 @@ class Evidence:
                 continue
 
             # The coefficients use up degrees of freedom, as in restricted maximum likelihood.
+            # Each adds sqrt(I / 2) to the gradient in the log scale, where I is a row's mean
+            # information about that. For normal errors I is 2.
             used = spent[:k].sum() + tied + support.freedom(spent[k:], weights)
             information = mass * at.tt
             gradient = mass @ at.t + used * math.sqrt(information.sum() / kept / 2)

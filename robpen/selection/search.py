@@ -146,9 +146,8 @@ def _walk_at_random(local_search: LocalSearch, far: bool) -> tuple[bool, Visits 
         return False, None
     first_walk = gibbs_walk(local_search.at(best).problem, local_search.rng, brief=True)
     settled = first_walk.settled and not (evidence.family.linear and local_search.has_room)
-    for walk in (
-        [first_walk] if settled or not far else chain([first_walk], _long_walks(local_search))
-    ):
+    further_walks = _long_walks(local_search) if far and not settled else ()
+    for walk in chain([first_walk], further_walks):
         local_search.improve(local_search.rescore(walk))
         if local_search.best is not best:
             local_search.improve(local_search.best)

@@ -71,19 +71,16 @@ def one_sided(local_search: LocalSearch) -> Iterator[Mode]:
             rest = replace(at, eta=at.eta + shift @ Z, sound=np.sign(kept), residual=residual)
             rest = replace(rest, information=at.information * (best.scale / scale) ** 2)
             moved = replace(best, coef=best.coef + shift, scale=scale)
-            yield local_search.best_stepwise(
-                WorkingProblem.around(evidence, moved, rest, rigid=True)
-            )
+            problem = WorkingProblem.around(evidence, moved, rest, rigid=True)
+            yield local_search.best_stepwise(problem)
 
 
 def subsets(local_search: LocalSearch) -> Iterator[Mode]:
     """Rows that are far out in x can hold a fit without standing out. Small random sets of rows
     avoid them, on all the columns if those are few, and otherwise on the selected ones."""
-    evidence, best, groups = (
-        local_search.evidence,
-        local_search.best,
-        local_search.evidence.columns.groups,
-    )
+    evidence = local_search.evidence
+    best = local_search.best
+    groups = evidence.columns.groups
     chosen = groups.open
     if groups.sizes[chosen].sum() > min(FEW_COLUMNS, evidence.rows.n / 3):
         chosen = best.groups
@@ -110,20 +107,15 @@ def far_rows(local_search: LocalSearch) -> Iterator[Mode]:
 
 def all_columns(local_search: LocalSearch) -> Iterator[Mode]:
     """Columns that matter only together come in by no single step, but show in the full model."""
-    evidence, best, groups = (
-        local_search.evidence,
-        local_search.best,
-        local_search.evidence.columns.groups,
-    )
+    evidence = local_search.evidence
+    best = local_search.best
+    groups = evidence.columns.groups
     local, rows = groups.take(groups.open), evidence.rows
     width = len(local.order)
     if local.count > 1:
         return
-    if (
-        not len(best.coef)
-        < width
-        <= min(0.9 * rows.n, _CHEAP if local_search.explains else _AFFORDABLE)
-    ):
+    widest = _CHEAP if local_search.explains else _AFFORDABLE
+    if not len(best.coef) < width <= min(0.9 * rows.n, widest):
         return
     at, sample = local_search.at(best).rows, spaced_rows(rows.mass, max(_SAMPLE, 2 * width))
     root = weights = np.sqrt(at.sound * (at.sound > HOPELESS) * at.information)[sample]
