@@ -187,7 +187,7 @@ def test_scores_are_the_derivatives_of_the_value(loss):
     assert found == pytest.approx(slope / (2 * h), rel=1e-5)
     if isinstance(loss, tuple(POWER)) and loss.family.free_scale:
         slope = loss.value(rows, eta, SCALE * np.exp(h)) - loss.value(rows, eta, SCALE * np.exp(-h))
-        found = -np.mean(terms.scale_score) / terms.divisor(rows)
+        found = -np.mean(np.atleast_2d(terms.nuisance_score)[0]) / terms.divisor(rows)
         assert found == pytest.approx(slope / (2 * h), rel=1e-5)
 
 
@@ -198,8 +198,8 @@ def test_estimating_functions_have_the_stated_moments_at_the_model(loss):
     probability = w * np.exp(log_density(law(loss.family, 0.8), y))
     terms, likelihood = loss.terms(rows, eta, SCALE), loss.family.likelihood(rows, eta, SCALE)
     size = 1 + loss.family.free_scale
-    scores = np.array([terms.score, terms.scale_score][:size])
-    curvature, variance = (part[:, :, 0] for part in loss.expected(rows, eta, SCALE))
+    scores = np.vstack([terms.score, terms.nuisance_score][:size])[:size]
+    curvature, variance = (part[:size, :size, 0] for part in loss.expected(rows, eta, SCALE))
     assert_allclose(scores @ probability, 0, atol=1e-6)
     assert_allclose((scores * probability) @ scores.T, variance, rtol=1e-4, atol=1e-6)
     # The mean curvature of an unbiased estimating function is its covariance with the score.
@@ -390,4 +390,4 @@ def test_estimating_functions_have_mean_zero_under_censoring(kind, side, limit, 
     rows = replace(Rows.of(y), censored=side * (y == limit))
     terms = kind(family, 0.4).terms(rows, np.full(len(y), 0.8), SCALE)
     assert chance.sum() == pytest.approx(1)
-    assert_allclose([terms.score @ chance, terms.scale_score @ chance], 0, atol=1e-7)
+    assert_allclose([terms.score @ chance, terms.nuisance_score @ chance], 0, atol=1e-7)

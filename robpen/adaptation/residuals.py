@@ -9,7 +9,8 @@ from robpen.adaptation.fence import Resolution
 from robpen.arrays import Array, Mask
 from robpen.families import Rows
 from robpen.families.quasi import phi_of
-from robpen.selection.evidence import Evidence, Mode, Working
+from robpen.selection.evidence import Evidence, Working
+from robpen.selection.mode import Mode
 from robpen.solver.predictors import Curvature, Predictors
 
 # The error of its prediction adds at most this many variances to a row that was not fitted.
@@ -48,6 +49,7 @@ class Residuals:
         cls, evidence: Evidence, mode: Mode, working: Working, rows: Rows, fitted: Mask
     ) -> "Residuals":
         """The residuals of ``rows``, which may count more of them than the evidence does."""
+        evidence = evidence.at_shape(mode.shape)
         family, information = evidence.family, working.information
         leverage = information * _eta_variances(evidence, mode, working, rows.mass * fitted)
         left = np.maximum(1 - leverage * rows.relative, _LEAST_LEFT)

@@ -21,7 +21,8 @@ from robpen.columns.spread import Spread
 from robpen.families import Family, Rows
 from robpen.families.base import FLAG_PROBABILITY
 from robpen.families.quasi import quasi
-from robpen.selection.evidence import Evidence, Mode
+from robpen.selection.evidence import Evidence
+from robpen.selection.mode import Mode
 
 # A fit that describes less than this share of the rows is no judge of the others.
 _MAJORITY = 0.6

@@ -16,7 +16,8 @@ from robpen.columns.passes import raw_block
 from robpen.columns.scaled import Columns
 from robpen.columns.spread import FITTED, Spread, values_of
 from robpen.kernels.cholesky import aliased, least_squares
-from robpen.selection.evidence import CLEAR, Mode
+from robpen.selection.evidence import CLEAR
+from robpen.selection.mode import Mode
 
 # A sigma of its own takes at least the first number of rows, so rarer values of a column get none.
 # Sigma follows at most the second number of columns.

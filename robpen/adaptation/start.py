@@ -13,10 +13,11 @@ from robpen.columns.samples import spaced_rows
 from robpen.families import Rows
 from robpen.families.location import standardized
 from robpen.selection.cells import see
-from robpen.selection.evidence import Evidence, Mode, Working
+from robpen.selection.evidence import Evidence, Working
+from robpen.selection.mode import Mode
 from robpen.selection.search import Search
 from robpen.selection.subsets import FEW_COLUMNS, s_estimate
-from robpen.solver.descent import scale_step
+from robpen.solver.blocks import scale_step
 from robpen.solver.objective import Fit
 
 # Chance seldom takes the divergence's sigma below this share of the search's.

@@ -16,7 +16,7 @@ from robpen.families.bulk import student
 from robpen.families.location import standardized
 from robpen.selection.cells import blurred
 from robpen.selection.evidence import CLEAR, HOPELESS, Evidence, Working
-from robpen.solver.descent import scale_step
+from robpen.solver.blocks import scale_step
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
 # A row keeps this share of a typical weight, so that its prediction can still be read off.

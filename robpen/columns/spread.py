@@ -81,6 +81,10 @@ class Spread:
         """Each row's sigma over the typical one."""
         return np.exp((self.coef @ standardized).clip(-MOST_LOG_STRETCH, MOST_LOG_STRETCH))
 
+    def follows(self, standardized: Array) -> Mask:
+        """The rows whose sigma is not cut off, and so follows the slopes."""
+        return np.abs(self.coef @ standardized) < MOST_LOG_STRETCH
+
 
 def values_of(columns: Index, X: Any, fitted: Array) -> Array:
     """Columns of ``X`` or the fitted value, one in each row."""

@@ -25,6 +25,7 @@ class Moments(NamedTuple):
 
     ``log_mass`` is the log of the integral of f^b. The rest are means under f^b, normalized, of
     the score for the linear predictor (e), the score for the log scale (t) and their products.
+    For several nuisance parameters, t and et are vectors and tt is a matrix, with the rows last.
     """
 
     log_mass: Any
@@ -50,11 +51,16 @@ class Kink(NamedTuple):
 
 
 def integrate(weights: Array, log_f: Array, power: float, e: Array, t: Any = None) -> Moments:
-    """Moments from a quadrature rule whose nodes run along the last axis."""
+    """Moments from a quadrature rule whose nodes run along the last axis.
+
+    ``t`` may have a first axis of its own, for several nuisance parameters.
+    """
     mass = weights * np.exp(power * log_f)
     total = mass.sum(axis=-1)
     first = mass * e
-    parts = [first, first * e] + ([] if t is None else [mass * t, first * t, mass * t * t])
+    parts = [first, first * e]
+    if t is not None:
+        parts += [mass * t, first * t, mass * t * (t[:, None] if t.ndim > mass.ndim else t)]
     return Moments(np.log(total), *(part.sum(axis=-1) / total for part in parts))
 
 

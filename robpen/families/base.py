@@ -11,6 +11,7 @@ from robpen.arrays import HUGE, Array, Mask, clip, median, spread
 from robpen.densities.base import Kink, Moments
 from robpen.families.bulk import broad_density
 from robpen.families.rows import Rows
+from robpen.families.shape import Shape
 
 # Flag a row whose two-sided tail probability is below that of three sigma.
 FLAG_PROBABILITY = 0.0027
@@ -33,14 +34,23 @@ class Likelihood(NamedTuple):
 
 
 class Coupling(NamedTuple):
-    """How the log of the scale shares its curvature with eta, row by row."""
+    """How the nuisance parameters share their curvature with eta, row by row."""
 
-    #: The step in eta that acts on the row as a unit step in the log of the scale does.
+    #: The step in eta that acts on the row as a unit step in each of them does.
     ratio: Array
-    #: The scale's curvature apart from that, as a share of its expected one.
+    #: Their curvature apart from that. For a scale alone, it is a share of the expected one.
     own: Any
     #: The curvature in eta that goes with these, as a multiple of the one that holds otherwise.
     stiffness: Any = 1.0
+
+    @classmethod
+    def of(cls, at: Moments, n: int) -> "Coupling":
+        """The expected one of n rows, from the moments of a shape: the regression of the nuisance
+        parameters' scores on that of eta, and the variance that it leaves."""
+        ratio = at.et / (at.ee + 1e-300)
+        own = at.tt - ratio[:, None] * at.et
+        count = len(ratio)
+        return cls(np.broadcast_to(ratio, (count, n)), np.broadcast_to(own, (count, count, n)))
 
 
 class Family(ABC):
@@ -74,8 +84,6 @@ class Family(ABC):
     #: What the scale parameter is called, if there is one.
     scale_name: ClassVar[str | None] = None
     residual_name: ClassVar[str] = "Pearson residual"
-    #: The bounds of the shape, if there is one.
-    shape_range: ClassVar[tuple[float, float]] = (0.0, 0.0)
     #: What the exponential of a coefficient is called, if it means anything.
     ratio_name: str | None = None
     link_name: str = "log"
@@ -169,15 +177,13 @@ class Family(ABC):
         """Whether a share of structural zeros can be added to the family."""
         return not (self.location or self.bounded)
 
-    # The shape.
-
     @property
-    def shape(self) -> tuple[str, float] | None:
-        """The name and the value of one more parameter that a fit estimates, if there is one."""
+    def shape(self) -> Shape | None:
+        """The parameters that a fit estimates beside the mean and the scale, if there are any."""
         return None
 
-    def reshaped(self, value: float) -> "Family":
-        """The family at another value of that parameter."""
+    def suited_to(self, rows: Rows) -> "Family":
+        """The family with any unit or start that it takes from the responses."""
         return self
 
     # The link.
@@ -253,6 +259,10 @@ class Family(ABC):
     def unseen_scale(self, rows: Rows, eta: Array, weights: Array, left: float) -> float:
         """The scale of new rows under a dense fit, which has only this share of freedom left."""
         return 0.0
+
+    def reported_scale(self, scale: float) -> float:
+        """The scale in the user's units, if the fit holds it in others."""
+        return scale
 
     def variance_factor(self, scale: float) -> float:
         """The factor that separates the variance from the variance function."""
@@ -371,13 +381,6 @@ class Family(ABC):
     def unexplained(self, rows: Rows, mean: Array, scale: Any) -> Array:
         """Each row's part in the variance that a fit leaves."""
         return (np.minimum(rows.y / np.maximum(trials_of(rows), 1), 1e100) - mean) ** 2
-
-
-def around_shape(family: Family) -> list[tuple[float, Family]]:
-    """The family just below and just above its shape, for central differences."""
-    (_, value), (low, high) = family.shape or ("", 0.0), family.shape_range
-    width = 1e-3 * min(value - low + 1e-5, high - value + 1e-3, 0.1)
-    return [(each, family.reshaped(each)) for each in (value - width, value + width)]
 
 
 def trials_of(rows: Rows) -> Any:

@@ -8,17 +8,17 @@ import numpy as np
 
 from robpen.arrays import HUGE, Array, Mask, clip, spread
 from robpen.densities import Density, Normal, Skewed
-from robpen.densities.base import Kink, Moments
+from robpen.densities.base import NODES, WEIGHTS, Kink, Moments, integrate
 from robpen.densities.skewed import MOST_SKEWNESS
 from robpen.families.base import (
     FLAG_PROBABILITY,
     FLOOR,
-    Coupling,
     Family,
     Likelihood,
 )
 from robpen.families.bulk import broad_density, least_spread
 from robpen.families.rows import Rows
+from robpen.families.shape import Shape
 
 # Sigma counts as zero at this share of the spread of y, or at the rounding error of y itself.
 _EXACT, _ROUNDING = 1e-9, 1e-13
@@ -29,7 +29,6 @@ class LocationScale(Family):
     """``y = eta + sigma * error``."""
 
     density: Density = field(default_factory=Normal)
-    shape_range: ClassVar[tuple[float, float]] = (-MOST_SKEWNESS, MOST_SKEWNESS)
     linear: ClassVar[bool] = True
     location: ClassVar[bool] = True
     discrete: ClassVar[bool] = False
@@ -63,18 +62,33 @@ class LocationScale(Family):
         return self if self.shape else replace(self, density=Normal())
 
     @property
-    def shape(self) -> tuple[str, float] | None:
-        return ("skewness", self.density.skewness) if isinstance(self.density, Skewed) else None
-
-    def reshaped(self, value: float) -> Family:
-        return replace(self, density=Skewed(value))
-
-    def coupling(self, rows: Rows, eta: Array, scale: float, power: float) -> Coupling | None:
-        if self.shape is None:
+    def shape(self) -> Shape | None:
+        if not isinstance(self.density, Skewed):
             return None
-        at = self.density.moments(power)
-        ratio = np.full(len(eta), at.et / at.ee) * sigma_of(rows, scale)
-        return Coupling(ratio, 1 - at.et**2 / (at.ee * at.tt))
+        return Shape(
+            names=("skewness",),
+            values=np.array([self.density.skewness]),
+            low=-MOST_SKEWNESS,
+            high=MOST_SKEWNESS,
+            family_at=lambda values: replace(self, density=Skewed(values.item())),
+            scores=self._skewness_scores,
+            moments=self._skewness_moments,
+        )
+
+    def _skewness_scores(self, rows: Rows, eta: Array, scale: Any) -> Array:
+        return self._skewness_score(standardized(rows.y, eta, sigma_of(rows, scale)))[None]
+
+    def _skewness_score(self, z: Array) -> Array:
+        assert self.shape is not None
+        return self.shape.difference(lambda family: family.density.log_pdf(z))
+
+    def _skewness_moments(self, rows: Rows, eta: Array, scale: Any, power: float) -> Moments:
+        score, sigma = self.density.score(NODES), sigma_of(rows, scale)
+        nuisance = np.array([NODES * score - 1, self._skewness_score(NODES)])
+        at = integrate(WEIGHTS, self.density.log_pdf(NODES), power, score, nuisance)
+        log_mass = at.log_mass - (power - 1) * np.log(sigma)
+        of_nuisance = at.t[:, None], at.et[:, None] / sigma, at.tt[..., None]
+        return Moments(log_mass, 0.0, at.ee / sigma**2, *of_nuisance)
 
     def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
         z = standardized(rows.y, eta, scale := sigma_of(rows, scale))

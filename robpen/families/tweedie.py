@@ -17,6 +17,7 @@ from robpen.families.bulk import least_spread
 from robpen.families.dispersed import Dispersed
 from robpen.families.gamma import Gamma
 from robpen.families.rows import Rows
+from robpen.families.shape import Shape
 from robpen.families.zero_inflated import ZeroInflated
 
 # A quantile is sought within this many units of log y on either side of the mean, by so many
@@ -46,12 +47,12 @@ class Tweedie(Dispersed):
     power: float = 1.5
     #: Whether the power is estimated, in which case the given one is where that starts.
     free_power: bool = False
+    #: A fit holds the dispersion of the response over this, whose units do not change with p.
+    typical: float = 1.0
     discrete: ClassVar[bool] = False
     inflatable: ClassVar[bool] = False
     # Real amounts seldom have a tail as short as the gamma's.
     long_tailed: ClassVar[bool] = True
-    # Nearer to 1 the density is a comb, whose teeth any rounded response would fit.
-    shape_range: ClassVar[tuple[float, float]] = (1.05, 1.95)
     name = "tweedie"
     ratio_name = "mean ratio"
 
@@ -67,11 +68,45 @@ class Tweedie(Dispersed):
         return super().heading if self.free_power else ("Family:", f"tweedie {self.power:g} (log)")
 
     @property
-    def shape(self) -> tuple[str, float] | None:
-        return ("power", self.power) if self.free_power else None
+    def shape(self) -> Shape | None:
+        return self._power_as_shape if self.free_power else None
 
-    def reshaped(self, value: float) -> "Tweedie":
-        return replace(self, power=value)
+    @property
+    def _power_as_shape(self) -> Shape:
+        return Shape(
+            names=("power",),
+            values=np.array([self.power]),
+            # Nearer to 1 the density is a comb, whose teeth any rounded response would fit.
+            low=1.05,
+            high=1.95,
+            family_at=lambda values: replace(self, power=values.item()),
+            scores=self._power_scores,
+            moments=self._power_moments,
+        )
+
+    def _power_scores(self, rows: Rows, eta: Array, scale: Any) -> Array:
+        shape = self._power_as_shape
+        return shape.difference(lambda family: family.likelihood(rows, eta, scale).log_f)[None]
+
+    def _power_moments(self, rows: Rows, eta: Array, scale: Any, power: float) -> Moments:
+        """The table has the score s for p at a fixed rate. At a fixed scale it is ``s + c t``,
+        where c is minus the derivative of the log of the rate in p."""
+        at = self._interpolated(rows, eta, scale, power, with_power=True)
+        log_mass, e, ee, t, s, et, es, tt, ts, _, ss = at
+        c = clip(eta - math.log(self.typical), -ETA_LIMIT, ETA_LIMIT) - 1 / (2 - self.power)
+        between = ts + c * tt
+        squares = np.array([[tt, between], [between, ss + c * (ts + between)]])
+        own = slice(not self.free_scale, None)
+        first, cross = np.array([t, s + c * t]), np.array([et, es + c * et])
+        return Moments(log_mass, e, ee, first[own], cross[own], squares[own, own])
+
+    def suited_to(self, rows: Rows) -> "Tweedie":
+        if not (self.free_power and self.free_scale):
+            return self
+        return replace(self, typical=math.exp(self._typical_eta(rows)))
+
+    def _typical_eta(self, rows: Rows) -> float:
+        return self.center(rows) + median(np.broadcast_to(rows.offset, rows.y.shape), rows.mass)
 
     @property
     def _a(self) -> float:
@@ -80,7 +115,7 @@ class Tweedie(Dispersed):
 
     def _compound(self, rows: Rows, eta: Array, scale: Any) -> _Compound:
         p, eta = self.power, clip(eta, -7 * ETA_LIMIT, 7 * ETA_LIMIT)
-        log_phi = np.log(scale / self.precision_of(rows))
+        log_phi = np.log(self.reported_scale(scale) / self.precision_of(rows))
         log_rate = clip((2 - p) * eta - log_phi - math.log(2 - p), -ETA_LIMIT, ETA_LIMIT)
         return _Compound(log_rate, eta - log_rate - math.log(self._a))
 
@@ -97,20 +132,27 @@ class Tweedie(Dispersed):
         return -np.log(np.where(rows.y > 0, rows.y, 1.0))
 
     def moments(self, rows: Rows, eta: Array, scale: Any, power: float) -> Moments:
+        return Moments(*self._interpolated(rows, eta, scale, power, with_power=False))
+
+    def _interpolated(
+        self, rows: Rows, eta: Array, scale: Any, power: float, with_power: bool
+    ) -> Array:
         log_rate = clip(self._compound(rows, eta, scale).log_rate, counts.LOWEST, counts.HIGHEST)
         ends = math.floor(log_rate.min()), math.ceil(log_rate.max())
-        table = _table(self._a, power, *ends)
-        return Moments(*counts.interpolate(counts.lattice(*ends), table, log_rate))
+        table = _table(self.power, power, *ends, with_power)
+        return counts.interpolate(counts.lattice(*ends), table, log_rate)
 
     def fisher(self, rows: Rows, eta: Array, scale: float) -> tuple[Any, Any]:
         rate = np.exp(self._compound(rows, eta, scale).log_rate)
         return (2 - self.power) * rate, self.moments(rows, eta, scale, 1.0).tt
 
     def variance(self, mean: Array, scale: Any) -> Array:
-        return scale * mean**self.power
+        return self.reported_scale(scale) * mean**self.power
 
-    def variance_factor(self, scale: float) -> float:
-        return scale
+    def reported_scale(self, scale: float) -> float:
+        return scale * self.typical ** (2 - self.power)
+
+    variance_factor = reported_scale
 
     def distances(self, rows: Rows, eta: Array, scale: Any) -> Array:
         log_rate, log_unit = self._compound(rows, eta, scale)
@@ -174,7 +216,7 @@ class Tweedie(Dispersed):
 
     def scale_range(self, rows: Rows) -> tuple[float, float]:
         # The dispersion has the units of mean^(2 - p). Over those, it is 1 / ((2 - p) rate).
-        center = self.center(rows) + median(np.broadcast_to(rows.offset, rows.y.shape), rows.mass)
+        center = self._typical_eta(rows) - math.log(self.typical)
         unit = math.exp((2 - self.power) * center) * float(np.median(self.precision_of(rows)))
         return 1e-8 * unit, 1e8 * unit
 
@@ -210,13 +252,21 @@ def _at_amount(x: Array, log_rate: Array, a: float) -> Likelihood:
 
 
 @lru_cache(maxsize=32)
-def _table(a: float, power: float, low: int, high: int) -> Array:
+def _table(p: float, power: float, low: int, high: int, with_power: bool) -> Array:
     """The moments on the lattice of log rates. The zero is one more node, with the weight 1."""
-    log_rate = counts.lattice(low, high)[:, None]
+    family, log_rate = Tweedie(power=p), counts.lattice(low, high)[:, None]
+    a = family._a
     x, weights = compound.nodes(np.exp(log_rate[:, 0]), a)
     parts = zip(_at_zero(log_rate, a)[:3], _at_amount(x, log_rate, a)[:3], strict=True)
     log_f, e, t = map(np.hstack, parts)
-    return integrate(np.hstack([np.ones_like(log_rate), weights]), log_f, power, e, t).table()
+    if with_power:
+        # At a fixed response, mean and rate, u is proportional to a.
+        score = family._power_as_shape.difference(
+            lambda other: _at_amount(x + math.log(other._a / a), log_rate, other._a).log_f
+        )
+        t = np.array([t, np.hstack([np.zeros_like(log_rate), score])])
+    found = integrate(np.hstack([np.ones_like(log_rate), weights]), log_f, power, e, t)
+    return np.vstack([part.reshape(-1, len(log_rate)) for part in found])
 
 
 def _above(u: Array, rate: Array, a: float) -> Array:

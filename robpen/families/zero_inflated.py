@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from robpen.arrays import Array, Mask, median
 from robpen.densities.base import Moments
 from robpen.families.base import Family, Likelihood
 from robpen.families.rows import Rows
+from robpen.families.shape import Shape
 
 # As an outlier, the zero of a continuous response has this log density: it never is one.
 _NEVER = -100.0
@@ -24,7 +25,6 @@ class ZeroInflated(Family):
 
     base: Family
     share: float = 0.1
-    shape_range: ClassVar[tuple[float, float]] = (1e-5, 0.999)
 
     def __post_init__(self) -> None:
         for name in ("discrete", "scale_name", "ratio_name", "link_name"):
@@ -36,11 +36,29 @@ class ZeroInflated(Family):
         return "Family:", f"ZI {self.base.heading[1]}"
 
     @property
-    def shape(self) -> tuple[str, float]:
-        return "zero share", self.share
+    def shape(self) -> Shape:
+        return Shape(
+            names=("zero share",),
+            values=np.array([self.share]),
+            low=1e-5,
+            high=0.999,
+            family_at=lambda values: replace(self, share=values.item()),
+            scores=self._share_scores,
+            moments=self._share_moments,
+        )
 
-    def reshaped(self, value: float) -> Family:
-        return replace(self, share=value)
+    def _share_scores(self, rows: Rows, eta: Array, scale: Any) -> Array:
+        """A zero has the probability ``share + (1 - share) f(0)``, and any other response has
+        ``1 - share`` times its density f under the base."""
+        of_zero = self._share_score_of_zero(self._base_at_zero(eta, scale))
+        return np.where(rows.y == 0, of_zero, -1 / (1 - self.share))[None]
+
+    def _base_at_zero(self, eta: Array, scale: Any) -> Likelihood:
+        return self.base.likelihood(self._for_base(Rows.of(0 * eta)), eta, scale)
+
+    def _share_score_of_zero(self, base: Likelihood) -> Array:
+        chance = np.exp(base.log_f) * self.discrete
+        return (1 - chance) / (self.share + (1 - self.share) * chance)
 
     def _for_base(self, rows: Rows) -> Rows:
         """The rows, with a stand-in for any zero that the base cannot have."""
@@ -68,19 +86,36 @@ class ZeroInflated(Family):
         return self.base.log_jacobian(self._for_base(rows))
 
     def moments(self, rows: Rows, eta: Array, scale: Any, power: float) -> Moments:
-        whole = self.base.moments(rows, eta, scale, power)
-        own = self.base.likelihood(self._for_base(Rows.of(0 * eta)), eta, scale)
-        zero, rest = self._with_zeros(own, True), power * math.log1p(-self.share)
-        # The base's sums, with its own term for zero exchanged for the inflated one.
-        parts = [
-            (np.exp(whole.log_mass + rest), whole[1:]),
-            (-np.exp(power * own.log_f + rest) * self.discrete, _products(own)),
-            (np.exp(power * zero.log_f), _products(zero)),
-        ]
-        mass = sum(weight for weight, _ in parts)
-        means = [sum(weight * values[j] for weight, values in parts) / mass for j in range(5)]
-        e, ee, t, et, tt = means
-        return Moments(np.log(mass), e, np.abs(ee), t, et, np.abs(tt))
+        log_mass, (one, e, t, _) = self._mean_products(rows, eta, scale, power)
+        return Moments(log_mass, one[1], np.abs(e[1]), one[2], e[2], np.abs(t[2]))
+
+    def _share_moments(self, rows: Rows, eta: Array, scale: Any, power: float) -> Moments:
+        log_mass, means = self._mean_products(rows, eta, scale, power)
+        own = slice(2 if self.free_scale else 3, None)
+        of_nuisance = means[0, own], means[1, own], means[own, own]
+        return Moments(log_mass, means[0, 1], np.abs(means[1, 1]), *of_nuisance)
+
+    def _mean_products(
+        self, rows: Rows, eta: Array, scale: Any, power: float
+    ) -> tuple[Array, Array]:
+        """The log of the integral of f^power, and the mean of u u' under that. The vector u holds 1
+        and the scores for eta, the log scale and the share.
+
+        These are the base's sums, with its own term for zero exchanged for the inflated one.
+        """
+        base, base_zero = self.base.moments(rows, eta, scale, power), self._base_at_zero(eta, scale)
+        zero, log_rest = self._with_zeros(base_zero, True), power * math.log1p(-self.share)
+        usual = -1 / (1 - self.share)
+        of_base = _products(base.e, base.t, usual, len(eta))
+        of_base[1, 1], of_base[2, 2] = base.ee, base.tt
+        of_base[1, 2] = of_base[2, 1] = base.et
+        sums = np.exp(base.log_mass + log_rest) * of_base
+        if self.discrete:
+            of_its_zero = _products(base_zero.e, base_zero.t, usual, len(eta))
+            sums -= np.exp(power * base_zero.log_f + log_rest) * of_its_zero
+        of_zero = _products(zero.e, zero.t, self._share_score_of_zero(base_zero), len(eta))
+        sums += np.exp(power * zero.log_f) * of_zero
+        return np.log(sums[0, 0]), sums / sums[0, 0]
 
     def mean(self, eta: Array) -> Array:
         return (1 - self.share) * self.base.mean(eta)
@@ -141,7 +176,7 @@ class ZeroInflated(Family):
         return self.base.variance_factor(scale)
 
 
-def _products(at: Likelihood) -> tuple[Any, ...]:
-    """A response's own values of what ``Moments`` averages."""
-    t = 0.0 if at.t is None else at.t
-    return at.e, at.e**2, t, at.e * t, t**2
+def _products(e: Any, t: Any, of_share: Any, n: int) -> Array:
+    """u u' for n rows that have these scores."""
+    u = np.array(np.broadcast_arrays(np.ones(n), e, 0.0 if t is None else t, of_share))
+    return u[:, None] * u

@@ -6,6 +6,7 @@ import numpy as np
 
 from robpen.adaptation import with_alpha
 from robpen.arrays import Array, Index
+from robpen.families.shape import at_shape
 from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
 from robpen.losses.power import at_alpha
@@ -47,7 +48,9 @@ def choose_alpha(spec: Specification, found: Search) -> AlphaTable:
     slopes = slice(local.lead * (k > local.lead), k)
     fits, variance = [], np.full(len(ALPHAS), np.nan)
     for i, alpha in enumerate(ALPHAS):
-        objective = Objective(at_alpha(spec.loss, float(alpha)), problem.objective.rows)
+        objective = Objective(
+            at_alpha(problem.objective.loss, float(alpha)), problem.objective.rows
+        )
         fit = descend(objective, Z, chosen, robust.coef, robust.scale, tolerance=LOOSE)
         fits.append(fit)
         if fit.status is Status.CONVERGED:
@@ -65,7 +68,7 @@ def choose_alpha(spec: Specification, found: Search) -> AlphaTable:
         float(ALPHAS[winner]),
         np.repeat(columns.reported_columns(chosen), columns.groups.count),
         columns.reported(chosen, coefs.T).T,
-        np.array([fit.scale for fit in fits]),
+        np.array([at_shape(spec.loss.family, fit.shape).reported_scale(fit.scale) for fit in fits]),
         bias,
         variance,
     )

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from robpen.arrays import Array
-from robpen.families import Family, ZeroInflated
+from robpen.families import Family
 from robpen.families.quasi import Quasi
 from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
@@ -32,13 +32,12 @@ class Comparison:
         """The sandwich of the maximum likelihood fit."""
         own = self.sandwich.equations
         family = own.objective.loss.family
-        # Only beside the same zeros does the intercept mean the same.
-        family = family if isinstance(family, ZeroInflated | Quasi) else self.named
+        family = family if isinstance(family, Quasi) or family.shape is not None else self.named
         rows = replace(own.objective.rows, freq=self.counts, stretch=None, gross=None)
         objective = Objective(DensityPower(family, 0.0), rows)
         start = own.fit.groups, own.fit.coef, objective.first_scale(own.fit.eta)
         fit = replace(self.solver, objective=objective).fit(*start)
-        return replace(self.sandwich, equations=_Unshaped(objective, own.take, fit))
+        return replace(self.sandwich, equations=Equations(objective, own.take, fit))
 
     def errors(self, mapping: Array) -> Array:
         """The standard errors of the differences in these combinations of the coefficients."""
@@ -50,9 +49,3 @@ class Comparison:
         if (dependence := self.sandwich.dependence) is None:
             return sizes * np.sqrt(gaps**2 @ (rows.mass * rows.relative))
         return sizes * np.sqrt(np.abs(dependence.variances(gaps * rows.mass, rows.freq)))
-
-
-class _Unshaped(Equations):
-    """Equations that take the family's shape as given."""
-
-    with_shape = False

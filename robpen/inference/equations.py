@@ -3,18 +3,17 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from robpen import rowwise
-from robpen.arrays import Array, beyond
+from robpen.arrays import Array, Index, beyond
 from robpen.families import Family, Rows
-from robpen.families.base import around_shape
 from robpen.inference.reach import Reach
 from robpen.levels import Absorbed
-from robpen.losses.base import DISCARDED, Terms, mean
+from robpen.losses.base import DISCARDED, Loss, Terms, mean
 from robpen.solver.objective import Fit, Objective, Separation, Status
 from robpen.solver.predictors import Predictors
 
@@ -51,17 +50,27 @@ class Equations:
     @cached_property
     def with_scale(self) -> bool:
         """Whether the scale solves its equation, rather than resting on a bound."""
-        if not self.objective.loss.family.free_scale or self.fit.status.floored:
+        if not self.loss.family.free_scale or self.fit.status.floored:
             return False
         low, high = self.objective.scale_range
         return low * 1.001 < self.fit.scale < high / 1.001
 
     @cached_property
-    def with_shape(self) -> bool:
-        """The same for the family's shape."""
-        family = self.objective.loss.family
-        shape, (low, high) = family.shape, family.shape_range
-        return shape is not None and low + 1e-7 < shape[1] < high - 1e-7
+    def with_shape(self) -> Index:
+        """The parameters of the family's shape that do so."""
+        shape = self.loss.family.shape
+        return np.flatnonzero([] if shape is None else shape.inside)
+
+    @cached_property
+    def _solved(self) -> Index:
+        """The places of both among a row's nuisance parameters."""
+        of_shape = self.with_shape + self.loss.family.free_scale
+        return np.append(0, of_shape) if self.with_scale else of_shape
+
+    @cached_property
+    def loss(self) -> Loss:
+        """The loss at the fit's shape."""
+        return self.objective.loss.at_shape(self.fit.shape)
 
     @property
     def fitted(self) -> int:
@@ -75,7 +84,7 @@ class Equations:
 
     def of_eta(self, each: Array) -> Array:
         """The part of each row's matrix that is about eta."""
-        count = self.objective.loss.family.predictors
+        count = self.loss.family.predictors
         return each[0, 0] if count == 1 else each[:count, :count]
 
     @cached_property
@@ -114,13 +123,16 @@ class Equations:
     @property
     def _blocks(self) -> list[tuple[slice, Predictors]]:
         """The predictors of the mean, the scale and the shape, each with its place in a row's."""
-        count = self.objective.loss.family.predictors
+        count = self.loss.family.predictors
         level = np.ones((1, len(self.objective.rows.y)))
-        others = [self._scale_columns(self.spread_columns, level)] * self.with_scale
-        others += [level] * self.with_shape
-        places = [slice(count + j, count + j + 1) for j in range(len(others))]
-        blocks = zip(places, map(Predictors, others), strict=True)
-        return [(slice(count), Predictors(self.within, count)), *blocks]
+        blocks = [(slice(count), Predictors(self.within, count))]
+        if self.with_scale:
+            columns = self._scale_columns(self.spread_columns, level)
+            blocks.append((slice(count, count + 1), Predictors(columns)))
+        if len(self.with_shape):
+            place = slice(count + self.with_scale, count + len(self._solved))
+            blocks.append((place, Predictors(level, len(self.with_shape))))
+        return blocks
 
     @staticmethod
     def _scale_columns(spread: Array | None, level: Array) -> Array:
@@ -130,33 +142,29 @@ class Equations:
     def size(self) -> int:
         """The number of parameters."""
         spread = 0 if self.spread_columns is None else len(self.spread_columns)
-        return len(self.fit.coef) + self.with_scale * (1 + spread) + self.with_shape
+        return len(self.fit.coef) + self.with_scale * (1 + spread) + len(self.with_shape)
 
     @cached_property
     def expected(self) -> tuple[Array, Array]:
         """Under the model, each row's curvature and variance."""
         objective, fit = self.objective, self.fit
-        curvature, variance = objective.loss.expected(objective.rows, fit.eta, fit.scale)
+        curvature, variance = self.loss.expected(objective.rows, fit.eta, fit.scale)
         if objective.rows.censored is not None:
-            share = objective.loss.family.retained(objective.rows, fit.eta, fit.scale)
+            share = self.loss.family.retained(objective.rows, fit.eta, fit.scale)
             curvature, variance = curvature * share, variance * share
         # A discarded row whose predictors are far out must not pass for a wealth of information.
         lost = fit.terms.kept < DISCARDED
         if lost.any() and (lost := lost & beyond(self.Z, _FAR)).any():
             curvature, variance = np.where(lost, 0.0, curvature), np.where(lost, 0.0, variance)
-        if not self.with_shape:
+        if self.fit.shape is None:
             return curvature, variance
-        # For the shape, which has no closed forms, the rows' own values stand in.
-        known, scores = slice(1 + self.with_scale), self._values(fit.eta, fit.scale)[:-1]
-        observed, products = self._derivatives()[0], scores[:, None] * scores
-        observed[known, known] = curvature[known, known]
-        products[known, known] = variance[known, known]
-        return observed, products
+        solved = np.ix_(*[np.append(0, 1 + self._solved)] * 2)
+        return curvature[solved], variance[solved]
 
     @property
     def model_variance(self) -> Array:
         """Under the model, each row's variance, times the weight that it has beyond its mass."""
-        family, rows = self.objective.loss.family, self.objective.rows
+        family, rows = self.loss.family, self.objective.rows
         # The part of the user's inverse variances that the family does not hold is in the weights.
         given = 1.0 if rows.precision is None else rows.precision / family.precision_of(rows)
         return self.expected[1] * (rows.relative / given)
@@ -167,48 +175,51 @@ class Equations:
         sums = [[a.cross(each[i, j] * mass, b) for j, b in blocks] for i, a in blocks]
         return self.with_held(np.block(sums))
 
-    def _scores_at(
-        self, rows: Rows, Z: Array, eta: Array, terms: Terms, spread: Array | None
-    ) -> Array:
+    def _scores_at(self, Z: Array, terms: Terms, spread: Array | None) -> Array:
         """The estimating functions of any rows, one column for each, with the penalty's share."""
-        loss: Any = self.objective.loss
-        k, n = len(self.fit.coef), len(rows.y)
+        loss = self.loss
+        k, n = len(self.fit.coef), len(terms.kept)
         scores = np.empty((self.size, n))
         by_column = scores[:k].reshape(len(Z), loss.family.predictors, n)
         np.multiply(Z[:, None], terms.score, out=by_column)
         if self.penalty is not None:
             scores[:k] -= self.penalty[0][:, None] * (self._divisor[0] + self._divisor_shift(terms))
+        of_nuisance = self._of_nuisance(terms)
+        last = self.size - len(self.with_shape)
         if self.with_scale:
-            columns = self._scale_columns(spread, np.ones(n))
-            scores[k : self.size - self.with_shape] = columns * terms.scale_score
-        if self.with_shape:
-            scores[-1] = loss.shape_score(rows, eta, self.fit.scale, terms.kept)
+            scores[k:last] = self._scale_columns(spread, np.ones(n)) * of_nuisance[0]
+        scores[last:] = of_nuisance[self.with_scale :]
         return scores
+
+    def _of_nuisance(self, terms: Terms) -> Array:
+        """The rows' estimating functions for the nuisance parameters that solve their equations."""
+        if terms.nuisance_score is None:
+            return np.zeros((0, len(terms.kept)))
+        return np.atleast_2d(terms.nuisance_score)[self._solved]
 
     @property
     def scores(self) -> Array:
         """The estimating functions of the rows that were fitted."""
-        rows, fit = self.objective.rows, self.fit
-        return self._scores_at(rows, self.within, fit.eta, fit.terms, self.spread_columns)
+        return self._scores_at(self.within, self.fit.terms, self.spread_columns)
 
     def at(self, rows: Rows, Z: Array, eta: Array, spread: Array | None = None) -> Array:
         """The estimating functions of new rows, whose columns are taken ``within`` the levels."""
-        terms = self.objective.loss.terms(rows, eta, self.fit.scale)
-        scores = self._scores_at(rows, Z, eta, terms, spread)
+        terms = self.loss.terms(rows, eta, self.fit.scale)
+        scores = self._scores_at(Z, terms, spread)
         if self.reach is None:
             return scores
-        residuals = self.objective.loss.family.residuals(rows, eta, self.fit.scale)
+        residuals = self.loss.family.residuals(rows, eta, self.fit.scale)
         return np.where(self.reach.holds(residuals), scores, 0.0)
 
     def _derivatives(self) -> tuple[Array, Array]:
         """Minus the derivatives of each row's scores, and of its part in the divisor."""
-        family, fit, scale = self.objective.loss.family, self.fit, self.fit.scale
+        family, fit, scale = self.loss.family, self.fit, self.fit.scale
         information = family.fisher(self.objective.rows, fit.eta, scale)[0]
         information = np.diagonal(information).T if family.predictors > 1 else information
         unit = 1 / np.sqrt(np.maximum(information, family.unit(scale) ** -2.0))
         # The floor keeps the step from vanishing in the rounding of a large eta.
         steps, size = np.maximum(_WIDTH * unit, 1e-13 * np.abs(fit.eta)), family.predictors
-        size += self.with_scale + self.with_shape
+        size += len(self._solved)
         falls = np.empty((size + 1, size, len(fit.terms.kept)))
         for j, which in enumerate(np.eye(family.predictors)):
             step = (steps.T * which).T
@@ -220,11 +231,9 @@ class Equations:
             falls[:, j] = self._values(fit.eta, scale * math.exp(-_WIDTH))
             falls[:, j] -= self._values(fit.eta, scale * math.exp(_WIDTH))
             falls[:, j] /= 2 * _WIDTH
-        if self.with_shape:
-            (low, lower), (high, higher) = (
-                (value, self._values(fit.eta, scale, each)) for value, each in around_shape(family)
-            )
-            falls[:, -1] = (lower - higher) / (high - low)
+        for j, which in enumerate(self.with_shape, family.predictors + self.with_scale):
+            assert family.shape is not None
+            falls[:, j] = -family.shape.difference(partial(self._values, fit.eta, scale), which)
         if not family.smooth:
             # The curvature sits in the kink, where no row shows it; discarded rows have none.
             falls[:-1] = self.expected[0][:size, :size] * self.fit.terms.kept
@@ -236,14 +245,10 @@ class Equations:
         return self._derivatives()[0][0, 0]
 
     def _values(self, eta: Array, scale: float, family: Family | None = None) -> Array:
-        loss: Any = self.objective.loss
-        loss = loss if family is None else replace(loss, family=family)
+        loss = self.loss if family is None else replace(self.loss, family=family)
         terms = loss.terms(self.objective.rows, eta, scale)
         share = self._divisor_shift(terms) if self.penalty else 0.0
-        parts: list[Any] = [terms.score, terms.scale_score] if self.with_scale else [terms.score]
-        if self.with_shape:
-            parts.append(loss.shape_score(self.objective.rows, eta, scale, terms.kept))
-        return np.vstack([*parts, share + np.zeros(len(terms.kept))])
+        return np.vstack([terms.score, self._of_nuisance(terms), share + np.zeros(len(terms.kept))])
 
     def _divisor_shift(self, terms: Terms) -> Any:
         """How each row moves the divisor that sets the loss against the penalty."""
@@ -261,7 +266,7 @@ class Equations:
         """Minus the derivative of the summed estimating functions: Psi_n."""
         observed, falls = self._derivatives()
         matrix = self.total(self.expected[0] if model_based else observed)
-        loss, rows, k = self.objective.loss, self.objective.rows, len(self.fit.coef)
+        loss, rows, k = self.loss, self.objective.rows, len(self.fit.coef)
         matrix[:k, :k] *= loss.family.curvature_left(1 + loss.robustness, self.fitted / rows.n)
         if self.penalty is not None:
             matrix[:k, :k] += rows.effective * self._divisor[0] * self.penalty[1]
@@ -274,9 +279,10 @@ class Equations:
     def at_limit(self, separation: Separation) -> "Equations":
         """The equations far out along the unbounded directions. There the weak prior is gone, and
         a penalty on those directions alone keeps the Jacobian invertible."""
-        fit, loss, rows = self.fit, self.objective.loss, self.objective.rows
+        fit, loss, rows = self.fit, self.loss, self.objective.rows
         terms = loss.terms(rows, separation.eta, fit.scale)
         limit = Fit(fit.groups, fit.coef, fit.scale, separation.eta, terms, Status.CONVERGED)
+        limit = replace(limit, shape=fit.shape)
         gradient = np.zeros(len(fit.coef))
         hessian = separation.coordinates.T @ separation.coordinates
         if self.penalty is not None and fit.restraint is not None:

@@ -74,8 +74,9 @@ def check(problem: Problem, equations: Equations, shrinkage: Shrinkage | None) -
 
     scale = 0.0
     excused = fit.status is Status.HELD or not (loss.family.exact_at_floor or equations.with_scale)
-    if terms.scale_score is not None and not excused:
-        scale = abs(rows.share @ terms.scale_score) / np.sqrt(rows.share @ terms.scale_score**2)
+    if loss.family.free_scale and not excused:
+        scores = np.atleast_2d(terms.nuisance_score)[0]
+        scale = abs(rows.share @ scores) / np.sqrt(rows.share @ scores**2)
 
     # The normalized equations minimize no joint objective, only one in beta for the scale given.
     hessian = equations.jacobian(divisor_moves=False)

@@ -58,15 +58,15 @@ def model_influence(
 ) -> Array:
     """The influence on eta, and on the log of a free scale, when the data follow the model."""
     terms = loss.terms(rows, eta, scale)
-    scores = np.vstack(
-        [terms.score, terms.scale_score] if loss.family.free_scale else [terms.score]
-    )
+    scores = np.atleast_2d(terms.score)
+    if loss.family.free_scale:
+        scores = np.vstack([scores, np.atleast_2d(terms.nuisance_score)[0]])
     if reach is not None:
         scores = np.where(reach.holds(loss.family.residuals(rows, eta, scale)), scores, 0.0)
     curvature = loss.expected(rows.take(slice(1)), eta[..., :1], scale)[0][:, :, 0]
     if eta.ndim > 1:
         return np.linalg.pinv(curvature) @ scores
-    return scores / np.maximum(curvature.diagonal(), 1e-300)[:, None]
+    return scores / np.maximum(curvature.diagonal()[: len(scores)], 1e-300)[:, None]
 
 
 def standardized_sensitivity(loss: Loss, rows: Rows, fit: Fit, reach: Reach | None) -> Array:

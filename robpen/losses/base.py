@@ -1,14 +1,15 @@
 """The interface of a loss."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from robpen.arrays import Array
 from robpen.densities.base import Kink
 from robpen.families import Family, Rows
+from robpen.families.shape import at_shape
 
 #: A row with less robustness weight than this is discarded.
 DISCARDED = 1e-3
@@ -27,14 +28,14 @@ class Terms(NamedTuple):
     weight: Array
     #: The robustness weight, scaled to have mean 1 under the model.
     kept: Array
-    #: The estimating function for the log of a free scale, and its stand-in curvature.
-    scale_score: Any
-    scale_weight: Any
+    #: The same two for the log of a free scale; with a shape, for all the nuisance parameters.
+    nuisance_score: Any
+    nuisance_weight: Any
     top: Any
     bottom: Any
     kink: Kink | None = None
-    #: If eta and the scale must step together: ``Coupling.ratio``. ``scale_weight`` is then the
-    #: scale's own part of its curvature.
+    #: If those must step together with eta: ``Coupling.ratio``. ``nuisance_weight`` is then their
+    #: own part of their curvature.
     coupling: Array | None = None
 
     def divisor(self, rows: Rows) -> float:
@@ -52,15 +53,17 @@ def mean(values: Any, rows: Rows) -> float:
 
 
 def matrix(rows: Rows, free_scale: bool, ee: Any, et: Any, tt: Any) -> Array:
-    """A symmetric matrix for each row, over the linear predictors: those of eta, then the log of
-    a free scale. Its shape is (d, d, rows), though one that all share is stored once."""
+    """A symmetric matrix for each row, over the linear predictors of eta and then the nuisance
+    parameters. Its shape is (d, d, rows), though one that all share is stored once."""
     m = len(ee) if np.ndim(ee) == 3 else 1
+    size = m + (len(tt) if np.ndim(tt) == 3 else free_scale)
     shared = not (np.ndim(ee) or np.ndim(et) or np.ndim(tt))
-    found = np.empty((m + free_scale, m + free_scale, 1 if shared else len(rows.y)))
+    found = np.empty((size, size, 1 if shared else len(rows.y)))
     found[:m, :m] = ee
-    if free_scale:
-        found[m, :m], found[:m, m], found[m, m] = et, et, tt
-    return np.broadcast_to(found, (*found.shape[:2], len(rows.y)))
+    if size > m:
+        found[m:, 0] = found[0, m:] = et
+        found[m:, m:] = tt
+    return np.broadcast_to(found, (size, size, len(rows.y)))
 
 
 def outer(first: Any, second: Any) -> Any:
@@ -101,6 +104,10 @@ class Loss(ABC):
     def row_scale(self, eta: Array, scale: float) -> Any:
         """The family's scale in each row."""
         return scale
+
+    def at_shape(self, shape: Array | None) -> Self:
+        """This loss, whose family has the shape of some fit."""
+        return self if shape is None else replace(self, family=at_shape(self.family, shape))
 
     def calibrated(self, scale: float) -> "Loss":
         """This loss, with any constant that is left open set from the start's scale."""

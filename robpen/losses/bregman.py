@@ -72,15 +72,15 @@ class BregmanDivergence(Loss):
         mu, slope = self.family.moderate_mean(eta), family.mean_slope(eta)
         factor = self._concavity(mu, scale) * slope * family.precision_of(rows)
         weight, kept = trials * factor * slope, np.ones_like(mu)
-        scale_score = scale_weight = None
+        nuisance_score = nuisance_weight = None
         if family.free_scale:
-            scale_score = family.likelihood(rows, eta, self.row_scale(eta, scale)).t
-            scale_weight = family.moments(rows, eta, scale, 1.0).tt
+            nuisance_score = family.likelihood(rows, eta, self.row_scale(eta, scale)).t
+            nuisance_weight = family.moments(rows, eta, scale, 1.0).tt
         top, bottom = (
             (weight, family.information(rows, eta, scale)) if self.normalize else (1.0,) * 2
         )
         score = (rows.y - trials * mu) * factor
-        return Terms(score, weight, kept, scale_score, scale_weight, top, bottom)
+        return Terms(score, weight, kept, nuisance_score, nuisance_weight, top, bottom)
 
     def expected(self, rows: Rows, eta: Array, scale: float) -> tuple[Array, Array]:
         family, trials = self.family, trials_of(rows)

@@ -11,7 +11,8 @@ from scipy import special
 from robpen.arrays import Array
 from robpen.densities.base import Kink, Moments
 from robpen.families import Rows
-from robpen.families.base import Likelihood, around_shape
+from robpen.families.base import Coupling, Likelihood
+from robpen.families.shape import beside_scale
 from robpen.losses.base import DISCARDED, Loss, Terms, matrix, mean, outer
 
 # Below this log weight a row counts for nothing, whatever its predictors; cutting it off also
@@ -41,11 +42,16 @@ class PowerLoss(Loss):
     def _literal_divisor(self, weight: Array) -> Any:
         """What turns the mean score into the gradient of ``value``; weight is factor * kept."""
 
+    def _moments(self, rows: Rows, eta: Array, scale: float, power: float) -> Moments:
+        """Those of the scores for eta and for all the nuisance parameters."""
+        shape = self.family.shape
+        return (self.family if shape is None else shape).moments(rows, eta, scale, power)
+
     def _parts(
         self, rows: Rows, eta: Array, scale: float, kink: Kink | None = None
     ) -> tuple[Likelihood, Moments]:
-        power = 1 + self.alpha
-        family, moments = self.family, self.family.moments(rows, eta, scale, power)
+        family, power = self.family, 1 + self.alpha
+        moments = self._moments(rows, eta, scale, power)
         if kink is None and family.smooth and rows.censored is None:
             return family.likelihood(rows, eta, scale), moments
         return family.working(rows, eta, scale, power, kink), moments
@@ -66,10 +72,6 @@ class PowerLoss(Loss):
         score, curvature = self._equation(at.e, moments.e, moments.ee, kept)
         curvature = factor * curvature
         weight = kept * curvature
-        scale_score = scale_weight = None
-        if at.t is not None:
-            scale_score, scale_weight = self._equation(at.t, moments.t, moments.tt, kept)
-            scale_score, scale_weight = factor * scale_score, kept * (factor * scale_weight)
         if not self.normalize:
             top, bottom = self._literal_divisor(factor * kept), 1.0
         elif np.ndim(curvature) == 0:
@@ -77,28 +79,23 @@ class PowerLoss(Loss):
             top, bottom = float(curvature), 1.0
         else:
             top, bottom = weight, kept * self.family.information(rows, eta, scale)
-        score, weight = factor * score, weight * at.stiffness
+        weight = weight * at.stiffness
+
+        t, shape = at.t, self.family.shape
+        if shape is not None:
+            t = beside_scale(t, np.where(kept > 0, shape.scores(rows, eta, scale), 0.0))
+        if t is None:
+            return Terms(factor * score, weight, kept, None, None, top, bottom, at.kink)
+        t, own = self._equation(t, moments.t, moments.tt, kept)
         ratio = None
-        if (coupling := self.family.coupling(rows, eta, scale, 1 + self.alpha)) is not None:
+        if shape is not None:
+            ratio, own, _ = Coupling.of(moments, len(kept))
+        elif (coupling := self.family.coupling(rows, eta, scale, 1 + self.alpha)) is not None:
             ratio = coupling.ratio
             weight = weight * coupling.stiffness
-            scale_weight = scale_weight * coupling.own
-        return Terms(score, weight, kept, scale_score, scale_weight, top, bottom, at.kink, ratio)
-
-    def literal(self) -> "PowerLoss":
-        """A loss with the same estimating equations, the shape's too, that they minimize."""
-        return replace(self, normalize=False)
-
-    def shape_score(self, rows: Rows, eta: Array, scale: float, kept: Array) -> Array:
-        """Each row's estimating function for the family's shape, given its ``Terms.kept``."""
-        (below, lower), (above, upper) = (
-            (value, replace(self, family=family)._parts(rows, eta, scale))
-            for value, family in around_shape(self.family)
-        )
-        score = (upper[0].log_f - lower[0].log_f) / (above - below)
-        first = (upper[1].log_mass - lower[1].log_mass) / (above - below) / (1 + self.alpha)
-        log_mass = self.family.moments(rows, eta, scale, 1 + self.alpha).log_mass
-        return self._factor(log_mass) * self._equation(score * (kept > 0), first, 0.0, kept)[0]
+            own = own * coupling.own
+        own = kept * (factor * own)
+        return Terms(factor * score, weight, kept, factor * t, own, top, bottom, at.kink, ratio)
 
     def peak(self, rows: Rows, eta: Array, scale: float) -> Any:
         at, moments = self._parts(rows, eta, scale)
@@ -107,7 +104,7 @@ class PowerLoss(Loss):
         return np.exp(np.maximum(self.alpha * log_f - moments.log_mass, _NEGLIGIBLE))
 
     def _two_moments(self, rows: Rows, eta: Array, scale: float) -> tuple[Moments, Moments]:
-        once, twice = (self.family.moments(rows, eta, scale, 1 + k * self.alpha) for k in (1, 2))
+        once, twice = (self._moments(rows, eta, scale, 1 + k * self.alpha) for k in (1, 2))
         return once, twice
 
 
@@ -151,7 +148,7 @@ class DensityPower(PowerLoss):
     def expected(self, rows: Rows, eta: Array, scale: float) -> tuple[Array, Array]:
         one, two = self._two_moments(rows, eta, scale)
         free, mass, twice = self.family.free_scale, np.exp(one.log_mass), np.exp(two.log_mass)
-        means = outer(one.e, one.e), one.e * one.t, one.t**2
+        means = outer(one.e, one.e), one.e * one.t, outer(one.t, one.t)
         variance = (
             twice * second - mass**2 * first
             for second, first in zip((two.ee, two.et, two.tt), means, strict=True)
@@ -192,7 +189,7 @@ class LogDensityPower(PowerLoss):
         def centered(at: Moments, times: Any) -> Array:
             ee = at.ee - outer(at.e, one.e) - outer(one.e, at.e - one.e)
             et = at.et - at.e * one.t - at.t * one.e + one.e * one.t
-            tt = at.tt - 2 * at.t * one.t + one.t**2
+            tt = at.tt - outer(at.t, one.t) - outer(one.t, at.t - one.t)
             return matrix(rows, free, times * ee, times * et, times * tt)
 
         twice = np.exp(two.log_mass - 2 * one.log_mass) * factor**2
@@ -212,10 +209,6 @@ class RenyiPseudodistance(LogDensityPower):
     """
 
     name: ClassVar[str] = "Renyi"
-
-    def literal(self) -> PowerLoss:
-        # What the source divides out depends on the shape.
-        return LogDensityPower(self.family, self.alpha, normalize=False)
 
     def _unit(self) -> float:
         """The weight of a zero residual at unit scale, which the source divides out."""

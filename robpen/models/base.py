@@ -197,8 +197,9 @@ class PenalizedModel(Model):
             dispersion=widens and counted and dispersion is None,
             zeros=widens and self.family.inflatable and is_auto(zero_inflation),
         )
-        loss = replace(loss, family=self.family)
         X, rows = design.exog, read_rows(design, self.family, loss.robustness > 0)
+        self.family = self.family.suited_to(rows)
+        loss = replace(loss, family=self.family)
         gaps = design.gaps if design.gaps is not None and design.gaps.nnz else None
         if interactions:
             raw = np.zeros(0, np.intp) if self._spread is None else self._spread

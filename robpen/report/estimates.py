@@ -151,7 +151,9 @@ class Estimates:
         """The fit's parameters that the textbook model lacks: the spread's, then the shape."""
         shape = self.family.shape
         values = self._slopes_of(self.spread).add_prefix("log sigma: ").to_dict()
-        return pd.Series(values | dict([shape] if shape else []), dtype=float)
+        if shape is not None:
+            values |= zip(shape.names, shape.values, strict=True)
+        return pd.Series(values, dtype=float)
 
     def error_of(self, name: str | None) -> float:
         """The standard error of the scale or of an added parameter; NaN if it has none."""

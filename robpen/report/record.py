@@ -20,6 +20,7 @@ from robpen.columns.scaled import Columns
 from robpen.columns.spread import Spread
 from robpen.dependence import Dependence
 from robpen.families import Rows, ZeroInflated
+from robpen.families.shape import at_shape
 from robpen.inference import scatter
 from robpen.inference.comparison import Comparison
 from robpen.inference.equations import Equations
@@ -138,7 +139,8 @@ class FitRecord(Estimates):
     def _scale_of(self, fit: Fit) -> float:
         """The solver keeps the scale of an exact fit just above zero."""
         if fit.status is Status.EXACT or not self.family.location:
-            return fit.scale * (fit.status is not Status.EXACT)
+            scale = at_shape(self.family, fit.shape).reported_scale(fit.scale)
+            return scale * (fit.status is not Status.EXACT)
         # Beside the levels of a large factor, the residuals are far smaller than the errors.
         inflation = LikelihoodStatistics(self.objective, fit).inflation if self.rows.levels else 1.0
         return fit.scale * math.sqrt(self.unit_weight * inflation)
@@ -265,7 +267,8 @@ class FitRecord(Estimates):
             units = np.zeros(0) if self.spread is None else 1 / self.spread.scale
             others = [(str(self.family.scale_name), self.shown_scale)]
             others += zip(self.added.index, units, strict=False)
-        return others + [(self.added.index[-1], 1.0) for _ in range(equations.with_shape)]
+        names = () if self.family.shape is None else self.family.shape.names
+        return others + [(names[j], 1.0) for j in equations.with_shape]
 
     @cached_property
     def other_errors(self) -> dict[str, float]:
@@ -284,7 +287,7 @@ class FitRecord(Estimates):
         if self.sandwich is None:
             return None
         equations, family = self.sandwich.equations, self.family
-        if isinstance(family, ZeroInflated) and equations.with_shape:
+        if isinstance(family, ZeroInflated) and len(equations.with_shape):
             slopes = np.zeros(equations.size - len(self.fit.coef))
             slopes[-1] = -1 / (1 - family.share)
             return slopes
@@ -303,8 +306,15 @@ class FitRecord(Estimates):
     @cached_property
     def full_mapping(self) -> Array:
         """The map from all the standardized parameters to those coefficients and the others."""
-        units = [unit for _, unit in self._others]
-        return linalg.block_diag(self.coefficients.direct[self.explicit], np.diag(units))
+        equations, shape = self.require("covariance").equations, self.family.shape
+        others = np.diag([unit for _, unit in self._others])
+        if equations.with_scale and shape is not None:
+            # The units of a scale may depend on the shape.
+            for place, j in enumerate(
+                equations.with_shape, len(others) - len(equations.with_shape)
+            ):
+                others[0, place] = shape.difference(lambda at: at.reported_scale(self.scale), j)
+        return linalg.block_diag(self.coefficients.direct[self.explicit], others)
 
     @cached_property
     def full_names(self) -> pd.Index:

@@ -50,7 +50,7 @@ class Average(Predicts):
         self._save = save
         self._coef = values.coef
         self.settled, self.dense = values.settled, values.dense
-        self.scale = values.scale * record.unit_weight**0.5
+        self.scale = record.family.reported_scale(values.scale) * record.unit_weight**0.5
 
     def save(self, fname: Any, remove_data: bool = False) -> None:
         """Write the average to a path or an open binary file, as ``Results.save`` writes a fit."""

@@ -34,7 +34,7 @@ def build_record(
 ) -> FitRecord:
     """The record of the fit that is reported."""
     spec, estimate, alpha_table, verdict = outcome
-    objective = estimate.problem.objective
+    objective = estimate.problem.objective.at_shape(estimate.reported.shape)
     columns = estimate.problem.columns
     fit, find_divergence = estimate.reported, None
     if verdict is not None and verdict.divergence is not None:

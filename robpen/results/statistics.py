@@ -83,7 +83,7 @@ class Statistics(statsmodels.Results):
 
     def _shape(self, name: str) -> float | None:
         shape = self.family.shape
-        return float(shape[1]) if shape is not None and shape[0] == name else None
+        return shape.values.item() if shape is not None and shape.names == (name,) else None
 
     @property
     def skewness(self) -> float | None:

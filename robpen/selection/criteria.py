@@ -29,7 +29,8 @@ class InSample(Criterion):
 
     def deviance(self, fit: Fit) -> float:
         """Minus twice the log-likelihood of the mixture."""
-        log_f = self.tracer.problem.objective.log_density(fit.eta, fit.scale)
+        objective = self.tracer.problem.objective.at_shape(fit.shape)
+        log_f = objective.log_density(fit.eta, fit.scale)
         return self._mixture.weigh(log_f).deviance
 
     def crowded(self, fit: Fit) -> bool:

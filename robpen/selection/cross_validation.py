@@ -117,7 +117,8 @@ class CrossValidation(Criterion):
         """The divergence of some rows, in a line for each of their linear predictors."""
         # One scale for every fold and lambda: a fit must not score better by claiming a wider one.
         rows, scale = self.tracer.problem.objective.rows, self.tracer.problem.robust.scale
-        divergence = DensityPower(self.spec.loss.family, self.spec.loss.robustness)
+        loss = self.tracer.problem.objective.loss
+        divergence = DensityPower(loss.family, loss.robustness)
         again, eta = np.tile(test, len(etas)), np.concatenate(etas, axis=-1)
         if rows.censored is None:
             return divergence.each(rows.take(again), eta, scale).reshape(len(etas), -1)

@@ -11,9 +11,9 @@ posterior probability, up to a constant:
             + sum of ``variance_cost``        the variances integrated out
             - 2 log P(S)                      the prior on supports (see ``prior``)
 
-It is taken at the mode, which the EM algorithm finds. Z holds the standardized columns of S, and
-W each row's information about eta times its probability of coming from f. See Tierney and Kadane
-(1986) for the approximation.
+It is taken at the mode, which the EM algorithm finds (see ``mode``). Z holds the standardized
+columns of S, and W each row's information about eta times its probability of coming from f. The
+scale and any shape are at their modes too. See Tierney and Kadane (1986) for the approximation.
 """
 
 import math
@@ -26,42 +26,22 @@ from robpen import rowwise
 from robpen.arrays import HUGE, Array, Index, Mask, clip
 from robpen.columns.scaled import Columns
 from robpen.families import Family, Rows
+from robpen.families.shape import at_shape
 from robpen.kernels.cholesky import least_squares
-from robpen.selection.cells import Cells, Seen, see
+from robpen.selection.cells import Cells
 from robpen.selection.mixture import Mixture
+from robpen.selection.mode import Mode, ModeSearch
 from robpen.selection.prior import Prior
+from robpen.selection.support import Support
 from robpen.selection.variances import Variances
-from robpen.solver.blocks import scale_block
-from robpen.solver.descent import Stride, scale_step
-from robpen.solver.objective import first_effects
-from robpen.solver.predictors import Curvature, Predictors
+from robpen.solver.blocks import Limits
 
-#: Scores that are this close are equal but for the tolerance of the fits.
-TIE = 0.02
 #: Odds of 20 to 1, on the scale of a deviance: Occam's window (Madigan and Raftery, 1994).
 CLEAR = 2 * math.log(20)
 #: A row that is less likely to be sound than this is discarded.
 HOPELESS = 1e-4
 # The EM algorithm usually takes under ten steps. One that creeps on has no clear mode to find.
 _MOST_STEPS = 60
-
-
-@dataclass(frozen=True)
-class Mode:
-    """The most probable coefficients on a support, and the support's score."""
-
-    groups: Index
-    coef: Array
-    scale: float
-    #: Each coefficient's prior precision.
-    precision: Array
-    #: Minus twice the log of the mixture's likelihood at the mode.
-    deviance: float
-    #: Minus twice the log of the marginal likelihood times the prior. Lower is better.
-    score: float
-    #: The coefficients of the absorbed levels, and their prior precisions.
-    effects: Array
-    effects_precision: Array
 
 
 @dataclass(frozen=True)
@@ -120,17 +100,24 @@ class Evidence:
         mixture = Mixture(family.smoothed(), replace(rows, levels=self.rows.levels), robust)
         return replace(self, mixture=mixture, cells=replace(self.cells, doubted=False))
 
+    def at_shape(self, shape: Array | None) -> "Evidence":
+        """The same evidence, whose family has the shape of some mode. Fits set out from there."""
+        own = self.family.shape
+        if shape is None or own is None or np.array_equal(shape, own.values):
+            return self
+        return replace(self, mixture=replace(self.mixture, family=at_shape(self.family, shape)))
+
     def at(self, mode: Mode) -> Working:
         """The rows at a mode."""
-        return self.working(mode.groups, mode.coef, mode.scale, mode.effects)
+        return self.at_shape(mode.shape).working(mode.groups, mode.coef, mode.scale, mode.effects)
 
     def working(
         self, chosen: Index, coef: Array, scale: float, effects: Array | None = None
     ) -> Working:
         """The rows at some coefficients. Those of the levels are rough, unless they are given."""
-        family, rows, support = self.family, self.rows, _Support(self, chosen)
+        family, rows, support = self.family, self.rows, self._support(chosen)
         effects = support.first_effects(coef) if effects is None else effects
-        seen, predictors, eta, taken = support.see(np.append(coef, effects), scale)
+        seen, predictors, eta, taken = support.see(family, np.append(coef, effects), scale)
         wrong, blur = np.zeros(len(rows.y), dtype=bool), np.zeros(len(rows.y))
         if (doubts := support.doubts) is not None:
             index = doubts.index[taken]
@@ -171,117 +158,25 @@ class Evidence:
         self, chosen: Index, coef: Array, scale: float | None = None, steps: int = _MOST_STEPS
     ) -> Mode:
         """The mode that the EM algorithm reaches from ``coef``, with the priors' variances."""
-        family, rows, support, k = self.family, self.rows, _Support(self, chosen), len(coef)
-        vague = family.spread(rows) ** -2
-        variances = Variances(
-            self.columns.groups.take(chosen), rows.levels, family.weak_precision * vague
-        )
+        family, rows, support = self.family, self.rows, self._support(chosen)
         prior = self.prior(chosen)
-        found: list[Mode] = []
-        shares = None
         if not self.cells.affords(self.columns.groups.columns(chosen), rows):
             prior, steps = np.inf, 0
         coef = clip(coef, -(HUGE**3), HUGE**3)
         coef = np.append(coef, support.first_effects(coef))
         if scale is None:
             scale = family.first_scale(rows, support.predictors.at(coef) + rows.offset)
-        scale, spent, tolerance = self._bounded(scale), np.ones(len(coef)), TIE / 2 * max(k / 10, 1)
-        tolerance *= max(math.sqrt(len(coef) - k) / 10, 1)
+        limits = Limits(*self.scale_range, self.mixture.robust, len(coef))
+        if family.free_scale:
+            scale = min(max(scale, limits.low), limits.high)
+
+        vague = family.spread(rows) ** -2
+        local = self.columns.groups.take(chosen)
+        variances = Variances(local, rows.levels, family.weak_precision * vague)
         # A coefficient with no prior must not gain from rows that say nothing about it.
         least = (family.weak_precision or 1.0) * vague * variances.flat
-        while True:
-            at, predictors, eta, _ = support.see(coef, scale)
-            deviance, sound, shares = self.mixture.weigh(at.log_f, shares)
-            mass = sound * rows.mass
-            weights, kept = mass * at.ee, mass.sum() + 1e-300
-            coupling = family.coupling(rows, at.closest, scale, 1.0)
-            if coupling is not None:
-                weights = weights * coupling.stiffness
-            precision, score, tied = variances.at(
-                coef, spent, kept / (rowwise.size(weights).sum() + 1e-300)
-            )
-            curvature = Curvature(predictors, weights, precision + least)
-            score += deviance + prior + curvature.log_determinant + float(precision @ coef**2)
-            score, levels = float(score), (coef[k:], (precision + least)[k:])
-            found.append(Mode(chosen, coef[:k], scale, precision[:k], deviance, score, *levels))
-            if len(found) > steps or (found[1:] and not abs(found[-2].score - score) > tolerance):
-                break
+        search = ModeSearch(chosen, support, self.mixture, variances, prior, least, limits)
+        return search.run(coef, scale, steps)
 
-            step = curvature.solve(predictors.total(mass * at.e) - precision * coef)
-            moved = predictors.at(step)
-            if family.trust < np.inf:
-                stride = Stride.of(family, scale, moved, eta, rows.share, sound, weights)
-                reach = stride.reach(family)
-                step, moved = reach * step, reach * moved
-            coef, spent = coef + step, np.maximum(1 - precision * curvature.variances(), 0.0)
-            if not family.free_scale:
-                continue
-
-            # The coefficients use up degrees of freedom, as in restricted maximum likelihood.
-            # Each adds sqrt(I / 2) to the gradient in the log scale, where I is a row's mean
-            # information about that. For normal errors I is 2.
-            used = spent[:k].sum() + tied + support.freedom(spent[k:], weights)
-            information = mass * at.tt
-            gradient = mass @ at.t + used * math.sqrt(information.sum() / kept / 2)
-            ratio = None
-            if coupling is not None:
-                ratio = coupling.ratio
-                information = information * coupling.own
-            block = scale_block(
-                gradient, information.sum(), ratio, weights, moved, predictors, curvature.regress
-            )
-            new_scale = scale_step(family, scale, block.length, self.mixture.robust)
-            if self.mixture.robust:
-                new_scale = family.supported_scale(rows, at.closest + moved, len(coef), new_scale)
-            new_scale = self._bounded(new_scale)
-            coef = coef + block.following * math.log(new_scale / scale)
-            scale = new_scale
-        return min(found, key=lambda mode: mode.score)
-
-    def _bounded(self, scale: float) -> float:
-        low, high = self.scale_range
-        return min(max(scale, low), high) if self.family.free_scale else scale
-
-
-class _Support:
-    """The columns of a support, the rows' levels, and the cells that are in doubt."""
-
-    def __init__(self, evidence: Evidence, chosen: Index) -> None:
-        self._mixture, rows, Z = evidence.mixture, evidence.rows, evidence.columns.take(chosen)
-        self.predictors = Predictors(Z, evidence.family.predictors, rows.levels)
-        self.doubts = evidence.cells.doubts(evidence.columns, chosen, Z, rows)
-
-    def first_effects(self, coef: Array) -> Array:
-        """Where the levels' coefficients start, beside those of the columns."""
-        family, rows = self._mixture.family, self._mixture.rows
-        if rows.levels is None:
-            return coef[:0]
-        return first_effects(family, rows, coef @ self.predictors.Z + rows.offset)
-
-    def shift(self, effects: Array) -> Array:
-        """The offset plus the levels' effects."""
-        rows = self._mixture.rows
-        return rows.offset if rows.levels is None else rows.offset + rows.levels.at(effects)
-
-    def freedom(self, spent: Array, weights: Array) -> float:
-        """What the levels take from the residuals. A level of light rows takes less."""
-        rows = self._mixture.rows
-        if rows.levels is None:
-            return 0.0
-        own, total = rows.levels.total(np.array([weights * rows.relative, weights]))
-        return float(spent @ (own / (total + 1e-300)))
-
-    def see(self, coef: Array, scale: float) -> tuple[Seen, Predictors, Array, Index]:
-        """The rows; their predictors and eta as they are read; and the readings that are taken."""
-        mixture, predictors, doubts = self._mixture, self.predictors, self.doubts
-        eta = predictors.at(coef) + mixture.rows.offset
-        seen = see(mixture.family, mixture.rows, eta, scale)
-        if doubts is None:
-            return seen, predictors, eta, np.zeros(0, np.intp)
-        k, log_g = len(predictors), mixture.contaminant[0]
-        shift = self.shift(coef[k:])
-        seen, taken = doubts.revise(mixture.family, seen, coef[:k], shift, scale, log_g)
-        Z = predictors.Z.copy()
-        Z[:, doubts.index[taken]] = doubts.Z[:, taken]
-        predictors = replace(predictors, Z=Z)
-        return seen, predictors, predictors.at(coef) + mixture.rows.offset, taken
+    def _support(self, chosen: Index) -> Support:
+        return Support(self.mixture, self.columns, self.cells, chosen)

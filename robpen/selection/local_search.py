@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from robpen.arrays import Array, Index
-from robpen.selection.evidence import CLEAR, TIE, Evidence, Mode, Working
+from robpen.selection.evidence import CLEAR, Evidence, Working
+from robpen.selection.mode import TIE, Mode
 from robpen.selection.walk import Walk, stepwise
 from robpen.selection.working_problem import WorkingProblem
 
@@ -43,12 +44,19 @@ class AtMode:
 class LocalSearch:
     """Scores supports exactly, and moves from one to the next by what the walks propose."""
 
-    evidence: Evidence
+    #: The evidence at the shape that the search sets out from.
+    start: Evidence
     rng: np.random.Generator
     #: The best mode that is known for each support.
     modes: dict[bytes, Mode] = field(default_factory=dict)
     _left: set[float] = field(default_factory=set)
     _latest: list[AtMode] = field(default_factory=list)
+
+    @property
+    def evidence(self) -> Evidence:
+        """The evidence at the shape of the best mode so far."""
+        known = self.modes and self.start.family.shape is not None
+        return self.start.at_shape(self.best.shape) if known else self.start
 
     @property
     def best(self) -> Mode:
@@ -71,7 +79,7 @@ class LocalSearch:
     def at(self, mode: Mode) -> AtMode:
         """A mode's rows and working problem. The latest are kept, as every start needs them."""
         if not self._latest or self._latest[0].mode is not mode:
-            self._latest[:] = [AtMode(self.evidence, mode)]
+            self._latest[:] = [AtMode(self.start.at_shape(mode.shape), mode)]
         return self._latest[0]
 
     def score(self, chosen: Index, coef: Array, scale: float | None = None) -> Mode:
@@ -123,7 +131,7 @@ class LocalSearch:
 
     def first_problem(self) -> WorkingProblem:
         """The working problem of the empty model. In a linear one, only far rows are in doubt."""
-        evidence, outset = self.evidence, self.evidence.outset
+        evidence, outset = self.start, self.start.outset
         at = self.at(outset).rows
         if evidence.family.linear and len(outset.coef) <= 1:
             at = replace(at, sound=np.where(evidence.mixture.contaminant[1], at.sound, 1.0))

@@ -58,6 +58,7 @@ def prepare(
     )
     rows = rows if rows.levels is None else replace(rows, anchor=at.eta)
 
+    loss = loss.at_shape(best.shape)
     plain = DensityPower(loss.family.plain(), loss.robustness)
     solver = Solver(Objective(plain, rows), columns, spec.max_steps)
     chosen = columns.groups.present(best.groups)
@@ -70,6 +71,7 @@ def prepare(
     if loss != plain:
         solver = replace(solver, objective=Objective(loss.calibrated(robust.scale), rows))
         robust = solver.fit(robust.groups, robust.coef, robust.scale, None, held, tolerance)
+    solver = replace(solver, objective=solver.objective.at_shape(robust.shape))
     if robust.status is Status.COLLAPSED and robust.scale <= held * (1 + 1e-9):
         robust = replace(robust, status=Status.HELD)
     if isinstance(start, str) and start == "auto":

@@ -12,8 +12,9 @@ from robpen.columns.samples import spaced_rows
 from robpen.levels import Factor
 from robpen.selection import starts
 from robpen.selection.cells import Cells
-from robpen.selection.evidence import Evidence, Mode, Working
+from robpen.selection.evidence import Evidence, Working
 from robpen.selection.local_search import LocalSearch
+from robpen.selection.mode import Mode
 from robpen.selection.walk import Visits, Walk, gibbs_walk, stepwise, tempered_swaps
 from robpen.selection.working_problem import WorkingProblem
 
@@ -108,7 +109,8 @@ def explore(
         best = local_search.best
         settled, nearby = _walk_at_random(local_search, far=known is None)
     seen = [local_search.at(best).rows]
-    return Search(evidence, best, settled, evidence.outset, local_search.modes, nearby, seen=seen)
+    modes = local_search.modes
+    return Search(local_search.evidence, best, settled, evidence.outset, modes, nearby, seen=seen)
 
 
 def _from_sample(local_search: LocalSearch, size: int, seed: int) -> Mode:

@@ -126,6 +126,7 @@ def for_fit(selection: Search, chosen: Index) -> Search:
             rows = replace(rows, weight=rows.relative * ~at.wrong)
             plain = replace(plain, mixture=replace(plain.mixture, rows=rows))
     best = plain.mode(mode.groups, mode.coef, None if random else mode.scale)
+    plain = plain.at_shape(best.shape)
     modes = {best.groups.tobytes(): best}
     return replace(
         selection, evidence=plain, best=best, modes=modes, selected_by=selection, seen=[]

@@ -11,9 +11,10 @@ from robpen.columns.bulk import FAR
 from robpen.columns.samples import spaced_rows
 from robpen.families import LocationScale, Rows
 from robpen.kernels.cholesky import invert, least_squares
-from robpen.selection.evidence import HOPELESS, Evidence, Mode
+from robpen.selection.evidence import HOPELESS, Evidence
 from robpen.selection.local_search import LocalSearch
 from robpen.selection.mixture import Mixture
+from robpen.selection.mode import Mode
 from robpen.selection.subsets import FEW_COLUMNS, s_estimate
 from robpen.selection.walk import stepwise
 from robpen.selection.working_problem import WorkingProblem

@@ -19,7 +19,8 @@ from robpen.columns.groups import Groups
 from robpen.kernels import ridge_walk as kernel
 from robpen.kernels.gram import weighted_gram
 from robpen.levels import Absorbed
-from robpen.selection.evidence import HOPELESS, Evidence, Mode, Working
+from robpen.selection.evidence import HOPELESS, Evidence, Working
+from robpen.selection.mode import Mode
 from robpen.selection.variances import variance_cost
 
 # A pool has about this many cells, within these numbers of columns, so that it stays in the

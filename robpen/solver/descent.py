@@ -1,24 +1,26 @@
-"""Reweighted least squares on a fixed set of columns, with the scale estimated alongside."""
+"""Reweighted least squares on a fixed set of columns, with the nuisance parameters alongside."""
 
 import math
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from robpen import rowwise
 from robpen.arrays import Array, Index, clip
+from robpen.columns.spread import Spread
 from robpen.densities.base import Kink
-from robpen.families import Family
-from robpen.kernels.anderson import advance, first_state, measure
+from robpen.families.shape import values_of
+from robpen.kernels.anderson import advance, first_state
 from robpen.kernels.lasso import weighted_lasso
 from robpen.levels import Absorbed
-from robpen.losses.base import Terms, mean
+from robpen.losses.base import Terms
 from robpen.parallel import tick
-from robpen.solver.blocks import scale_block
+from robpen.solver.blocks import Limits, MeanStep, Nuisance, NuisanceTerms, Step, joint_step
 from robpen.solver.objective import Fit, Objective, Status
 from robpen.solver.predictors import Predictors
 from robpen.solver.shrinkage import Shrinkage
 from robpen.solver.steering import Steering
+from robpen.solver.stride import Stride
 
 #: Steps are measured by the change in eta, in units of sigma where it has units.
 TIGHT, LOOSE = 1e-10, 1e-4
@@ -35,8 +37,9 @@ _LINEARIZATIONS = 10
 _HALVINGS = 60
 # A density with a kink is solved with the kink rounded, which limits the accuracy to this.
 _KINKED = 1e-7
-# Among thousands of levels, a few lie in valleys so flat that more accuracy takes too long.
-_ABSORBING = 1e-8
+# The score of a shape may be a finite difference, and among thousands of levels a few lie in very
+# flat valleys. Either limits the accuracy to this.
+_ATTAINABLE = 1e-8
 
 
 def rough_tolerance(objective: Objective) -> float:
@@ -46,26 +49,11 @@ def rough_tolerance(objective: Objective) -> float:
     return share / math.sqrt(max(objective.rows.n, 100))
 
 
-class Stride(NamedTuple):
-    """How far a step moves the rows that count."""
+class FreeSpread(NamedTuple):
+    """A spread whose slopes are to be fitted too, and the matrix that holds its columns."""
 
-    #: The root mean square and the largest of the moves, and the loss's curvature along them.
-    length: float
-    largest: float
-    curvature: float
-
-    @classmethod
-    def of(cls, family: Family, scale: float, moved: Array, eta: Array, *rows: Array) -> "Stride":
-        """``rows`` are each row's share, robustness weight and curvature."""
-        if moved.ndim > 1:
-            curvatures = np.sum(moved * rowwise.times(rows[2], moved), axis=0)
-            moved, eta = np.abs(moved).max(axis=0), np.abs(eta).max(axis=0)
-            rows = (*rows[:2], curvatures / (moved**2 + 1e-300))
-        return cls(*measure(moved, eta, *rows, family.unit(scale), family.fade))
-
-    def reach(self, family: Family) -> float:
-        """The share of the step that the quadratic approximation can be trusted for."""
-        return 1.0 if self.largest <= family.trust else family.trust / self.largest
+    start: Spread
+    X: Any
 
 
 def descend(
@@ -77,6 +65,7 @@ def descend(
     shrinkage: Shrinkage | None = None,
     *,
     quadratic: Array | None = None,
+    spread: FreeSpread | None = None,
     floor: float = 0.0,
     tolerance: float = TIGHT,
     steps: int = MAX_STEPS,
@@ -84,9 +73,11 @@ def descend(
     """Solve the estimating equations for the columns in the rows of ``Z``, from ``coef``.
 
     ``quadratic`` is the Hessian of a further, quadratic penalty. A free scale is held at
-    ``floor`` if it would fall below it.
+    ``floor`` if it would fall below it. A shape sets out from that of the objective's family.
     """
-    descent = _Descent(objective, Z, groups, coef, scale, shrinkage, quadratic, floor, tolerance)
+    start = Nuisance(objective.loss.family, scale, spread and spread.start)
+    descent = _Descent(objective, Z, groups, coef, start, shrinkage, quadratic, floor, tolerance)
+    descent.X = spread and spread.X
     for _ in range(steps):
         tick()
         if (fit := descent.step()) is not None:
@@ -94,8 +85,21 @@ def descend(
     return descent.unfinished()
 
 
+class _Goal(NamedTuple):
+    """Where an undamped step leads: the coefficients, their move in eta, and the other blocks."""
+
+    coef: Array
+    moved: Array
+    step: Step
+    #: The loss's curvature along the whole step, if the blocks step together.
+    curvature: float | None = None
+
+
 class _Descent:
-    """The iterate: the coefficients of the columns and of any levels, and the scale."""
+    """The iterate: the coefficients of the columns and of any levels, and the nuisance blocks."""
+
+    #: The matrix that holds the columns of a free spread.
+    X: Any = None
 
     def __init__(
         self,
@@ -103,24 +107,33 @@ class _Descent:
         Z: Array,
         groups: Index,
         coef: Array,
-        scale: float,
+        nuisance: Nuisance,
         shrinkage: Shrinkage | None,
         quadratic: Array | None,
         floor: float,
         tolerance: float,
     ) -> None:
-        self.objective, self.rows, self.family = objective, objective.rows, objective.loss.family
-        self.groups, self.k, self.floor = groups, len(coef), floor
+        rows, family = objective.rows, nuisance.family
+        self.loss, self.rows = objective.loss, rows
         self.shrinkage, self.quadratic = shrinkage, quadratic
-        rows, family = self.rows, self.family
-        self.predictors, self.kink = Predictors(Z, family.predictors, rows.levels), Kink(tolerance)
+        self.groups = groups
+        self.k = len(coef)
+        self.predictors = Predictors(Z, family.predictors, rows.levels)
+        self.kink = Kink(tolerance)
         self.steering = Steering(quadratic, exact=rows.levels is not None or not family.smooth)
+        self.unpenalized = shrinkage is None and quadratic is None
+        fitted = self.k * self.unpenalized + rows.absorbed
+        self.limits = Limits(*objective.scale_range, self.loss.robustness > 0, fitted, floor)
         if rows.levels is not None:
             coef = np.append(coef, objective.first_effects(coef @ Z + rows.offset))
-            tolerance = max(tolerance, _ABSORBING)
+        self.coef, self.nuisance = coef, nuisance
+        self.unit = family.unit(nuisance.scale)
+        self.has_others = len(nuisance.others) > 0
+        self.last_change = np.zeros(len(nuisance.others))
+        if rows.levels is not None or self.has_others:
+            tolerance = max(tolerance, _ATTAINABLE)
         self.tolerance = max(tolerance, 0.0 if family.smooth else _KINKED)
-        self.coef, self.scale, self.unit = coef, scale, family.unit(scale)
-        self.history, self.damping = first_state(len(coef) + 1)
+        self.history, self.damping = first_state(len(coef) + 1 + len(nuisance.others))
         held = quadratic is not None and quadratic.diagonal()[family.predictors :].all()
         self.may_separate = bool(family.weak_precision) and not held
         # If the loss is not defined at the start, the way back leads to the first column alone.
@@ -128,58 +141,91 @@ class _Descent:
 
     def step(self) -> Fit | None:
         """Move the iterate; or give the fit, if the iterations end here."""
-        (eta, terms), rows, family, k = self._evaluate(), self.rows, self.family, self.k
-        coef, scale = self.coef, self.scale
+        eta, terms = self._evaluate()
+        rows, coef, k = self.rows, self.coef, self.k
+        family, scale = self.nuisance.family, self.nuisance.scale
         weights = terms.weight * rows.share
-        frame = _Frame(self.predictors, weights, family.trust * self.unit)
-        target, moved, new_scale, ending = self._goal(frame, eta, terms, weights)
-        stride = own = Stride.of(family, scale, moved, eta, rows.share, terms.kept, weights)
+        within_levels = _WithinLevels(self.predictors, weights, family.trust * self.unit)
+        goal = self._goal(within_levels, eta, terms, weights)
+        stride = own = Stride.of(family, scale, goal.moved, eta, rows.share, terms.kept, weights)
         if rows.levels is not None:
             # A level whose responses all lie at a bound runs off alone, and loses its weight.
             counted = np.minimum(terms.kept, terms.weight / (weights.sum() + 1e-300))
-            stride = Stride.of(family, scale, moved, eta, rows.share, counted, weights)
+            stride = Stride.of(family, scale, goal.moved, eta, rows.share, counted, weights)
             stride = stride._replace(largest=min(stride.largest, 3 * stride.length))
-            within = frame.columns.at(target[:k] - coef[:k])
+            within = within_levels.columns.at(goal.coef[:k] - coef[:k])
             own = Stride.of(family, scale, within, eta, rows.share, terms.kept, weights)
-        size = max(stride.length, stride.largest / 3) + abs(math.log(new_scale / scale))
+        elif goal.curvature is not None:
+            own = own._replace(curvature=goal.curvature / family.unit(scale) ** 2)
+
+        change = goal.step.change
+        size = max(stride.length, stride.largest / 3)
+        size += np.abs(change).max() if self.has_others else abs(change)
         # Rounding in eta sets a limit to the accuracy.
         small = size < self.tolerance + 3e-15 * math.sqrt(coef @ coef) / family.unit(scale)
-        if small and self.kink.settled and np.array_equal(target[:k] != 0, coef[:k] != 0):
+        if small and self.kink.settled and np.array_equal(goal.coef[:k] != 0, coef[:k] != 0):
             if not family.smooth:
                 # At the kink, even so short a step changes a row's score: to its subgradient.
-                terms = terms._replace(score=terms.score - terms.weight * moved)
+                terms = terms._replace(score=terms.score - terms.weight * goal.moved)
             # A step has no part along a direction whose rows have run so far as to lose all weight.
             ran_off = self.may_separate and self.steering.lost_a_direction
-            return self._fit(eta, terms, Status.SEPARATED if ran_off else ending)
+            return self._fit(eta, terms, Status.SEPARATED if ran_off else goal.step.status)
         flat = self.may_separate and own.curvature < _FLAT * own.length**2 * terms.divisor(rows)
         if flat and own.length > 1e-3:
             return self._fit(eta, terms, Status.SEPARATED)
+
+        if self.has_others:
+            self._adapt_radius(np.atleast_1d(change)[family.free_scale :])
         reach = own.reach(family)
         if small or not family.smooth:
-            self.coef, self.scale = target - (1 - reach) * (target - coef), new_scale
+            self.coef = goal.coef - (1 - reach) * (goal.coef - coef)
+            self.nuisance = goal.step.nuisance
         else:
-            self._advance(target, new_scale, size, reach)
+            self._advance(goal, size, reach)
         return None
+
+    def _adapt_radius(self, change: Array) -> None:
+        """Halve the longest step of a parameter that swings back and forth. The expected curvature
+        is no guide to it, as for a skewness near 0, where the loss has a cusp."""
+        swings = change * self.last_change < -(self.last_change**2) / 2
+        radius = self.limits.radius * np.where(swings, 0.5, 1.1)
+        self.limits = self.limits._replace(radius=np.minimum(radius, 1.0))
+        self.last_change = change
 
     def unfinished(self) -> Fit:
         """The fit at the iterate, once the steps have run out."""
-        slopes = self.coef[: self.k]
-        far = self.family.bounded and self.family.weak_precision * (slopes @ slopes) > _RUNAWAY**2
+        slopes, family = self.coef[: self.k], self.nuisance.family
+        far = family.bounded and family.weak_precision * (slopes @ slopes) > _RUNAWAY**2
         status = Status.SEPARATED if far and self.may_separate else Status.UNFINISHED
         return self._fit(*self._evaluate(), status)
 
     def _fit(self, eta: Array, terms: Terms, status: Status) -> Fit:
-        effects = None if self.rows.levels is None else self.coef[self.k :]
-        coef = self.coef[: self.k]
-        return Fit(self.groups, coef, self.scale, eta, terms, status, effects=effects)
+        return Fit(
+            groups=self.groups,
+            coef=self.coef[: self.k],
+            scale=self.nuisance.scale,
+            eta=eta,
+            terms=terms,
+            status=status,
+            effects=None if self.rows.levels is None else self.coef[self.k :],
+            shape=values_of(self.nuisance.family),
+            spread=self.nuisance.spread,
+        )
 
     def _evaluate(self) -> tuple[Array, Terms]:
         """eta and the rows' terms. The iterate first goes back to where the loss is defined."""
+        now = self.nuisance
+        if now.family is not self.loss.family:
+            self.loss = replace(self.loss, family=now.family)
         for _ in range(_HALVINGS):
             eta = self.predictors.at(self.coef) + self.rows.offset
-            terms = self.objective.loss.terms(self.rows, eta, self.scale, self.kink)
+            if now.spread is not None:
+                self.spread_columns = now.spread.standardized(self.X, eta)
+                self.rows = replace(self.rows, stretch=now.spread.stretch(self.spread_columns))
+            terms = self.loss.terms(self.rows, eta, now.scale, self.kink)
             if math.isfinite((terms.score @ self.rows.share).sum()):
-                self.defined, self.kink = self.coef, terms.kink or self.kink
+                self.defined = self.coef
+                self.kink = terms.kink or self.kink
                 return eta, terms
             self.coef = (self.coef + self.defined) / 2
         raise ValueError(
@@ -187,62 +233,77 @@ class _Descent:
             "variance function positive, over the range of the response"
         )
 
-    def _goal(
-        self, frame: "_Frame", eta: Array, terms: Terms, weights: Array
-    ) -> tuple[Array, Array, float, Status]:
-        """Where a plain step leads: the coefficients, the move in eta, the scale and its status."""
+    def _goal(self, within: "_WithinLevels", eta: Array, terms: Terms, weights: Array) -> _Goal:
         rows, coef, steering = self.rows, self.coef, self.steering
-        plain, slopes = self.shrinkage is None and self.quadratic is None, coef[: self.k]
-        scores, divisor = terms.score * rows.share, 1.0 if plain else terms.divisor(rows)
-        steering.update(frame.columns, weights if plain else weights / divisor)
-        gradient = frame.columns.total(scores) / divisor
+        divisor = 1.0 if self.unpenalized else terms.divisor(rows)
+        steering.update(within.columns, weights if self.unpenalized else weights / divisor)
+        scores, slopes = terms.score * rows.share, coef[: self.k]
+        gradient = within.columns.total(scores) / divisor
         if self.quadratic is not None:
             gradient -= self.quadratic @ slopes
         if self.shrinkage is None:
             slopes = slopes + steering.solve(gradient)
         else:
             slopes = _shrink(steering.matrix, gradient, slopes, self.shrinkage)
-        target = frame.completed(coef, slopes, scores)
+        target = within.completed(coef, slopes, scores)
         moved = self.predictors.at(target - coef)
-        if terms.scale_score is None:
-            return target, moved, self.scale, Status.CONVERGED
+        if terms.nuisance_score is None:
+            return _Goal(target, moved, Step(self.nuisance, Status.CONVERGED))
 
         def solve(values: Array) -> Array:
-            return frame.linear(steering.solve(frame.columns.total(values) / divisor), values)
+            totals = within.columns.total(values) / divisor
+            if self.shrinkage is None:
+                return within.linear(steering.solve(totals), values)
+            # Which coefficients a lasso will move is not known, so only unshrunk ones follow.
+            unshrunk = (self.shrinkage.slopes(slopes) == 0)[self.shrinkage.groups.owner]
+            return within.linear(steering.solve_among(unshrunk, totals), values)
 
-        step = scale_block(
-            mean(terms.scale_score, rows),
-            mean(terms.scale_weight, rows),
-            terms.coupling,
-            weights,
-            moved,
-            self.predictors,
-            # Under a lasso, which coefficients may move is not known beforehand.
-            solve if self.shrinkage is None else None,
-        )
-        fitted = self.k * plain + rows.absorbed
-        scale, ending = _next_scale(
-            self.objective, eta, self.scale, step.length, self.floor, fitted
-        )
-        if terms.coupling is not None:
-            target = target + step.following * math.log(scale / self.scale)
-            moved = self.predictors.at(target - coef)
-        return target, moved, scale, ending
+        others = self._nuisance_terms(terms)
+        mean = MeanStep(self.predictors, weights, moved, solve)
+        step = joint_step(self.nuisance, others, mean, self.limits, rows, eta)
+        if others.ratio is None:
+            return _Goal(target, moved, step)
+        target = target + step.following
+        moved = self.predictors.at(target - coef)
+        along = weights @ (moved + np.dot(step.change, others.ratio)) ** 2
+        along += np.dot(step.change, np.dot(others.curvature, step.change))
+        return _Goal(target, moved, step, float(along))
 
-    def _advance(self, target: Array, scale: float, size: float, reach: float) -> None:
-        """Damp or extrapolate the step. The log of the scale joins in, in the units of eta."""
-        point, goal = np.empty((2, len(target) + 1))
-        point[:-1], point[-1] = self.coef, self.unit * math.log(self.scale)
-        goal[:-1], goal[-1] = target, self.unit * math.log(scale)
+    def _nuisance_terms(self, terms: Terms) -> NuisanceTerms:
+        share, spread = self.rows.share, self.nuisance.spread
+        scores, curvatures = terms.nuisance_score, terms.nuisance_weight
+        curvature = curvatures if isinstance(curvatures, float) else curvatures @ share
+        found = NuisanceTerms(scores @ share, curvature, terms.coupling)
+        if spread is None:
+            return found
+        columns = self.spread_columns * spread.follows(self.spread_columns)
+        return found.with_spread(scores * share, curvatures * share, columns)
+
+    def _advance(self, goal: _Goal, size: float, reach: float) -> None:
+        """Damp or extrapolate the step. The nuisance parameters join in, in the units of eta."""
+        point = self._as_vector(self.coef, self.nuisance)
+        target = self._as_vector(goal.coef, goal.step.nuisance)
         signed = self.k * (self.shrinkage is not None)
-        advance(point, goal, self.history, self.damping, size, reach, signed)
-        self.coef = point[:-1]
-        if self.family.free_scale:
-            low, high = self.objective.scale_range
-            self.scale = min(max(math.exp(point[-1] / self.unit), low), high)
+        advance(point, target, self.history, self.damping, size, reach, signed)
+        count, now = len(self.coef), self.nuisance
+        self.coef = point[:count]
+        if now.family.free_scale:
+            scale = math.exp(point[count] / self.unit)
+            now = Nuisance(
+                now.family, min(max(scale, self.limits.low), self.limits.high), now.spread
+            )
+        self.nuisance = now.with_others(point[count + 1 :] / self.unit) if self.has_others else now
+
+    def _as_vector(self, coef: Array, nuisance: Nuisance) -> Array:
+        vector = np.empty(self.history.shape[-1])
+        vector[: len(coef)] = coef
+        vector[len(coef)] = self.unit * math.log(nuisance.scale)
+        if self.has_others:
+            vector[len(coef) + 1 :] = self.unit * nuisance.others
+        return vector
 
 
-class _Frame:
+class _WithinLevels:
     """The columns on which one step is taken: what the levels, if any, leave of them."""
 
     def __init__(self, predictors: Predictors, weights: Array, trust: float) -> None:
@@ -280,23 +341,3 @@ def _shrink(gram: Array, gradient: Array, coef: Array, shrinkage: Shrinkage) -> 
         if change <= 0.3 * first:
             break
     return coef
-
-
-def scale_step(family: Family, scale: float, step: float, robust: bool) -> float:
-    """The scale after a scoring step in its log. In least squares this lands on the solution."""
-    return scale * math.sqrt(min(max(1 + 2 * step, 0.1), 10 if robust else 10**family.trust))
-
-
-def _next_scale(
-    objective: Objective, eta: Array, scale: float, step: float, floor: float, fitted: int
-) -> tuple[float, Status]:
-    """The scale after a step in its log, within its bounds; and the status if it stays there."""
-    rows, family, robust = objective.rows, objective.loss.family, objective.loss.robustness > 0
-    new, (low, high) = scale_step(family, scale, step, robust), objective.scale_range
-    if robust:
-        floor = max(floor, family.supported_scale(rows, eta, fitted, new))
-    if new < floor and floor > 1.001 * low:
-        return min(floor, high), Status.COLLAPSED
-    if new <= low:
-        return low, Status.EXACT if family.exact_at_floor else Status.CONVERGED
-    return min(new, high), Status.CONVERGED

@@ -9,6 +9,7 @@ import numpy as np
 
 from robpen.arrays import HUGE, Array, Index, Mask, clip, spread
 from robpen.columns.bulk import FAR
+from robpen.columns.spread import Spread
 from robpen.families import Family, Rows
 from robpen.losses import Loss, Terms
 
@@ -80,6 +81,9 @@ class Fit:
     effects: Array | None = None
     #: Where the weak prior acts in a separated fit. If this is None, it acts on every slope.
     separation: Separation | None = None
+    #: The family's shape, if it has one; and the spread, if that was fitted too.
+    shape: Array | None = None
+    spread: Spread | None = None
 
     def unbounded(self, combinations: Array) -> Mask:
         """Which combinations of the coefficients, one in each row, have no finite estimate."""
@@ -92,8 +96,8 @@ class Fit:
         terms = self.terms._replace(
             score=np.where(wrong, 0.0, self.terms.score), kept=np.where(wrong, 0.0, self.terms.kept)
         )
-        if terms.scale_score is not None:
-            terms = terms._replace(scale_score=np.where(wrong, 0.0, terms.scale_score))
+        if terms.nuisance_score is not None:
+            terms = terms._replace(nuisance_score=np.where(wrong, 0.0, terms.nuisance_score))
         return replace(self, terms=terms)
 
     def on_rows(self, index: Index | Mask) -> "Fit":
@@ -123,6 +127,10 @@ class Objective:
     def spread(self) -> float:
         """A robust scale of y in the linear model; 1 where eta has no units."""
         return self.loss.family.spread(self.rows)
+
+    def at_shape(self, shape: Array | None) -> "Objective":
+        """The same objective, whose family has the shape of some fit."""
+        return self if shape is None else replace(self, loss=self.loss.at_shape(shape))
 
     def first_scale(self, eta: Array, scale: float | None = None) -> float:
         """A scale in range from which to start at ``eta``: the given one, or a rough estimate."""

@@ -41,6 +41,8 @@ class Predictors:
     def cross(self, curvature: Array, other: "Predictors") -> Array:
         """The rows' curvatures between these predictors and others, summed likewise."""
         curvature = curvature.reshape(self.count, other.count, -1)
+        if len(self.Z) == len(other.Z) == 1:
+            return curvature @ (self.Z[0] * other.Z[0])
         found = np.zeros((self.count, other.count, len(self.Z), len(other.Z)))
         for part in blocks(curvature.shape[-1]):
             own, theirs = self.Z[:, part], other.Z[:, part].T

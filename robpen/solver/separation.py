@@ -67,7 +67,7 @@ def localized(objective: Objective, Z: Array, limit: Fit, weak: Fit, ridge: Arra
         limit,
         coef=limit.coef + step,
         eta=eta,
-        terms=objective.loss.terms(rows, eta, limit.scale),
+        terms=objective.loss.at_shape(limit.shape).terms(rows, eta, limit.scale),
         status=Status.SEPARATED,
         restraint=weak.restraint,
         effects=effects,
@@ -94,6 +94,7 @@ def with_finite_levels(objective: Objective, fit: Fit) -> Fit:
         others = fit.effects[(of_factor == first) & present & ~lost]
         center[(of_factor == first) & lost] = np.median(others) if len(others) else 0.0
     effects, ridge = center.copy(), precision * levels.heights**2
+    loss = loss.at_shape(fit.shape)
     for _ in range(_STEPS):
         eta = fit.eta + levels.at(effects - fit.effects)
         terms = loss.terms(rows, eta, fit.scale)

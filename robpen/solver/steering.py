@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from robpen.arrays import Array
+from robpen.arrays import Array, Mask
 from robpen.kernels.cholesky import LARGE, factored, full_solve
 from robpen.solver.predictors import Predictors
 
@@ -60,3 +60,11 @@ class Steering:
             self._ranks.append(int(np.isfinite(self._factor.diagonal()).sum()))
         full_solve(self._factor, gradient, len(gradient))
         return gradient
+
+    def solve_among(self, moving: Mask, gradient: Array) -> Array:
+        """The step in some of the coefficients, with the others held."""
+        own = gradient[moving]
+        full_solve(factored(self.matrix[np.ix_(moving, moving)]), own, len(own))
+        step = np.zeros(len(gradient))
+        step[moving] = own
+        return step

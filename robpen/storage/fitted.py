@@ -75,6 +75,7 @@ def _solution(columns: Columns, fit: Fit) -> dict[str, Any]:
         "coef": columns.to_user(fit.groups, fit.coef),
         "effects": fit.effects,
         "scale": fit.scale,
+        "shape": fit.shape,
         "status": fit.status.value,
         "prior": prior,
     }
@@ -126,6 +127,7 @@ class Fitted:
         """The rows' state under a saved solution."""
         solver, chosen, scale = self._solver, solution["groups"], solution["scale"]
         coef = solver.columns.from_user(chosen, solution["coef"])
+        solver = replace(solver, objective=solver.objective.at_shape(solution.get("shape")))
         fit = _with_effects(solver, chosen, coef, scale, solution["effects"])
         return replace(fit, status=Status(solution["status"]))
 

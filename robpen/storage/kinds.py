@@ -63,7 +63,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "negative_binomial": (families.NegativeBinomial, "dispersion"),
     "gamma": (families.Gamma, "dispersion"),
     "quasi_gamma": (quasi.QuasiGamma, "dispersion phi"),
-    "tweedie": (families.Tweedie, "dispersion power free_power"),
+    "tweedie": (families.Tweedie, "dispersion power free_power typical"),
     "zero_inflated": (families.ZeroInflated, "base share"),
     "normal": (densities.Normal, ""),
     "laplace": (densities.Laplace, ""),
@@ -160,7 +160,9 @@ def value_of(kind: str, fields: dict[str, Any]) -> Any:
     if kind in plain.KINDS:
         return plain.KINDS[kind].build(**fields)
     build, names = RECORDS[kind]
-    value = build(**{field: fields[field.lstrip("_")] for field in names.split()})
+    # A field that a file lacks has its default.
+    stored = (field for field in names.split() if field.lstrip("_") in fields)
+    value = build(**{field: fields[field.lstrip("_")] for field in stored})
     return _with_shared_variables(value) if kind == "layout" else value
 
 

@@ -26,7 +26,8 @@ EXPECTED = {
 SAMPLES = pytest.mark.parametrize(
     ("folder", "name"), EXPECTED, ids=[f"{folder.name}-{name}" for folder, name in EXPECTED]
 )
-CLOSE = {"rtol": 1e-6, "atol": 1e-12}
+# Errors that a file lacks are computed anew, in part by finite differences.
+CLOSE = {"rtol": 1e-5, "atol": 1e-12}
 
 
 def load(folder, name):

@@ -128,7 +128,7 @@ def _model(record: FitRecord) -> Cells:
         text = "fixed" if held else f"{record.scale_error:.3g}"
         right.append((f"{family.scale_name} std err:", text))
     if family.shape is not None:
-        name, value = family.shape
+        (name,), (value,) = family.shape.names, family.shape.values
         error = record.error_of(name)
         bounded = np.isnan(error) and not record.obstacle
         right.append((f"{name}:", f"{value:.4g}"))
