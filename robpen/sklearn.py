@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import optimize, sparse, special
 
 from robpen.arrays import Array, Mask
+from robpen.families import Ordinal
 from robpen.inference.concordance import of_pairs
 from robpen.inputs.arguments import checks
 from robpen.inputs.censoring import censoring
@@ -88,6 +89,11 @@ class _Estimator(BaseEstimator):
         return (self.model_params or {}).get("missing", self.missing)
 
     @property
+    def _ordinal(self) -> bool:
+        family = (self.model_params or {}).get("family")
+        return isinstance(family, Ordinal) or family == "ordinal"
+
+    @property
     def _matrix(self) -> dict[str, Any]:
         finite = True if self._missing == "raise" else "allow-nan"
         formats, types = ["csc", "csr"], [np.float64, np.float32]
@@ -164,7 +170,9 @@ class _Estimator(BaseEstimator):
         X = validate_data(self, X, reset=False, **self._matrix)
         X = X if self._means is None else _filled(X, self._means)
         given = self._typical | _by_position(offset=offset, exposure=exposure)
-        return np.array(self._predictor.predict(X, which=which, **given))
+        found = self._predictor.predict(X, which=which, **given)
+        # scikit-learn lists the classes as they sort.
+        return np.array(found[sorted(found)] if self._ordinal and found.ndim > 1 else found)
 
 
 class DPDRegressor(RegressorMixin, _Estimator):
@@ -237,8 +245,11 @@ class DPDRegressor(RegressorMixin, _Estimator):
         return self
 
     def predict(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Array:
-        """The mean of the response."""
-        return self._predict(X, "mean", offset, exposure)
+        """The mean of the response; for ordered classes, that of their numbers."""
+        found = self._predict(X, "mean", offset, exposure)
+        return (
+            found @ self.results_.model.design.classes.to_numpy(float) if self._ordinal else found
+        )
 
     def score(
         self,
@@ -270,13 +281,14 @@ class DPDRegressor(RegressorMixin, _Estimator):
 class DPDClassifier(ClassifierMixin, _Estimator):
     """:class:`robpen.DPD` as a scikit-learn classifier: binomial, or multinomial for more classes.
 
-    It takes the parameters of :class:`DPDRegressor`.
+    It takes the parameters of :class:`DPDRegressor`. For ordered classes, give numbers or an
+    ordered categorical, and ``model_params={"family": "ordinal"}``.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
-        With more than two classes, they add up to zero over the classes.
+        With more than two unordered classes, they add up to zero over the classes.
     intercept_ : ndarray of shape (1,) or (n_classes,)
     results_ : robpen.Results
     """
@@ -292,14 +304,18 @@ class DPDClassifier(ClassifierMixin, _Estimator):
         groups: Any = None,
     ) -> Self:
         """Fit the model. The arguments are those of :meth:`DPDRegressor.fit`."""
+        given = getattr(y, "dtype", None)
         X, y = validate_data(self, X, y, ensure_min_samples=2, **self._matrix)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("y has only one class, but a classifier needs two or more.")
         rows = {"offset": offset, "exposure": exposure}
-        if len(self.classes_) == 2:
-            coef, intercept = self._fit(X, codes, sample_weight, groups, family="binomial", **rows)
+        if self._ordinal or len(self.classes_) == 2:
+            # Only an ordered categorical has the order of its labels, which validation has lost.
+            ordered = pd.Categorical(y, dtype=given if getattr(given, "ordered", False) else None)
+            y = ordered if self._ordinal else codes
+            coef, intercept = self._fit(X, y, sample_weight, groups, family="binomial", **rows)
             self.coef_, self.intercept_ = coef[None], np.array([intercept])
             return self
         labels = pd.Categorical.from_codes(codes, self.classes_)
@@ -320,8 +336,9 @@ class DPDClassifier(ClassifierMixin, _Estimator):
         if len(self.classes_) > 2:
             logs = np.log(self._predict(X, "mean", offset, exposure).clip(1e-300))
             return logs - logs.mean(axis=1, keepdims=True)
-        if self.average:
-            return special.logit(self._predict(X, "mean", offset, exposure).clip(1e-300, 1 - 1e-16))
+        if self.average or self._ordinal:
+            second = self.predict_proba(X, offset=offset, exposure=exposure)[:, 1]
+            return special.logit(second.clip(1e-300, 1 - 1e-16))
         linear = self._predict(X, "linear", offset, exposure)
         mean = self.results_.family.mean
         return linear - optimize.brentq(lambda eta: mean(np.array([eta]))[0] - 0.5, -2, 2)

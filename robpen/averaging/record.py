@@ -15,6 +15,7 @@ from robpen.averaging.posterior import Posterior
 from robpen.columns.gaps import filled
 from robpen.columns.groups import Groups
 from robpen.columns.heredity import centered
+from robpen.families.shape import values_of
 from robpen.levels import Factor, contrasts, placed
 
 
@@ -63,6 +64,8 @@ class AverageRecord:
     #: The probability of a background, and whether the chains agreed.
     dense: float
     settled: bool
+    #: The family's shape, if it has one.
+    shape: Array | None = None
 
     @classmethod
     def of(cls, posterior: Posterior, groups: Groups, counts: Array) -> Self:
@@ -113,6 +116,7 @@ class AverageRecord:
             outliers=float(counts @ (1 - posterior.sound)),
             dense=posterior.dense,
             settled=posterior.settled,
+            shape=values_of(posterior.family),
         )
 
     def without_rows(self) -> Self:

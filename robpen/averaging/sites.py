@@ -14,9 +14,10 @@ from robpen.arrays import HUGE, Array, Mask, clip
 from robpen.families import Family, Rows
 from robpen.families.bulk import student
 from robpen.families.location import standardized
+from robpen.kernels.cholesky import least_squares
 from robpen.selection.cells import blurred
 from robpen.selection.evidence import CLEAR, HOPELESS, Evidence, Working
-from robpen.solver.blocks import scale_step
+from robpen.solver.blocks import Nuisance, scale_step
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
 # A row keeps this share of a typical weight, so that its prediction can still be read off.
@@ -130,7 +131,9 @@ class Sites:
             found = replace(self, target=rows.y, sound=soundness(log_f), huber_weight=huber)
             return found._ignoring(by_row(mean))
         tilt = _tilted if mean.ndim == 1 else _tilted_classes
-        log_f, first, precision, gradient, at = tilt(family, every, mean, variance, scale)
+        log_f, first, precision, gradient, at, of_thresholds = tilt(
+            family, every, mean, variance, scale
+        )
         sound, weight = soundness(log_f), by_row(precision)
         total = by_row(rowwise.times(precision, first) + gradient)
         left = _DAMPING / (1 + rowwise.size(weight) * self.blur)
@@ -142,7 +145,17 @@ class Sites:
             scale = min(max(scale_step(family, scale, _DAMPING * float(step), True), low), high)
         target = rowwise.solve(weight, total)
         found = replace(self, scale=scale, target=target, information=weight, sound=sound)
+        if of_thresholds is not None:
+            found = found._with_thresholds(by_row(of_thresholds))
         return found._ignoring(by_row(mean))
+
+    def _with_thresholds(self, scores: Array) -> "Sites":
+        """After a scoring step in the gaps of ordered classes, which widen with all that the average
+        explains. The information is the sum of the ``scores``' squares."""
+        now, mass = Nuisance(self.evidence.family, self.scale), self.sound * self.evidence.rows.mass
+        step = least_squares(scores, mass, np.ones(len(mass)))
+        new = now.with_others(now.others + clip(step, *now.step_bounds(1.0)))
+        return replace(self, evidence=self.evidence.at_shape(new.others))
 
 
 class _Tilted(NamedTuple):
@@ -154,6 +167,8 @@ class _Tilted(NamedTuple):
     gradient: Array
     #: The scores for a free scale.
     at: Any = None
+    #: The mean scores for the gaps of ordered classes.
+    of_thresholds: Array | None = None
 
 
 def _tilted(family: Family, rows: Rows, mean: Array, variance: Array, scale: float) -> _Tilted:
@@ -179,7 +194,11 @@ def _tilted(family: Family, rows: Rows, mean: Array, variance: Array, scale: flo
     gradient = np.clip(gradient, -most * _FARTHEST * unit, most * _FARTHEST * unit)
     first = mean + variance * gradient
     precision = np.maximum(precision, np.abs(gradient) / (_FARTHEST * unit) + 1e-200)
-    return _Tilted(log_f, first, precision, gradient, at)
+    of_thresholds = None
+    if family.labelled(rows) and family.shape is not None:
+        scores = np.array([family.shape.scores(rows, eta, scale) for eta in etas])
+        of_thresholds = np.sum(shares[:, None] * scores, axis=0)
+    return _Tilted(log_f, first, precision, gradient, at, of_thresholds)
 
 
 def _tilted_classes(

@@ -9,6 +9,7 @@ from robpen.families.gamma import Gamma
 from robpen.families.location import LocationScale
 from robpen.families.multinomial import Multinomial
 from robpen.families.negative_binomial import NegativeBinomial
+from robpen.families.ordinal import Ordinal
 from robpen.families.poisson import Poisson
 from robpen.families.rows import Rows
 from robpen.families.tweedie import Tweedie
@@ -25,6 +26,7 @@ __all__ = [
     "Moments",
     "Multinomial",
     "NegativeBinomial",
+    "Ordinal",
     "Poisson",
     "Rows",
     "Tweedie",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class Shape(NamedTuple):
         """Which of them do not rest on a bound."""
         return (self.values > self.low + _AT_BOUND) & (self.values < self.high - _AT_BOUND)
 
-    def difference(self, function: Callable[[Any], Any], which: int = 0) -> Any:
+    def difference(self, function: Callable[[Any], Any], which: SupportsIndex = 0) -> Any:
         """The derivative of a function of the family in one of them, by a central difference.
 
         That is narrower near a bound, where the family changes fast.

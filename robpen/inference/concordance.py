@@ -3,20 +3,19 @@
 import numpy as np
 
 from robpen.arrays import Array, Index, compiled
-from robpen.families import Family, Rows
-from robpen.families.base import trials_of
+from robpen.families import Rows
 
 # Two predictions that differ by less than this share of their size differ by rounding alone.
 _ROUNDING = 1e-11
 
 
-def concordance(family: Family, rows: Rows, eta: Array) -> float:
+def concordance(rows: Rows, eta: Array) -> float:
     """That of some rows. For successes in trials it is the area under the ROC curve."""
-    if not family.bounded:
+    if rows.trials is None:
         return of_pairs(rows.y, rows.sides, eta, rows.mass)
     # Each row stands for its successes and its failures.
     outcomes = np.repeat([1.0, 0.0], len(eta))
-    counts = np.append(rows.y, trials_of(rows) - rows.y)
+    counts = np.append(rows.y, rows.trials - rows.y)
     return of_pairs(
         outcomes, np.zeros(len(counts)), np.tile(eta, 2), counts * np.tile(rows.mass, 2)
     )

@@ -53,6 +53,16 @@ class Errors:
         variances = self.levels.variances(sparse.csr_array(points @ self.from_levels))
         return np.hypot(found, np.sqrt(variances))
 
+    def through_last(self, count: int, points: Any, beyond: Array) -> Array:
+        """The parts of those errors that the last ``count`` parameters explain: the root of
+        ``c' W^-1 c``, where W is their covariance, and c a combination's covariance with them."""
+        combinations = np.zeros((points.shape[0], len(self.matrix)))
+        combinations[:, : len(self.parameters)] = points @ self.mapping
+        last = slice(len(self.matrix) - count, None)
+        combinations[:, last] = beyond
+        shared, own = combinations @ self.matrix[:, last], self.matrix[last, last]
+        return np.sqrt(np.abs(np.sum(shared @ np.linalg.pinv(own) * shared, axis=1)))
+
     def _single(self, positions: Index) -> Any:
         return sparse.csr_array(sparse.identity(len(self.mapping)))[positions]
 

@@ -15,6 +15,7 @@ from scipy import special
 from robpen.arrays import Array, Index, Mask, spread
 from robpen.columns.gaps import lacking
 from robpen.families import Family
+from robpen.families.classes import Classes
 from robpen.parallel import Workers
 from robpen.selection.cross_validation import Split, folds, predicted
 from robpen.selection.procedure import Estimate, Options, estimate
@@ -73,7 +74,7 @@ def eta_variance(spec: Specification, options: Options, found: Estimate) -> floa
     settled = settled and _TALL * found.problem.size(fit) <= rows.n
     if (
         path is None
-        or spec.groups.count > 1
+        or isinstance(spec.loss.family, Classes)
         or (settled and not shrunken)
         or rows.n >= _TALL * len(spec.groups.order)
     ):

@@ -28,18 +28,19 @@ class Mean:
 
     family: Family
     scale: float
-    of_classes: bool
+    multinomial: bool
     logged: bool
 
     def at(self, eta: Array) -> tuple[Array, Array]:
         """Its values, and their derivatives in each linear predictor."""
-        if self.of_classes:
+        if self.multinomial:
             mean = special.softmax(np.insert(eta, 0, 0.0, axis=0), axis=0)
             own = np.eye(len(mean))[:, 1:, None]
             slope = mean[:, None] * (own - mean[None, 1:])
         else:
-            mean = self.family.response_mean(eta[0], self.scale)[None]
-            slope = (mean[0] if self.family.logged else self.family.mean_slope(eta[0]))[None, None]
+            mean = np.atleast_2d(self.family.response_mean(eta[0], self.scale))
+            slope = mean if self.family.logged else np.atleast_2d(self.family.mean_slope(eta[0]))
+            slope = slope[:, None]
         if not self.logged:
             return mean, slope
         if np.any(mean <= 0):

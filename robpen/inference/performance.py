@@ -11,7 +11,7 @@ from scipy import special
 from robpen.arrays import HUGE, Array, Mask, median
 from robpen.columns.groups import Groups
 from robpen.columns.scaled import Columns
-from robpen.families import Binomial, Family, Rows
+from robpen.families import Binomial, Family, Ordinal, Rows
 from robpen.families.base import trials_of
 from robpen.inference.concordance import concordance, tied_ranks
 from robpen.inference.survival import kaplan_meier
@@ -45,18 +45,31 @@ class Performance:
     #: with high responses is predicted from the other, lower ones.
     drift: Array
 
-    @classmethod
-    def of_classes(cls, whole: "Performance") -> list["Performance"]:
-        """Each class against all the others."""
+    def parts(self) -> list["Performance"]:
+        """Those by which it is judged. Classes are judged as binary responses: each against all
+        the others, or if they are ordered, the two sides of each threshold."""
+        family = self.family
+        if isinstance(family, Ordinal):
+            binomial = Binomial(family.link_name)
+            return [
+                self._as_binary(binomial, self.rows.y > k, self.eta - threshold, self.drift)
+                for k, threshold in enumerate(family.thresholds)
+            ]
+        if self.eta.ndim == 1:
+            return [self]
 
         def log_odds(eta: Array) -> Array:
-            return special.logit(whole.family.mean(eta).clip(1e-15, 1 - 1e-15))
+            return special.logit(family.mean(eta).clip(1e-15, 1 - 1e-15))
 
-        each, level = log_odds(whole.eta), log_odds(whole.eta - whole.drift)
+        each, level = log_odds(self.eta), log_odds(self.eta - self.drift)
         return [
-            cls(Binomial(), whole.alpha, replace(whole.rows, y=y), eta, 1.0, eta - without)
-            for y, eta, without in zip(whole.family.observed(whole.rows), each, level, strict=True)
+            self._as_binary(Binomial(), y, eta, eta - without)
+            for y, eta, without in zip(family.observed(self.rows), each, level, strict=True)
         ]
+
+    def _as_binary(self, family: Family, y: Mask, eta: Array, drift: Array) -> "Performance":
+        rows = replace(self.rows, y=y.astype(float))
+        return replace(self, family=family, rows=rows, eta=eta, drift=drift)
 
     @property
     def _weights(self) -> Array:
@@ -82,7 +95,7 @@ class Performance:
     @property
     def concordance(self) -> float:
         """Harrell's share of the pairs of rows that the predictions order rightly."""
-        return concordance(self.family, self.rows, self.eta - self.drift)
+        return concordance(self.rows, self.eta - self.drift)
 
     @property
     def calibration_slope(self) -> float:

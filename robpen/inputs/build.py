@@ -61,6 +61,8 @@ def from_formula(
 
     parsed, empty = _without_empty(parsed, table) if missing == "available" else (parsed, [])
     parsed, leaks = _without_leaks(parsed, table, extras)
+    # An ordinal model has its thresholds, with or without "- 1".
+    parsed = replace(parsed, intercept=True) if kind == "ordered" else parsed
     predictors = RightSide(table, parsed)
     if "left_censored" in extras:
         lacking = [find_gaps(*cells, table.index)[0] for cells in predictors.cells("available")]
@@ -133,7 +135,7 @@ def from_arrays(
     >>> design.names.tolist(), design.intercept
     (['x1'], True)
     """
-    given = _given(per_row)
+    given, intercept = _given(per_row), intercept or kind == "ordered"
     labels = shared_index({"endog": endog, "exog": exog} | given)
     response, names = _endog_columns(endog, kind)
     n_rows = len(response[0])
@@ -282,6 +284,7 @@ def _finish(
         empty=[*empty, *(expanded.layout.names[blank] if np.size(blank) else ())],
         lost=lost,
         classes=response.classes,
+        ordered=kind == "ordered",
         censored=censoring(extras, rows),
         _layout=expanded.layout,
         _source=source,

@@ -80,11 +80,13 @@ class Design:
     empty : list of str
         The columns that have no value at all.
     classes : Index or None
-        In a multinomial model, the labels that `endog` numbers from 0.
+        In a multinomial or ordinal model, the labels that `endog` numbers from 0.
     censored : ndarray or None
         1 where the response lies above `endog`, and -1 where it lies below.
     leaks : tuple of str
         The columns that the dot leaves out, since the censoring status was made from them.
+    ordered : bool
+        Whether the classes are ordered, and so share their coefficients.
     """
 
     endog: NDArray[np.float64]
@@ -108,6 +110,7 @@ class Design:
     classes: pd.Index | None
     censored: NDArray[np.float64] | None
     leaks: tuple[str, ...] = ()
+    ordered: bool = False
     _layout: Layout = field(kw_only=True)
     _source: Source = field(kw_only=True)
 
@@ -132,7 +135,12 @@ class Design:
     @property
     def predictors(self) -> int:
         """The number of coefficients for each column."""
-        return 1 if self.classes is None else len(self.classes) - 1
+        return 1 if self.contrasted is None else len(self.contrasted)
+
+    @property
+    def contrasted(self) -> pd.Index | None:
+        """The classes that have coefficients of their own, against the first."""
+        return None if self.classes is None or self.ordered else self.classes[1:]
 
     @property
     def large_factors(self) -> list[Factor]:

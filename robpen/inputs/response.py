@@ -10,6 +10,9 @@ from robpen.inputs.messages import in_full, listing
 from robpen.inputs.rows import refuse_rows, require_numbers
 from robpen.inputs.table import Column, used_levels
 
+# The work of an ordinal model grows with the cube of the number of classes.
+_MOST_ORDERED = 50
+
 
 class Response(NamedTuple):
     endog: NDArray[np.float64]
@@ -17,7 +20,7 @@ class Response(NamedTuple):
     success: str | None = None
     #: Whether it came as proportions of the ``var_weights``.
     proportions: bool = False
-    #: The labels that ``endog`` numbers from 0, in a multinomial model.
+    #: The labels that ``endog`` numbers from 0, if it holds classes.
     classes: pd.Index | None = None
 
 
@@ -28,7 +31,10 @@ def read_response(
     kind: str,
     var_weights: NDArray[np.float64] | None = None,
 ) -> Response:
-    """The response from its complete rows. Its ``kind`` is "numbers", "binomial" or "classes"."""
+    """The response from its complete rows.
+
+    Its ``kind`` is "numbers", "binomial", "classes" or "ordered".
+    """
     binomial = kind == "binomial"
     if len(columns) == 2 and binomial:
         return _counts(columns, names, rows)
@@ -40,6 +46,8 @@ def read_response(
     column, what = columns[0], f"The response {names[0]!r}"
     if isinstance(column, pd.Categorical):
         column = used_levels(column)
+    if kind == "ordered":
+        return _ordered(column, what)
     if kind == "classes":
         return _classes(column, what)
     if binomial and var_weights is not None and isinstance(column, np.ndarray):
@@ -51,13 +59,38 @@ def read_response(
         return _binary(column, what, rows)
     two = isinstance(column, pd.Categorical) and len(column.categories) == 2
     advice = ': for two labels, use family="binomial"'
-    advice = advice if two else ': convert them to numbers, or use family="multinomial"'
+    advice = (
+        advice if two else ': convert them to numbers, or use family="ordinal" or "multinomial"'
+    )
     return Response(np.array(require_numbers(column, what, advice)))
 
 
-def _classes(column: Column, what: str) -> Response:
+def _as_labels(column: Column) -> pd.Categorical:
     if isinstance(column, np.ndarray):
-        column = pd.Categorical(column if (column % 1).any() else column.astype(np.int64))
+        return pd.Categorical(column if (column % 1).any() else column.astype(np.int64))
+    return column
+
+
+def _ordered(column: Column, what: str) -> Response:
+    column = _as_labels(column)
+    if not column.ordered and pd.api.types.is_numeric_dtype(column.categories):
+        column = column.reorder_categories(column.categories.sort_values(), ordered=True)
+    labels = column.categories
+    if not 1 < len(labels) <= _MOST_ORDERED:
+        raise ValueError(
+            f"{what} has {len(labels)} different values, but an ordinal model takes from 2 to "
+            f"{_MOST_ORDERED}. Group many values, or use the linear model."
+        )
+    if not column.ordered and len(labels) > 2:
+        raise ValueError(
+            f"{what} has labels with no order: {listing([repr(label) for label in labels])}. "
+            "Give numbers, or pd.Categorical(values, categories=[lowest, ...], ordered=True)."
+        )
+    return Response(column.codes.astype(np.float64), classes=labels)
+
+
+def _classes(column: Column, what: str) -> Response:
+    column = _as_labels(column)
     labels, n = column.categories, len(column)
     if not 1 < len(labels) <= max(n / 2, 3):
         raise ValueError(

@@ -61,7 +61,7 @@ class PenalizedModel(Model):
         so it is ``"scad"`` if ``fit`` is given ``refit=False`` or ``normalize_loss=False``.
     family : str, statsmodels family or robpen.families.Family
         ``"gaussian"``, ``"binomial"``, ``"poisson"``, ``"gamma"``, ``"negative_binomial"``,
-        ``"tweedie"``, ``"multinomial"``, ``"weibull"`` or ``"lognormal"``.
+        ``"tweedie"``, ``"multinomial"``, ``"ordinal"``, ``"weibull"`` or ``"lognormal"``.
     status, left_censored : array_like, optional
         For times and the linear model: 1 for an observed response and 0 for a right-censored one;
         true for one that is below its value, a detection limit. Each may name a formula's column.

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from robpen import losses
 from robpen.adaptation import USUAL
 from robpen.families import Family, LocationScale
+from robpen.families.classes import Classes
 from robpen.inputs.arguments import checks
 from robpen.losses.bregman import NAMED
 from robpen.losses.power import PowerLoss
@@ -121,7 +122,7 @@ class Bregman(PenalizedModel):
 
     def _loss(self, family: Family, **settings: Any) -> losses.Loss:
         q, variance = settings["q"], settings["variance"]
-        if family.censorable or family.predictors > 1:
+        if family.censorable or isinstance(family, Classes):
             raise ValueError(f"Bregman losses do not take the {family.name} family. Use DPD.")
         if q is None:
             q = "quasi" if variance is not None else "quadratic" if family.linear else "deviance"

@@ -9,14 +9,21 @@ from scipy import sparse
 
 from robpen.arrays import Array, Index, Mask
 from robpen.columns.spread import FITTED, Spread
-from robpen.families import Family
+from robpen.families import Family, Ordinal
 from robpen.inference.errors import Errors
 from robpen.inference.scatter import Scatter
 from robpen.inference.wald import JointTest, interval, pvalue
 from robpen.inputs import Design
 from robpen.inputs.arguments import checks
 from robpen.losses import Loss
-from robpen.report.labels import by_class, by_name, class_order, coefficient_names, column_names
+from robpen.report.labels import (
+    by_class,
+    by_name,
+    class_order,
+    coefficient_names,
+    column_names,
+    threshold_names,
+)
 from robpen.report.terms import DesignTerms
 
 
@@ -154,6 +161,28 @@ class Estimates:
         if shape is not None:
             values |= zip(shape.names, shape.values, strict=True)
         return pd.Series(values, dtype=float)
+
+    def thresholds(self) -> tuple[pd.Series, pd.Series]:
+        """An ordinal model's thresholds, as they are without an intercept; and their errors."""
+        family = self.family
+        if not isinstance(family, Ordinal):
+            raise AttributeError('There are thresholds only for family="ordinal".')
+        names = threshold_names(self.design)
+        errors = np.full(len(names), np.nan)
+        if self.uncertainty is not None:
+            points = np.zeros((len(names), len(self.used)))
+            points[:, 0] = -1.0
+            gaps = slice(0) if family.shape is None else family.shape.inside
+            errors = self.uncertainty.of(points, family.by_gaps[:, gaps])
+        return pd.Series(family.thresholds - self.coef[0], names), pd.Series(errors, names)
+
+    def error_through_shape(self, points: Any, beyond: Any = 0.0) -> Any:
+        """What an estimated shape adds to the errors of some combinations of the coefficients, and
+        of the shape by the weights ``beyond``. The average, which holds the shape, lacks that."""
+        shape = self.family.shape
+        if shape is None or self.uncertainty is None or self.obstacle:
+            return 0.0
+        return self.uncertainty.through_last(int(shape.inside.sum()), points, beyond)
 
     def error_of(self, name: str | None) -> float:
         """The standard error of the scale or of an added parameter; NaN if it has none."""

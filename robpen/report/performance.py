@@ -22,14 +22,14 @@ def judged_rows(record: FitRecord) -> Mask:
 
 
 def performance(record: FitRecord, judged: Mask, eta: Array, drift: Array) -> list[Performance]:
-    """That of some linear predictors on these rows; for classes, that of each against the rest."""
+    """That of some linear predictors on these rows; for classes, that of each binary part."""
     rows = replace(record.rows, freq=record.counts, levels=None, anchor=None, gross=None)
     labelled = record.family.labelled(rows)
     alpha = (record.named if labelled else record.loss).robustness
     whole = Performance(
         record.family, alpha, rows.take(judged), eta[..., judged], record.scale, drift[..., judged]
     )
-    return [whole] if eta.ndim == 1 else Performance.of_classes(whole)
+    return whole.parts()
 
 
 def apparent(record: FitRecord, judged: Mask) -> list[Performance]:

@@ -6,13 +6,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from robpen.arrays import Array
 from robpen.averaging import claims
 from robpen.averaging.record import AverageRecord
+from robpen.columns.passes import dense
+from robpen.families import Family
+from robpen.families.shape import at_shape
 from robpen.inference.wald import interval
 from robpen.inputs import Design
 from robpen.inputs.arguments import checks
+from robpen.inputs.matrix import with_ones
 from robpen.report.labels import by_class, by_name
 from robpen.report.record import FitRecord
 from robpen.report.summary import Summary, summarize_average
@@ -73,6 +78,13 @@ class Average(Predicts):
         """Each column's probability of belonging in the model; for a factor's, that of the term."""
         return pd.Series(self._values.inclusion, self._design.names, copy=True)
 
+    @property
+    def thresholds(self) -> pd.Series:
+        """An ordinal model's thresholds, which go with the slopes in ``params``."""
+        names = self._record.thresholds()[0].index
+        family: Any = at_shape(self._record.family, self._values.shape)
+        return pd.Series(family.thresholds - self._coef[-1, 0], names)
+
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for every column, which allow for the doubt about the others.
 
@@ -84,11 +96,14 @@ class Average(Predicts):
     def _table(self, alpha: float) -> Array:
         values, alpha = self._values, checks.level(alpha)
         inclusion = np.append(values.inclusion, 1.0)[:, None]
-        low, high = interval(values.mean_if_in, values.error_if_in, np.inf, alpha)
+        record, errors = self._record, values.error_if_in.copy()
+        if record.family.shape is not None:
+            added = record.error_through_shape(sparse.identity(len(record.used), format="csr"))
+            errors[record.used, 0] = np.hypot(errors[record.used, 0], added)
+        low, high = interval(values.mean_if_in, errors, np.inf, alpha)
         held = np.where(inclusion >= 1 - alpha, self._coef, 0.0)
         bounds = np.min([low, self._coef, held], axis=0), np.max([high, self._coef, held], axis=0)
         table = np.column_stack([self._flat(part) for part in (self._coef, inclusion, *bounds)])
-        record = self._record
         if record.selection.confounders is not None:
             # The average may leave out a confounder, so a kept term's interval holds the fit's too.
             kept = np.flatnonzero(np.isin(record.used, record.selection.unpenalized))
@@ -172,6 +187,15 @@ class _Averaged(Prediction):
 
     def _covariance(self) -> Array:
         return self._variance()
+
+    @property
+    def _family(self) -> Family:
+        return at_shape(self._record.family, self._values.shape)
+
+    def _error_of(self, in_eta: Array, in_shape: Array) -> Array:
+        selected = np.nan_to_num(dense(self._new.exog, self._record.slopes)).T
+        points = in_eta[:, None] * with_ones(selected)
+        return np.hypot(in_eta * self._error, self._record.error_through_shape(points, in_shape.T))
 
     @cached_property
     def _error(self) -> Array:

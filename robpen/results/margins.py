@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from robpen.arrays import Array, Index
+from robpen.families import Family
 from robpen.inference.margins import Effect, Margins, Mean
 from robpen.inference.wald import interval, pvalue
 from robpen.inputs.arguments import checks
@@ -57,7 +58,8 @@ class MarginalEffects:
         self.names: list[str] = []
         effects, gradients, unbounded = [], [], []
         infinite = record.unbounded.reshape(-1, record.design.predictors)
-        for name, moved, effect in self._effects(atexog or {}, dummy, count):
+        self._changes = atexog or {}, dummy, count
+        for name, moved, effect in self._effects(record.family):
             self.names.append(name)
             effects.append(effect.by_row if at == "all" else effect.by_row @ self._shares)
             gradients.append(effect.gradient)
@@ -69,11 +71,10 @@ class MarginalEffects:
         found = np.moveaxis(np.array(effects), -1, 0) if at == "all" else np.array(effects)
         self.margeff = found if record.design.classes is not None else found[..., 0]
 
-    def _effects(
-        self, atexog: Mapping[Any, Any], dummy: bool, count: bool
-    ) -> Iterator[tuple[str, Index, Effect]]:
+    def _effects(self, family: Family) -> Iterator[tuple[str, Index, Effect]]:
         """Each variable's name, the coefficients' columns that it moves, and its effect."""
         record, design = self._record, self._record.design
+        atexog, dummy, count = self._changes
         weights = _weights(record)
         rows = np.flatnonzero(weights)
         shares = weights[rows] / weights.sum()
@@ -88,7 +89,7 @@ class MarginalEffects:
         X = design.exog[:, record.slopes][rows] if as_observed else variation.build(setting)
         self._shares = np.ones(1) if at_one_point else shares
         margins = Margins(
-            Mean(record.family, record.scale, design.classes is not None, "ey" in self._method),
+            Mean(family, record.scale, design.contrasted is not None, "ey" in self._method),
             pooled(with_ones(X) if design.intercept else X),
             record.coef.reshape(-1, design.predictors),
             pooled(record.rows.offset[rows]),
@@ -116,7 +117,14 @@ class MarginalEffects:
         errors = record.require_errors("standard error")
         if (slopes := record.log_mean_slopes) is not None and "ey" not in self._method:
             beyond = np.outer(self.margeff, slopes)
+        elif record.design.ordered and (shape := record.family.shape) is not None:
+            in_gaps = [shape.difference(self._averages, j) for j in np.flatnonzero(shape.inside)]
+            beyond = np.reshape(in_gaps, (-1, self.margeff.size)).T
         return errors.covariance_of(self._gradients, beyond)
+
+    def _averages(self, family: Family) -> Array:
+        """The effects if the family had another shape."""
+        return np.array([effect.by_row @ self._shares for *_, effect in self._effects(family)])
 
     @cached_property
     def margeff_se(self) -> Array:

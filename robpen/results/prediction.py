@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from robpen.arrays import Array, Index
-from robpen.families import Rows
+from robpen.families import Family, Ordinal, Rows
 from robpen.inference.wald import interval
 from robpen.inputs import Design, NewRows
 from robpen.inputs.arguments import checks
@@ -18,7 +19,7 @@ from robpen.inputs.matrix import with_ones
 from robpen.inputs.rows import row_numbers
 from robpen.inputs.weights import check_weights
 from robpen.report.record import FitRecord
-from robpen.results.class_prediction import ClassPrediction
+from robpen.results.class_prediction import ClassPrediction, NominalPrediction, OrderedPrediction
 from robpen.rowwise import columns_of
 
 # A generalized linear model's prediction interval averages over this many values of eta.
@@ -120,10 +121,21 @@ class Prediction:
         """These predictions, or their form for classes."""
         if self._design.classes is None:
             return self
+        labels, family = (self._new.index, self._design.classes), self._family
+        if isinstance(family, Ordinal):
+            deviation = self._obs_error if self._averaged else None
+            return OrderedPrediction(*labels, family, self._eta, self._error_of, deviation)
         logits = self._eta.reshape(self._design.predictors, -1)
-        return ClassPrediction(
-            self._new.index, self._design.classes, logits, self._covariance, self._averaged
-        )
+        return NominalPrediction(*labels, logits, self._covariance, self._averaged)
+
+    @property
+    def _family(self) -> Family:
+        return self._record.family
+
+    def _error_of(self, in_eta: Array, in_shape: Array) -> Array:
+        """The standard error of a function of eta and the shape that has these derivatives."""
+        points = sparse.diags_array(in_eta) @ self._points
+        return self._record.require_errors("interval").of(points, in_shape.T)
 
     def _covariance(self) -> Array:
         return self._record.require_errors("interval").by_row(self._points, self._design.predictors)

@@ -254,7 +254,7 @@ class Results(WaldTests, Predicts, AfterSelection, Tabulated, Statistics, Plots)
         return pd.DataFrame(dict(zip(["row", "column", "value", "expected"], parts, strict=True)))
 
     def wrong_labels(self) -> pd.DataFrame:
-        """The flagged rows of a multinomial fit, the least probable first.
+        """The flagged rows of a multinomial or ordinal fit, the least probable first.
 
         Returns
         -------
@@ -263,7 +263,7 @@ class Results(WaldTests, Predicts, AfterSelection, Tabulated, Statistics, Plots)
         """
         record, design = self._record, self._record.design
         if design.classes is None:
-            raise ValueError('wrong_labels is for family="multinomial". See outliers.')
+            raise ValueError('wrong_labels is for family="multinomial" or "ordinal". See outliers.')
         table = {
             "label": design.classes[record.rows.y.astype(np.intp)],
             "probability": np.exp(record.family.likelihood(record.rows, record.fit.eta, 1.0).log_f),

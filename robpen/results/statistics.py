@@ -100,9 +100,22 @@ class Statistics(statsmodels.Results):
         """The power of the mean in the variance, if a Tweedie fit has estimated it."""
         return self._shape("power")
 
+    @property
+    def thresholds(self) -> pd.Series:
+        """An ordinal model's thresholds: P(y <= class) is F(threshold - x'slopes).
+
+        The ``Intercept`` in ``params`` is minus one of them, that nearest to the median class.
+        """
+        return self._record.thresholds()[0]
+
+    @property
+    def thresholds_bse(self) -> pd.Series:
+        """Their standard errors."""
+        return self._record.thresholds()[1]
+
     @cached_property
     def added_bse(self) -> pd.Series:
-        """The standard errors of an estimated spread, skewness, zero share or power; or NaN."""
+        """The standard errors of an estimated spread or shape, such as a skewness; or NaN."""
         names = self._record.added.index
         return pd.Series([self._record.error_of(name) for name in names], names, float)
 

@@ -24,7 +24,8 @@ _FIGURES = ["error", "concordance", "calibration_slope"]
 class Validation:
     """Each row predicted by a fit to the other folds, selection and all.
 
-    For classes, each figure is the mean of those of one class against the rest.
+    For classes, each figure is the mean of those of one class against the rest; for ordered
+    classes, of those of the two sides of a threshold.
 
     Attributes
     ----------

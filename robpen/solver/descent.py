@@ -168,7 +168,10 @@ class _Descent:
                 # At the kink, even so short a step changes a row's score: to its subgradient.
                 terms = terms._replace(score=terms.score - terms.weight * goal.moved)
             # A step has no part along a direction whose rows have run so far as to lose all weight.
-            ran_off = self.may_separate and self.steering.lost_a_direction
+            ran_off = self.steering.lost_a_direction
+            # Between separated classes, only the bound on the gap has stopped the slopes.
+            ran_off |= family.shape is not None and not family.shape.inside.all() and self._far_out
+            ran_off &= self.may_separate
             return self._fit(eta, terms, Status.SEPARATED if ran_off else goal.step.status)
         flat = self.may_separate and own.curvature < _FLAT * own.length**2 * terms.divisor(rows)
         if flat and own.length > 1e-3:
@@ -194,10 +197,14 @@ class _Descent:
 
     def unfinished(self) -> Fit:
         """The fit at the iterate, once the steps have run out."""
-        slopes, family = self.coef[: self.k], self.nuisance.family
-        far = family.bounded and family.weak_precision * (slopes @ slopes) > _RUNAWAY**2
-        status = Status.SEPARATED if far and self.may_separate else Status.UNFINISHED
+        status = Status.SEPARATED if self._far_out and self.may_separate else Status.UNFINISHED
         return self._fit(*self._evaluate(), status)
+
+    @property
+    def _far_out(self) -> bool:
+        """Whether the coefficients of a bounded response are too large to be believed."""
+        slopes, family = self.coef[: self.k], self.nuisance.family
+        return bool(family.bounded and family.weak_precision * (slopes @ slopes) > _RUNAWAY**2)
 
     def _fit(self, eta: Array, terms: Terms, status: Status) -> Fit:
         return Fit(

@@ -41,7 +41,7 @@ RECORDS: dict[str, tuple[type, str]] = {
         Design,
         "endog trials exog intercept names terms factors endog_name success rows dropped offset "
         "freq_weights sampling_weights var_weights gaps lost empty classes censored leaks "
-        "_layout _source",
+        "ordered _layout _source",
     ),
     "layout": (Layout, "names blocks block_of"),
     "block": (Block, "start parts"),
@@ -58,6 +58,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "beta_binomial": (families.BetaBinomial, "link_name dispersion"),
     "quasi_binomial": (quasi.QuasiBinomial, "link_name phi"),
     "multinomial": (families.Multinomial, "classes"),
+    "ordinal": (families.Ordinal, "link_name gaps anchor"),
     "poisson": (families.Poisson, ""),
     "quasi_poisson": (quasi.QuasiPoisson, "phi"),
     "negative_binomial": (families.NegativeBinomial, "dispersion"),
@@ -110,7 +111,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "average": (
         AverageRecord,
         "centered_coef overlap mean_if_in error_if_in inclusion term_of stand_ins center deviation "
-        "errors scale between_clusters rows sound outliers dense settled",
+        "errors scale between_clusters rows sound outliers dense settled shape",
     ),
     "stand_ins": (StandIns, "columns probability"),
     "predictor_errors": (

@@ -19,6 +19,7 @@ from robpen.families import (
     LocationScale,
     Multinomial,
     NegativeBinomial,
+    Ordinal,
     Poisson,
     Rows,
     Tweedie,
@@ -26,6 +27,7 @@ from robpen.families import (
     links,
 )
 from robpen.families.base import trials_of
+from robpen.families.classes import Classes
 from robpen.inputs import Design
 from robpen.inputs.arguments.checks import choice, flag, listed, number
 from robpen.inputs.messages import in_full, row_name
@@ -40,6 +42,7 @@ _FAMILIES = {
 }
 _OWN: dict[str, Family] = {
     "multinomial": Multinomial(),
+    "ordinal": Ordinal(),
     "weibull": Censored(ExtremeValue(), logged=True),
     "lognormal": Censored(logged=True),
 }
@@ -111,11 +114,15 @@ def _tweedie(power: float | None, dispersion: float | None) -> Tweedie:
 
 def response_kind(family: Family) -> str:
     """How the response of a family is read."""
-    return "classes" if family.predictors > 1 else "binomial" if family.bounded else "numbers"
+    if isinstance(family, Classes):
+        return "ordered" if isinstance(family, Ordinal) else "classes"
+    return "binomial" if family.bounded else "numbers"
 
 
 def for_design(family: Family, design: Design) -> Family:
     """The family for the design's classes, or its censoring."""
+    if design.classes is not None and isinstance(family, Ordinal):
+        return replace(family, gaps=(1.0,) * (len(design.classes) - 2), anchor=0)
     if design.classes is not None:
         if design.offset is not None:
             raise ValueError("A multinomial model takes neither an offset nor an exposure.")

@@ -27,7 +27,8 @@ def groups(record: FitRecord, ax: Any, parts: list[Performance], kind: str) -> l
     if classes is not None and len(parts) > 1:
         lines = [line for line in ax.lines if line.get_gid() == "groups"]
         legend = ax.legend(lines, ["" for _ in lines], frameon=False, fontsize="small")
-        for text, label in zip(legend.get_texts(), classes, strict=True):
+        labels = [f"above {label}" for label in classes[:-1]] if record.design.ordered else classes
+        for text, label in zip(legend.get_texts(), labels, strict=True):
             text.set(text=shorten(label), **PLAIN)
     if family.censorable:
         horizon = f"{family.as_response(np.array(parts[0].horizon)):.4g}"

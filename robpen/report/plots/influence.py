@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from robpen.arrays import Array, class_basis
-from robpen.families import Rows
+from robpen.families import Ordinal, Rows
 from robpen.families.base import trials_of
 from robpen.families.quasi import Quasi
 from robpen.inference.sensitivity import model_influence, typical_rows
@@ -37,6 +37,8 @@ class _Model:
             # Among several classes, eta is the logit of the second over the rest, which are equal.
             self.eta, self._axis = np.zeros(1), class_basis(len(self.eta) + 1)[1]
         self.binary = self.family.bounded and np.all(trials_of(self.row) == 1)
+        #: The label of a success, or the highest of ordered classes.
+        self.top = self.family.classes - 1.0 if isinstance(self.family, Ordinal) else 1.0
         self.row_scale = float(np.ravel(self.loss.row_scale(self.eta, self.scale))[0])
         #: The unit of eta.
         self.unit = self.family.unit(self.row_scale)
@@ -48,7 +50,7 @@ class _Model:
             z = np.linspace(-_REACH, _REACH, count)
             return eta + self.unit * z, z
         if self.binary:
-            return np.arange(2.0), np.arange(2.0)
+            return np.array([0.0, self.top]), np.array([0.0, self.top])
         mean, trials = self.family.mean(eta), trials_of(self.row)
         deviation = np.sqrt(self.family.row_variance(self.row, mean, self.scale))
         top = trials * (mean + _REACH * deviation)
@@ -103,7 +105,9 @@ def curves(record: FitRecord) -> list[Any]:
     if model.binary:
         # A label has only two values: what makes it wrong is its linear predictor.
         eta = x = np.linspace(-_REACH, _REACH, 201)
-        y, xlabel = np.ones_like(x), "Linear predictor of a row with y = 1"
+        y = np.full_like(x, model.top)
+        which = "in the highest class" if record.design.ordered else "with y = 1"
+        xlabel = f"Linear predictor of a row {which}"
     else:
         eta, (y, x) = model.eta, model.responses(model.eta, 201)
         mean = (trials_of(model.row) * model.family.mean(eta)).item()

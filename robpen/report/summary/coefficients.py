@@ -23,6 +23,8 @@ def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cel
     unit = "columns" if record.design.predictors == 1 else "coefficients"
     short = most is not None and total > most
     lines, hidden = _shortened(record, most) if most and short else (_each(np.arange(total)), 0)
+    # The thresholds of ordered classes take the place of the intercept.
+    lines = lines[record.design.ordered :]
     table = record.table(alpha, np.array([at[0] for at in lines], np.intp)).T.tolist()
     for at, figures in zip(lines, table, strict=True):
         if len(at) > 1:
@@ -35,8 +37,10 @@ def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cel
         else:
             rows.append(line(record.names[at[0]], *figures))
     if hidden:
-        plain = hidden == total - sum(map(len, lines))
+        plain = hidden == total - record.design.ordered - sum(map(len, lines))
         rows.append([f"({hidden} more{'' if plain else ' term' + 's' * (hidden > 1)})", *[""] * 6])
+    if record.design.ordered:
+        rows += _threshold_lines(record, alpha)
     slopes = record.added.iloc[: 0 if record.spread is None else len(record.spread.columns)]
     whole = most is None or len(slopes) <= _SPREAD_LINES
     shown = slopes if whole else slopes.iloc[: _SPREAD_LINES - 1]
@@ -59,6 +63,16 @@ def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cel
         rows = [[*row, share] for row, share in zip_longest(rows, shares, fillvalue="")]
     note = "Shortened: see terms(), or summary(max_rows=None) for every coefficient."
     return rows, note if short or len(shown) < len(slopes) else None
+
+
+def _threshold_lines(record: FitRecord, alpha: float) -> Cells:
+    """Whether a threshold is 0 is of no interest, so it has no test."""
+    values, errors = record.thresholds()
+    bounds = interval(values.to_numpy(), errors.to_numpy(), record.freedom, alpha)
+    return [
+        line(f"threshold {name}", value, error, np.nan, np.nan, low, high)
+        for name, value, error, low, high in zip(values.index, values, errors, *bounds, strict=True)
+    ]
 
 
 def heading(record: FitRecord, alpha: float, estimate: str) -> list[str]:

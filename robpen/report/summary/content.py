@@ -91,7 +91,7 @@ def _model(record: FitRecord) -> Cells:
     left = [("Dep. Variable:", short(design.endog_name)), distribution, constant]
     if design.success is not None:
         left.append(("Success:", short(design.success)))
-    if design.classes is not None:
+    if design.classes is not None and not design.ordered:
         left.append(("Reference class:", short(design.classes[0])))
     left.append(("Penalty:", "none" if choice.penalty is None else short(choice.penalty.name)))
     if choice.penalty is not None:
@@ -127,7 +127,7 @@ def _model(record: FitRecord) -> Cells:
         held = not family.free_scale or (np.isnan(record.scale_error) and not record.obstacle)
         text = "fixed" if held else f"{record.scale_error:.3g}"
         right.append((f"{family.scale_name} std err:", text))
-    if family.shape is not None:
+    if family.shape is not None and not design.ordered:
         (name,), (value,) = family.shape.names, family.shape.values
         error = record.error_of(name)
         bounded = np.isnan(error) and not record.obstacle
