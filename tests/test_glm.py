@@ -213,7 +213,7 @@ def test_overdispersed_counts_are_described_as_negative_binomial():
 
 @pytest.mark.parametrize(
     ("family", "value"),
-    [("poisson", -1), ("poisson", 1.5), ("negative_binomial", 0.5), ("gamma", -2)],
+    [("poisson", -1), ("poisson", -1.5), ("negative_binomial", 0.5), ("gamma", -2)],
 )
 def test_a_response_out_of_range_names_its_row(family, value):
     data = frame(*draw(family)).rename(index="r{}".format)
@@ -223,8 +223,8 @@ def test_a_response_out_of_range_names_its_row(family, value):
 
 
 def test_an_unsupported_link_is_refused():
-    with pytest.raises(ValueError, match="takes the link log, not inversepower"):
-        robpen.DPD(*draw("gamma"), family=sm.families.Gamma())
+    with pytest.raises(ValueError, match="takes the link identity or log, not inverse"):
+        robpen.DPD(*draw("gamma"), family=sm.families.Gaussian(sm.families.links.InversePower()))
 
 
 @pytest.mark.parametrize("seed", range(8))

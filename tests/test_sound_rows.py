@@ -313,3 +313,16 @@ def test_tails_that_are_heavy_on_both_sides_keep_the_more_precise_divergence():
     assert results.outliers.mean() < 0.005
     bounds = results.get_prediction(np.zeros((1, 3))).conf_int(obs=True)
     assert_allclose(bounds, [[-3.18, 3.18]], rtol=0.1)
+
+
+@pytest.mark.parametrize("far", [15, 1e6])
+def test_a_few_far_cells_do_not_hold_a_logistic_slope(far):
+    rng = np.random.default_rng(1)
+    X = rng.uniform(-1, 1, (800, 6))
+    y = 1.0 * (rng.logistic(size=800) < X[:, :2] @ [1.2, -0.8])
+    clean = robpen.DPD(y, X, family="binomial").fit()
+    wrong = np.flatnonzero(y == 0)[:2]
+    X[wrong, 0] = far
+    results = robpen.DPD(y, X, family="binomial").fit()
+    assert results.params["x1"] == pytest.approx(clean.params["x1"], rel=0.05)
+    assert np.flatnonzero(results.outliers).tolist() == wrong.tolist()

@@ -20,10 +20,12 @@ from robpen.adaptation.labels import FOR_WRONG_LABELS, has_wrong_labels
 from robpen.adaptation.named import tuned
 from robpen.adaptation.screening import Screening, doubted, first_screening, revised
 from robpen.adaptation.start import robust_residuals
-from robpen.arrays import Index, Mask
+from robpen.arrays import Index, Mask, beyond
+from robpen.columns.bulk import FAR
 from robpen.columns.spread import Spread
+from robpen.families.quasi import has_density
 from robpen.losses.power import at_alpha
-from robpen.selection.evidence import CLEAR
+from robpen.selection.evidence import CLEAR, HOPELESS
 from robpen.selection.prepare import StartChoice, prepare
 from robpen.selection.search import Search
 from robpen.selection.selection_model import for_fit, search
@@ -75,7 +77,7 @@ def adapt(
     first = first_screening(residuals, freedom)
     screening = doubted(first, residuals)
     named = spec.loss.family
-    holds = not first.misfit and screening.family(named, freedom) == named
+    holds = not first.misfit and has_density(screening.family(named, freedom))
     holds = holds and np.array_equal(first.wrong, screening.wrong)
     if holds and agrees(robust.problem, first.wrong):
         return robust
@@ -83,7 +85,9 @@ def adapt(
     screening = revised(screening, residuals.evidence, residuals.mode, spec.rows, named, freedom)
     screening, likely, other = _search_sound_rows(spec, screening, freedom, seed)
     verdict = Verdict(screening.wrong, screening.spread)
-    misjudged = screening.wrong_variance or likely.loss.family != named or _lacks(found, other)
+    misjudged = (
+        screening.wrong_variance or not has_density(likely.loss.family) or _lacks(found, other)
+    )
     if freedom.alpha and (misjudged or _differs(robust.problem, screening)):
         return _by_likelihood(robust, _prepared(likely, other, start), verdict)
     if misjudged:
@@ -98,18 +102,24 @@ def _prepared(spec: Specification, found: Search, start: StartChoice) -> Adapted
 
 
 def _for_labels(robust: Adapted, start: StartChoice, seed: int) -> Adapted:
-    """No label can be set aside by itself. So either all are sound, or the divergence is needed."""
-    spec, none = robust.spec, np.zeros(len(robust.spec.rows.y), dtype=bool)
+    """No label can be set aside by itself. So either all are sound, or the divergence is needed.
+
+    A row is wrong all the same if a far cell makes its label hopeless.
+    """
+    spec, found = robust.spec, robust.found
+    far = beyond(found.evidence.columns.take(found.best.groups), FAR)
+    wrong = far & (found.rows.sound < HOPELESS)
     if has_wrong_labels(robust.problem, robust.found):
         if robust.problem.robust.status is Status.SEPARATED:
             # The usual alpha has given up every label that stands in the way.
             return robust
         return _prepared(with_alpha(spec, FOR_WRONG_LABELS), robust.found, start)
-    if agrees(robust.problem, none):
+    if agrees(robust.problem, wrong):
         return robust
     likely = with_alpha(spec, 0.0)
+    likely = replace(likely, rows=replace(spec.rows, freq=spec.rows.freq * ~wrong))
     fit = _prepared(likely, search(likely, seed), start)
-    return _by_likelihood(robust, fit, Verdict(none, None))
+    return _by_likelihood(robust, fit, Verdict(wrong, None))
 
 
 def _search_sound_rows(

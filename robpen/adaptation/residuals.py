@@ -8,6 +8,7 @@ import numpy as np
 from robpen.adaptation.fence import Resolution
 from robpen.arrays import Array, Mask
 from robpen.families import Rows
+from robpen.families.linked import direction_of
 from robpen.families.quasi import phi_of
 from robpen.selection.evidence import Evidence, Working
 from robpen.selection.mode import Mode
@@ -58,7 +59,8 @@ class Residuals:
         z = family.distances(rows, working.eta, mode.scale) / np.sqrt(variance)
         phi = phi_of(family)
         scores = phi * family.likelihood(rows, working.eta, mode.scale).e
-        at_limit = _at_common_limit(family.at_limit(rows), rows, working.eta, z, fitted)
+        rising = direction_of(family) * working.eta
+        at_limit = _at_common_limit(family.at_limit(rows), rows, rising, z, fitted)
         squares = scores**2 / variance
         return cls(
             evidence, mode, rows, working.eta, fitted, z, squares, phi * information, at_limit

@@ -20,6 +20,7 @@ from robpen.arrays import HUGE, Array, Mask
 from robpen.columns.spread import Spread
 from robpen.families import Family, Rows
 from robpen.families.base import FLAG_PROBABILITY
+from robpen.families.linked import direction_of
 from robpen.families.quasi import quasi
 from robpen.selection.evidence import Evidence
 from robpen.selection.mode import Mode
@@ -155,10 +156,11 @@ def _beyond_fences(
 
 
 def _overshot(residuals: Residuals) -> Mask:
-    """The rows that lie below their means under a log link. That may be the link's own error, and
-    without its row such a mean would only explode further."""
+    """The rows that lie below their means under a log or inverse link. That may be the link's own
+    error, and without its row such a mean would only explode further."""
     family = residuals.evidence.family
-    return (residuals.z < 0) & (not (family.location or family.bounded))
+    explodes = family.link_name == "log" or direction_of(family) < 0
+    return (residuals.z < 0) & (explodes and not (family.location or family.bounded))
 
 
 def _with_signs_of_misfit(
@@ -192,6 +194,7 @@ def _apart_in_x(residuals: Residuals) -> Array:
     """The same for the fitted values, in the rows where a selected cell stands apart too."""
     rows, columns, chosen = residuals.rows, residuals.evidence.columns, residuals.mode.groups
     in_fit = _apart(residuals.eta - rows.offset, rows.mass, long_tailed=True)
+    in_fit = in_fit * direction_of(residuals.evidence.family)
     in_a_column = np.zeros(len(in_fit), dtype=bool)
     if in_fit.any():
         for values in columns.take(chosen[columns.groups.sizes[chosen] == 1]):

@@ -13,6 +13,7 @@ from robpen import rowwise
 from robpen.arrays import HUGE, Array, Mask, clip
 from robpen.families import Family, Rows
 from robpen.families.bulk import student
+from robpen.families.linked import Linked
 from robpen.families.location import standardized
 from robpen.kernels.cholesky import least_squares
 from robpen.selection.cells import blurred
@@ -104,6 +105,8 @@ class Sites:
     def updated(self, cavity: Cavity) -> "Sites":
         """The sites that suit the predictions."""
         family, rows, states = self.evidence.family, self.evidence.rows, len(cavity.mean)
+        if family.linear and not self.evidence.mixture.robust:
+            return self
         every = rows.take(np.tile(np.arange(len(rows.y)), states))
         mean = np.concatenate(clip(cavity.mean, -HUGE, HUGE), axis=-1)
         blur = np.tile(self.blur + np.full(len(rows.y), 1e-100), states)
@@ -121,8 +124,6 @@ class Sites:
             unneeded = family.labelled(rows) and deviance > -2 * rows.mass @ log_f - CLEAR
             return np.ones(len(sound)) if unneeded else sound if sound.max() > 0.5 else self.sound
 
-        if family.linear and not self.evidence.mixture.robust:
-            return self
         if family.linear:
             own = family.row_variance(every, mean, scale) + variance
             squares = standardized(every.y, mean, np.sqrt(own)) ** 2
@@ -150,8 +151,8 @@ class Sites:
         return found._ignoring(by_row(mean))
 
     def _with_thresholds(self, scores: Array) -> "Sites":
-        """After a scoring step in the gaps of ordered classes, which widen with all that the average
-        explains. The information is the sum of the ``scores``' squares."""
+        """After a scoring step in the gaps of ordered classes, which widen with all that the
+        average explains. The information is the sum of the ``scores``' squares."""
         now, mass = Nuisance(self.evidence.family, self.scale), self.sound * self.evidence.rows.mass
         step = least_squares(scores, mass, np.ones(len(mass)))
         new = now.with_others(now.others + clip(step, *now.step_bounds(1.0)))
@@ -187,6 +188,10 @@ def _tilted(family: Family, rows: Rows, mean: Array, variance: Array, scale: flo
     slight = at.ee * variance < 1e-4
     precision = np.where(slight, at.ee, np.maximum(1 / second - 1 / variance, 0.1 * at.ee))
     gradient = np.where(slight, at.e, (first - mean) / variance)
+    if isinstance(family, Linked):
+        # Quadrature would miss the edge at which a link's range ends, so the mode stands alone.
+        precision = family.fisher(rows, at.closest, scale)[0]
+        gradient = (at.closest - mean) / variance * ~slight + at.e * slight
     # Quadrature that has missed the peak sees no width at all, and a gradient out of bounds.
     unit = family.unit(scale)
     most = _SHARPEST * np.maximum(family.fisher(rows, at.closest, scale)[0], unit**-2)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from robpen.arrays import Array, clip
+from robpen.arrays import HUGE, Array, clip
 from robpen.densities import Normal
 
 
@@ -81,9 +81,23 @@ class LogLog(Link):
         return -np.log(-np.log(p))
 
 
+class Cauchit(Link):
+    """p = 1/2 + arctan(eta) / pi."""
+
+    def chances(self, eta: Array) -> Chances:
+        eta = clip(eta, -HUGE, HUGE)
+        p, q = np.arctan2(1, -eta) / np.pi, np.arctan2(1, eta) / np.pi
+        slope = 1 / (np.pi * (1 + eta**2))
+        return Chances(np.log(p), np.log(q), slope / p, slope / q)
+
+    def eta(self, p: Array) -> Array:
+        return -1 / np.tan(np.pi * p)
+
+
 BY_NAME: dict[str, Link] = {
     "logit": Logit(),
     "probit": Probit(),
     "cloglog": CLogLog(),
     "loglog": LogLog(),
+    "cauchy": Cauchit(),
 }

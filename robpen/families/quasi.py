@@ -14,7 +14,9 @@ from robpen.arrays import HUGE, Array, Mask
 from robpen.densities.base import Moments
 from robpen.families.base import Family, Likelihood, bounded_mean
 from robpen.families.binomial import Binomial
+from robpen.families.extended import Extended
 from robpen.families.gamma import Gamma
+from robpen.families.linked import base_of, linked_like
 from robpen.families.poisson import Poisson
 from robpen.families.rows import Rows
 from robpen.families.zero_inflated import ZeroInflated
@@ -60,7 +62,7 @@ class QuasiBinomial(Quasi, Binomial):
 
 
 @dataclass(frozen=True)
-class _Amounts(Gamma):
+class _WithZeros(Gamma):
     """The gamma likelihood has no value at 0. Sums of a Poisson number of gamma amounts have zeros,
     and a variance between ``mean`` and ``mean^2``. This takes ``mean^1.5``, whose quasi-likelihood
     is ``-2 (y / sqrt(mean) + sqrt(mean))``."""
@@ -78,7 +80,7 @@ class _Amounts(Gamma):
         return self.precision_of(rows) * np.sqrt(bounded_mean(eta)), 0.0
 
     def information(self, rows: Rows, eta: Array, scale: float) -> Any:
-        return _Amounts.fisher(self, rows, eta, scale)[0]
+        return _WithZeros.fisher(self, rows, eta, scale)[0]
 
     def variance(self, mean: Array, scale: Any) -> Array:
         return mean**1.5
@@ -97,7 +99,7 @@ class _Amounts(Gamma):
 
 
 @dataclass(frozen=True)
-class QuasiGamma(Quasi, _Amounts):
+class QuasiGamma(Quasi, _WithZeros):
     """Amounts of 0 or more, with the variance ``phi * mean^1.5``."""
 
     name = "gamma"
@@ -105,11 +107,18 @@ class QuasiGamma(Quasi, _Amounts):
 
 def quasi(family: Family, phi: float) -> Family:
     """The quasi-likelihood for Poisson or binomial counts, or for gamma amounts with zeros."""
-    if isinstance(family, Binomial):
-        return QuasiBinomial(family.link_name, phi=phi)
-    return QuasiPoisson(phi=phi) if family.discrete else QuasiGamma(phi=phi)
+    base = base_of(family)
+    if isinstance(base, Binomial):
+        return linked_like(family, QuasiBinomial(base.link_name, phi=phi))
+    return linked_like(family, QuasiPoisson(phi=phi) if base.discrete else QuasiGamma(phi=phi))
 
 
 def phi_of(family: Family) -> float:
-    """The factor on the variance of a quasi-likelihood; 1 for any other family."""
-    return family.phi if isinstance(family, Quasi) else 1.0
+    """The factor on the variance of such a quasi-likelihood; 1 for any other family."""
+    base = base_of(family)
+    return base.phi if isinstance(base, Quasi) else 1.0
+
+
+def has_density(family: Family) -> bool:
+    """Whether a family states more than a mean and a variance."""
+    return not isinstance(base_of(family), Quasi | Extended)

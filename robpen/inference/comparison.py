@@ -7,7 +7,7 @@ import numpy as np
 
 from robpen.arrays import Array
 from robpen.families import Family
-from robpen.families.quasi import Quasi
+from robpen.families.quasi import has_density
 from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
 from robpen.losses import DensityPower
@@ -32,7 +32,7 @@ class Comparison:
         """The sandwich of the maximum likelihood fit."""
         own = self.sandwich.equations
         family = own.objective.loss.family
-        family = family if isinstance(family, Quasi) or family.shape is not None else self.named
+        family = family if not has_density(family) or family.shape is not None else self.named
         rows = replace(own.objective.rows, freq=self.counts, stretch=None, gross=None)
         objective = Objective(DensityPower(family, 0.0), rows)
         start = own.fit.groups, own.fit.coef, objective.first_scale(own.fit.eta)

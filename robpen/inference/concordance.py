@@ -3,14 +3,16 @@
 import numpy as np
 
 from robpen.arrays import Array, Index, compiled
-from robpen.families import Rows
+from robpen.families import Family, Rows
+from robpen.families.linked import direction_of
 
 # Two predictions that differ by less than this share of their size differ by rounding alone.
 _ROUNDING = 1e-11
 
 
-def concordance(rows: Rows, eta: Array) -> float:
+def concordance(family: Family, rows: Rows, eta: Array) -> float:
     """That of some rows. For successes in trials it is the area under the ROC curve."""
+    eta = direction_of(family) * eta
     if rows.trials is None:
         return of_pairs(rows.y, rows.sides, eta, rows.mass)
     # Each row stands for its successes and its failures.

@@ -94,7 +94,8 @@ class LikelihoodStatistics:
         """The log-likelihood of the rows that were fitted."""
         rows, scale = self.objective.rows, self.fit.scale
         if self._by_pearson and self.scale > 0:
-            scale *= self.inflation
+            is_sigma = self.objective.loss.family.scale_name == "sigma"
+            scale *= math.sqrt(self.inflation) if is_sigma else self.inflation
         counted = rows.freq > 0
         log_f = self.objective.log_density(self.fit.eta, scale) * phi_of(self.objective.loss.family)
         log_f = log_f + self.objective.loss.family.log_jacobian(rows)

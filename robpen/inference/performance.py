@@ -88,14 +88,14 @@ class Performance:
             return fit.scale * math.sqrt(family.density.variance)  # type: ignore[attr-defined]
         mean, observed = family.moderate_mean(self.eta), family.observed(rows)
         squares = np.minimum(np.abs(observed - mean), HUGE**2) ** 2
-        if family.bounded:
+        if family.bounded and family.discrete:
             squares += observed * (1 - observed)
         return math.sqrt(np.average(squares, weights=self._weights))
 
     @property
     def concordance(self) -> float:
         """Harrell's share of the pairs of rows that the predictions order rightly."""
-        return concordance(self.rows, self.eta - self.drift)
+        return concordance(self.family, self.rows, self.eta - self.drift)
 
     @property
     def calibration_slope(self) -> float:
@@ -150,7 +150,7 @@ class Performance:
             return share, _error_of_share(share, at_risk / share if at_risk * share else rows.n)
         observed = self.family.observed(rows)
         mean = float(np.average(observed, weights=weights))
-        if self.family.bounded:
+        if self.family.bounded and self.family.discrete:
             return mean, _error_of_share(mean, weights.sum())
         variance = np.average((observed - mean) ** 2, weights=weights)
         return mean, math.sqrt(variance / rows.effective)

@@ -25,6 +25,8 @@ from robpen.families import (
     Rows,
     ZeroInflated,
 )
+from robpen.families.extended import Amounts
+from robpen.families.linked import Linked
 from robpen.families.quasi import QuasiGamma
 from robpen.selection.evidence import CLEAR
 
@@ -60,14 +62,20 @@ def of_measurements(
 def of_counts(family: Family, rows: Rows, eta: Array, scale: float, freedom: Freedom) -> Scatter:
     """The family for counts or amounts, with overdispersion or structural zeros where the user
     allows them and they pay their price: log n each, and odds of 20 to 1."""
-    bases = [family]
-    if isinstance(family, QuasiGamma):
+    if isinstance(family, Linked):
+        found = of_counts(family.base, rows, family.usual(eta), scale, freedom)
+        return replace(found, family=Linked(found.family, family.link, found.shift), shift=0.0)
+    bases, zeros_allowed = [family], freedom.zeros
+    if isinstance(family, QuasiGamma | Amounts):
+        zeros_allowed = True
         bases = [Gamma()]
     elif freedom.dispersion and isinstance(family, Binomial):
         bases = [Binomial(family.link_name), BetaBinomial(family.link_name)]
     elif freedom.dispersion:
         bases = [Poisson(), NegativeBinomial()]
-    inflated = freedom.zeros and bool(rows.mass @ (rows.y == 0))
+    elif family.bounded:
+        return Scatter(family)
+    inflated = zeros_allowed and bool(rows.mass @ (rows.y == 0))
     candidates = [(base, True) for base in bases if inflated]
     candidates += [(base, False) for base in bases if base.discrete or not inflated]
 

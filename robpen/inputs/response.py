@@ -102,11 +102,11 @@ def _classes(column: Column, what: str) -> Response:
 
 def _binary(column: Column, what: str, rows: pd.Index) -> Response:
     if isinstance(column, np.ndarray):
-        if np.isin(column, (0, 1)).all():
+        if ((column >= 0) & (column <= 1)).all():
             return Response(np.array(column))
         if len(np.unique(column)) != 2 or (column % 1).any():
-            rule = f"{what} must be 0 or 1 (give counts as two columns, successes + failures)"
-            refuse_rows(~np.isin(column, (0, 1)), column, rows, rule)
+            rule = f"{what} must be from 0 to 1 (give counts as two columns, successes + failures)"
+            refuse_rows((column < 0) | (column > 1), column, rows, rule)
         return Response((column == column.max()).astype(np.float64), None, in_full(column.max()))
     labels = column.categories.tolist()
     if len(labels) == 1 and isinstance(labels[0], bool):

@@ -10,6 +10,8 @@ from statsmodels.base.model import Model
 from robpen.adaptation import Freedom
 from robpen.columns.interactions import with_heredity
 from robpen.families import Binomial, Family, Poisson
+from robpen.families.linked import base_of
+from robpen.families.quasi import has_density
 from robpen.inference.procedure import Procedure
 from robpen.inference.sandwich import COV_TYPES
 from robpen.inputs import Design, censoring, from_arrays, from_formula
@@ -20,6 +22,7 @@ from robpen.inputs.arguments.fitting import read_start
 from robpen.inputs.arguments.response import (
     check_exposure,
     for_design,
+    for_fractions,
     is_auto,
     read_family,
     read_rows,
@@ -179,6 +182,8 @@ class PenalizedModel(Model):
         adaptive = power and loss.robustness > 0
         # A family object is used as it stands.
         widens = adaptive and not isinstance(family, Family)
+        if dispersion is None and not isinstance(family, Family):
+            self.family = for_fractions(self.family, design, loss.robustness > 0)
         self.family = read_zeros(self.family, zero_inflation, design, widens)
         if design.var_weights is not None and isinstance(loss, MinimumDistance):
             raise ValueError(
@@ -189,13 +194,14 @@ class PenalizedModel(Model):
                 f"{type(self).__name__} takes neither a spread nor zero inflation, and estimates "
                 "no Tweedie power. Use DPD."
             )
-        counted = type(self.family) is Poisson or type(self.family) is Binomial
+        counted = type(base_of(self.family)) in (Poisson, Binomial)
+        may_have_zeros = self.family.inflatable or not has_density(self.family)
         #: What the data may settle.
         self.left_open = Freedom(
             alpha=adaptive and settings["alpha"] is None,
             spread=widens and self.family.linear and is_auto(spread),
             dispersion=widens and counted and dispersion is None,
-            zeros=widens and self.family.inflatable and is_auto(zero_inflation),
+            zeros=widens and may_have_zeros and is_auto(zero_inflation),
         )
         X, rows = design.exog, read_rows(design, self.family, loss.robustness > 0)
         self.family = self.family.suited_to(rows)
@@ -212,6 +218,7 @@ class PenalizedModel(Model):
             self.penalty,
             checks.flag("standardize", standardize),
             gaps=gaps,
+            sandwich_prices=not (has_density(self.family) or loss.robustness),
         )
         self._check_size(int(kept.sizes[kept.forced].sum()), "unpenalized")
 

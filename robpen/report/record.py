@@ -20,6 +20,7 @@ from robpen.columns.scaled import Columns
 from robpen.columns.spread import Spread
 from robpen.dependence import Dependence
 from robpen.families import Rows, ZeroInflated
+from robpen.families.linked import base_of
 from robpen.families.shape import at_shape
 from robpen.inference import scatter
 from robpen.inference.comparison import Comparison
@@ -287,9 +288,9 @@ class FitRecord(Estimates):
         if self.sandwich is None:
             return None
         equations, family = self.sandwich.equations, self.family
-        if isinstance(family, ZeroInflated) and len(equations.with_shape):
+        if isinstance(base := base_of(family), ZeroInflated) and len(equations.with_shape):
             slopes = np.zeros(equations.size - len(self.fit.coef))
-            slopes[-1] = -1 / (1 - family.share)
+            slopes[-1] = -1 / (1 - base.share)
             return slopes
         if family.logged and equations.with_scale:
             scales = self.fit.scale * np.exp([-_STEP, _STEP])

@@ -92,7 +92,7 @@ class ByRow:
 
     @cached_property
     def concordance(self) -> float:
-        return concordance(self.rows, self.eta)
+        return concordance(self.family, self.rows, self.eta)
 
     @cached_property
     def distances(self) -> tuple[Array, float]:

@@ -13,6 +13,7 @@ from robpen.averaging import claims
 from robpen.averaging.record import AverageRecord
 from robpen.columns.passes import dense
 from robpen.families import Family
+from robpen.families.linked import Linked
 from robpen.families.shape import at_shape
 from robpen.inference.wald import interval
 from robpen.inputs import Design
@@ -228,6 +229,9 @@ class _Averaged(Prediction):
         family = self._record.family
         if family.location and not family.logged:
             return self._eta
+        if isinstance(family, Linked):
+            # A normal eta would reach beyond the link's range, where the posterior does not.
+            return family.mean(self._eta)
         error = self._obs_error
         if not (family.location or family.bounded):
             known = np.minimum(self._error, _LOG_ERROR)

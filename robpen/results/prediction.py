@@ -11,6 +11,7 @@ from scipy import sparse
 
 from robpen.arrays import Array, Index
 from robpen.families import Family, Ordinal, Rows
+from robpen.families.linked import direction_of
 from robpen.inference.wald import interval
 from robpen.inputs import Design, NewRows
 from robpen.inputs.arguments import checks
@@ -26,6 +27,8 @@ from robpen.rowwise import columns_of
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 # Enough to find a quantile to the last digit.
 _BISECTIONS = 60
+# The quantiles of counts are exact while the log of the mean is within this.
+_LOG_LIMIT = 30.0
 
 
 class Predicts:
@@ -271,7 +274,7 @@ class Prediction:
         family = self._record.family
         slope = self._mean if family.logged else family.mean_slope(self._eta)
         with np.errstate(over="ignore"):
-            return self._series(self._error * slope)
+            return self._series(self._error * np.abs(slope))
 
     def conf_int(
         self, obs: bool = False, alpha: float = 0.05, *, which: str = "mean", times: Any = None
@@ -296,6 +299,8 @@ class Prediction:
         return pd.DataFrame(np.transpose(bounds), self._new.index)
 
     def _eta_bounds(self, error: Array, alpha: float) -> tuple[Array, Array]:
+        """Those that give the lower and the upper response."""
+        error = error * direction_of(self._record.family)
         return interval(self._eta, error, self._freedom[0], alpha)
 
     def _survival_bounds(self, times: Any, alpha: float) -> pd.DataFrame:
@@ -323,15 +328,21 @@ class Prediction:
             own = family.quantile(probability, self._rows(eta), 0 * eta, scale)
             reach = np.sign(own) * np.hypot(own, normal * error) * student / normal
             return family.as_response(eta + reach)
-        etas = eta + np.multiply.outer(_NODES, error)
-        ends = family.quantile(probability, self._rows(eta), etas[[0, -1]].clip(-30, 30), scale)
+        etas = eta + direction_of(family) * np.multiply.outer(_NODES, error)
+        limit = _LOG_LIMIT * family.unit(scale)
+        ends = family.quantile(
+            probability, self._rows(eta), etas[[0, -1]].clip(-limit, limit), scale
+        )
         low, high = ends[0] - family.discrete, ends[1]
         if not family.discrete and not np.any(high > 0):
             return high
         for _ in range(_BISECTIONS):
             if family.discrete and not np.any(high - low > 1):
                 break
-            middle = np.ceil((low + high) / 2) if family.discrete else np.sqrt(low * high)
+            middle = (low + high) / 2
+            # Positive amounts may differ by many orders of magnitude.
+            in_logs = np.where(low > 0, np.sqrt(np.abs(low * high)), middle)
+            middle = np.ceil(middle) if family.discrete else in_logs
             below = _WEIGHTS @ family.tails(self._rows(middle), etas, scale)[0] / _WEIGHTS.sum()
             low, high = np.where(below < probability, [middle, high], [low, middle])
         return high

@@ -50,11 +50,12 @@ def blurred(family: Family, rows: Rows, eta: Array, scale: float, variance: Arra
     error, at = np.zeros(eta.shape), see(family, rows, eta, scale)
     if family.predictors > 1:
         return at
+    trust = family.trust * family.unit(scale)
     for _ in range(_STEPS):
         step = (variance * at.e - error) / (1 + at.ee * variance)
         if np.max(np.abs(step) * np.sqrt(at.ee)) < 0.01:
             break
-        error += clip(step, -family.trust, family.trust)
+        error += clip(step, -trust, trust)
         at = see(family, rows, eta + error, scale)
     left = 1 / (1 + at.ee * variance)
     log_f = at.log_f - error**2 / (2 * variance + 1e-300) + np.log(left) / 2

@@ -16,7 +16,7 @@ from robpen.levels import Absorbed
 from robpen.losses.base import Terms
 from robpen.parallel import tick
 from robpen.solver.blocks import Limits, MeanStep, Nuisance, NuisanceTerms, Step, joint_step
-from robpen.solver.objective import Fit, Objective, Status
+from robpen.solver.objective import Fit, Objective, Status, curvature_unit
 from robpen.solver.predictors import Predictors
 from robpen.solver.shrinkage import Shrinkage
 from robpen.solver.steering import Steering
@@ -37,8 +37,8 @@ _LINEARIZATIONS = 10
 _HALVINGS = 60
 # A density with a kink is solved with the kink rounded, which limits the accuracy to this.
 _KINKED = 1e-7
-# The score of a shape may be a finite difference, and among thousands of levels a few lie in very
-# flat valleys. Either limits the accuracy to this.
+# Steps this short that no longer shrink are rounding. Nor is more accuracy worth its time among
+# thousands of levels, of which a few lie in very flat valleys.
 _ATTAINABLE = 1e-8
 
 
@@ -126,12 +126,12 @@ class _Descent:
         self.limits = Limits(*objective.scale_range, self.loss.robustness > 0, fitted, floor)
         if rows.levels is not None:
             coef = np.append(coef, objective.first_effects(coef @ Z + rows.offset))
+            tolerance = max(tolerance, _ATTAINABLE)
         self.coef, self.nuisance = coef, nuisance
         self.unit = family.unit(nuisance.scale)
         self.has_others = len(nuisance.others) > 0
+        self.last_size = math.inf
         self.last_change = np.zeros(len(nuisance.others))
-        if rows.levels is not None or self.has_others:
-            tolerance = max(tolerance, _ATTAINABLE)
         self.tolerance = max(tolerance, 0.0 if family.smooth else _KINKED)
         self.history, self.damping = first_state(len(coef) + 1 + len(nuisance.others))
         held = quadratic is not None and quadratic.diagonal()[family.predictors :].all()
@@ -163,6 +163,8 @@ class _Descent:
         size += np.abs(change).max() if self.has_others else abs(change)
         # Rounding in eta sets a limit to the accuracy.
         small = size < self.tolerance + 3e-15 * math.sqrt(coef @ coef) / family.unit(scale)
+        small |= self.last_size <= size < _ATTAINABLE
+        self.last_size = size
         if small and self.kink.settled and np.array_equal(goal.coef[:k] != 0, coef[:k] != 0):
             if not family.smooth:
                 # At the kink, even so short a step changes a row's score: to its subgradient.
@@ -173,9 +175,10 @@ class _Descent:
             ran_off |= family.shape is not None and not family.shape.inside.all() and self._far_out
             ran_off &= self.may_separate
             return self._fit(eta, terms, Status.SEPARATED if ran_off else goal.step.status)
-        flat = self.may_separate and own.curvature < _FLAT * own.length**2 * terms.divisor(rows)
-        if flat and own.length > 1e-3:
-            return self._fit(eta, terms, Status.SEPARATED)
+        if self.may_separate and own.length > 1e-3:
+            least = _FLAT * curvature_unit(family, scale) * terms.divisor(rows)
+            if own.curvature < least * own.length**2:
+                return self._fit(eta, terms, Status.SEPARATED)
 
         if self.has_others:
             self._adapt_radius(np.atleast_1d(change)[family.free_scale :])

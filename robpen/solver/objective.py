@@ -146,6 +146,11 @@ class Objective:
         return self.loss.family.likelihood(self.rows, eta, self.loss.row_scale(eta, scale)).log_f
 
 
+def curvature_unit(family: Family, scale: float) -> float:
+    """The curvature of the normalized loss where a row's information is 1 in the units of eta."""
+    return float(family.variance_factor(scale) / family.unit(scale) ** 2)
+
+
 def first_effects(family: Family, rows: Rows, eta: Array) -> Array:
     """Coefficients of the levels that take ``eta`` to the rows' anchor, or else to the responses.
 

@@ -16,7 +16,7 @@ from robpen.levels import Absorbed
 from robpen.losses.base import mean
 from robpen.penalties import Penalty
 from robpen.solver.descent import MAX_STEPS, TIGHT, descend
-from robpen.solver.objective import Fit, Objective, Status
+from robpen.solver.objective import Fit, Objective, Status, curvature_unit
 from robpen.solver.predictors import Predictors
 from robpen.solver.row_space import RowSpace
 from robpen.solver.separation import localized, with_finite_levels
@@ -56,16 +56,19 @@ class Solver:
         # A robust loss may run off so slowly that the steps are spent first.
         creeps = fit.status is Status.UNFINISHED and self.objective.loss.family.weak_precision
         if fit.status is Status.SEPARATED or creeps:
-            weak = restrained(self.weak_prior(len(coef)))
+            weak = restrained(self.weak_prior(len(coef), scale))
             if not (creeps and weak.status is Status.UNFINISHED):
                 fit = localized(self.objective, Z, fit, weak, ridge)
         elif (bound := self.objective.loss.norm_bound) is not None:
             fit = self._within(bound, fit, restrained, tolerance)
         return with_finite_levels(self.objective, fit)
 
-    def weak_prior(self, width: int) -> Array:
+    def weak_prior(self, width: int, scale: float) -> Array:
         """The family's weak prior on the slopes, as a penalty on the mean loss."""
-        precision = self.objective.loss.family.weak_precision / self.objective.rows.effective
+        family = self.objective.loss.family
+        precision = (
+            family.weak_precision * curvature_unit(family, scale) / self.objective.rows.effective
+        )
         return np.diag(precision * (np.arange(width) >= self.columns.groups.lead))
 
     def _within(

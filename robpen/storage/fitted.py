@@ -136,7 +136,7 @@ class Fitted:
         solver, fit = self._solver, self._at(solution)
         chosen, coef, scale = fit.groups, fit.coef, fit.scale
         if solution["prior"] == "on all slopes":
-            return replace(fit, restraint=solver.weak_prior(len(coef)))
+            return replace(fit, restraint=solver.weak_prior(len(coef), scale))
         if solution["prior"] is None and solver.objective.loss.family.smooth:
             return fit
         # Solving from here finds where a prior or a bound acts, and the scores of rows at a kink.

@@ -15,7 +15,8 @@ from robpen.averaging.record import AverageRecord, StandIns
 from robpen.columns.spread import Spread
 from robpen.densities import empirical, tails
 from robpen.dependence import Clusters, Serial
-from robpen.families import quasi
+from robpen.families import extended, other_links, quasi
+from robpen.families.linked import Linked
 from robpen.inference.effects import LevelErrors
 from robpen.inference.errors import Errors
 from robpen.inference.scatter import Scatter
@@ -66,6 +67,13 @@ RECORDS: dict[str, tuple[type, str]] = {
     "quasi_gamma": (quasi.QuasiGamma, "dispersion phi"),
     "tweedie": (families.Tweedie, "dispersion power free_power typical"),
     "zero_inflated": (families.ZeroInflated, "base share"),
+    "amounts": (extended.Amounts, ""),
+    "shares": (extended.Shares, "link_name"),
+    "linked": (Linked, "base link shift"),
+    "power_link": (other_links.Power, "typical power"),
+    "log_of_measurement": (other_links.LogOfMeasurement, "typical"),
+    "log_of_chance": (other_links.LogOfChance, "typical"),
+    "chance": (other_links.Chance, "typical"),
     "normal": (densities.Normal, ""),
     "laplace": (densities.Laplace, ""),
     "logistic": (densities.Logistic, ""),

@@ -141,7 +141,7 @@ def test_every_sparse_format(layout, kind):
 def test_a_refused_number_is_shown_in_full():
     y = np.append(Y[1:], 1000000.5)
     with pytest.raises(ValueError, match=r"is 1000000\.5 in row 11"):
-        robpen.DPD(y, X, family="poisson")
+        robpen.DPD(y, X, family="negative_binomial")
     with pytest.raises(ValueError, match=r"is 1000000\.5 in row 11"):
         robpen.DPD(np.c_[y, y], X, family="binomial")
     assert from_arrays(1000001 + Y % 2, X, kind="binomial").success == "1000002"

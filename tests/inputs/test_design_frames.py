@@ -212,7 +212,7 @@ def test_binary_responses_agree(data):
         from_arrays(labels, None)
     with pytest.raises(ValueError, match=r"'g' must have two labels.*'a', 'b', 'c'"):
         build("g ~ x", data, kind="binomial")
-    with pytest.raises(ValueError, match=r"must be 0 or 1.*2 in row 1"):
+    with pytest.raises(ValueError, match=r"must be from 0 to 1.*2 in row 1"):
         build("k ~ x", data, kind="binomial")
 
 

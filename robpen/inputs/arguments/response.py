@@ -24,21 +24,23 @@ from robpen.families import (
     Rows,
     Tweedie,
     ZeroInflated,
-    links,
 )
 from robpen.families.base import trials_of
 from robpen.families.classes import Classes
+from robpen.families.extended import Amounts, Shares
+from robpen.families.linked import base_of, linked_like
 from robpen.inputs import Design
 from robpen.inputs.arguments.checks import choice, flag, listed, number
+from robpen.inputs.arguments.links import of_binomial, with_link
 from robpen.inputs.messages import in_full, row_name
 
 _FAMILIES = {
-    "gaussian": (sm.Gaussian, ["identity"]),
-    "binomial": (sm.Binomial, list(links.BY_NAME)),
-    "poisson": (sm.Poisson, ["log"]),
-    "gamma": (sm.Gamma, ["log"]),
-    "negative_binomial": (sm.NegativeBinomial, ["log"]),
-    "tweedie": (sm.Tweedie, ["log"]),
+    "gaussian": sm.Gaussian,
+    "binomial": sm.Binomial,
+    "poisson": sm.Poisson,
+    "gamma": sm.Gamma,
+    "negative_binomial": sm.NegativeBinomial,
+    "tweedie": sm.Tweedie,
 }
 _OWN: dict[str, Family] = {
     "multinomial": Multinomial(),
@@ -66,31 +68,25 @@ def read_family(family: Any, errors: Any, dispersion: Any) -> Family:
         if errors != "normal" or dispersion is not None:
             raise ValueError(f"family={family!r} takes neither errors= nor dispersion=.")
         return _OWN[family]
-    name = next((name for name, (kind, _) in _FAMILIES.items() if type(family) is kind), None)
+    name = next((name for name, kind in _FAMILIES.items() if type(family) is kind), None)
     if name is None:
-        name = choice(
-            "family",
-            family,
-            [*_FAMILIES, *_OWN],
-            "one of those from statsmodels, or an instance of a robpen.families.Family",
-        )
-        link = _FAMILIES[name][1][0]
-    else:
-        link, allowed = type(family.link).__name__.lower(), _FAMILIES[name][1]
-        if link not in allowed:
-            raise ValueError(
-                f"family: the {name} family takes the link {' or '.join(allowed)}, not {link}. "
-                f"Pass family={name!r}, or set the link of the statsmodels family."
-            )
-        # statsmodels sets alpha to 1 when none is given.
-        if name == "negative_binomial" and dispersion is None and family.alpha != 1:
-            dispersion = family.alpha
+        other = "one of those from statsmodels, or an instance of a robpen.families.Family"
+        name = choice("family", family, [*_FAMILIES, *_OWN], other)
+    # statsmodels sets alpha to 1 when none is given.
+    elif name == "negative_binomial" and dispersion is None and family.alpha != 1:
+        dispersion = family.alpha
+    link, power = getattr(family, "link", None), getattr(family, "var_power", None)
+    return with_link(_named(name, of_binomial(link), errors, dispersion, power), link)
+
+
+def _named(name: str, link: str, errors: Any, dispersion: Any, power: float | None) -> Family:
+    """A family of the generalized linear model. The link is for a binomial one."""
     if name != "gaussian" and errors != "normal":
         raise ValueError(f"errors={errors!r} is for the linear model, not for family={name!r}.")
     if name in ("gamma", "negative_binomial", "tweedie"):
         fixed = None if dispersion is None else number("dispersion", dispersion, other="None")
         if name == "tweedie":
-            return _tweedie(getattr(family, "var_power", None), fixed)
+            return _tweedie(power, fixed)
         return (Gamma if name == "gamma" else NegativeBinomial)(fixed)
     if name == "gaussian":
         if dispersion is not None:
@@ -137,6 +133,18 @@ def for_design(family: Family, design: Design) -> Family:
     return Censored()
 
 
+def for_fractions(family: Family, design: Design, robust: bool) -> Family:
+    """The quasi-likelihood in place of a Poisson or binomial family, if y is not whole."""
+    base = base_of(family)
+    if type(base) not in (Poisson, Binomial) or not (design.endog % 1).any():
+        return family
+    if isinstance(base, Binomial):
+        return linked_like(family, Shares(base.link_name))
+    # As in statsmodels, these are rates of counts. Only a divergence needs the counts themselves.
+    rates = design.var_weights is not None and not robust
+    return family if rates else linked_like(family, Amounts())
+
+
 def check_exposure(family: Family, exposure: Any) -> None:
     """Refuse an exposure unless the link is the log, where the mean is proportional to it."""
     if exposure is not None and family.link_name != "log":
@@ -161,7 +169,8 @@ def read_zeros(family: Family, zero_inflation: Any, design: Design, adaptive: bo
     if not needed or family.shape is not None:
         return family
     share = np.average(design.endog == 0, weights=counts_of(design))
-    return ZeroInflated(family, float(np.clip(share / (1 + family.discrete), 1e-3, 0.99)))
+    share = float(np.clip(share / (1 + family.discrete), 1e-3, 0.99))
+    return linked_like(family, ZeroInflated(base_of(family), share))
 
 
 def read_spread(family: Family, spread: Any, design: Design) -> Index | None:
@@ -249,7 +258,7 @@ def read_rows(design: Design, family: Family, robust: bool) -> Rows:
                 f"The response {design.endog_name!r} has one class in the rows that count."
             )
     elif family.bounded:
-        if family.scale_name is not None and np.max(trials_of(rows)) < 2:
+        if family.discrete and family.scale_name is not None and np.max(trials_of(rows)) < 2:
             raise ValueError("dispersion needs counts of successes: single trials cannot show one.")
         for kind, value in (("failures", 0), ("successes", trials_of(rows))):
             if np.all((rows.y == value)[counted]):

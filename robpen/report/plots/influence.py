@@ -8,7 +8,7 @@ import numpy as np
 from robpen.arrays import Array, class_basis
 from robpen.families import Ordinal, Rows
 from robpen.families.base import trials_of
-from robpen.families.quasi import Quasi
+from robpen.families.quasi import has_density
 from robpen.inference.sensitivity import model_influence, typical_rows
 from robpen.losses import DensityPower, Loss
 from robpen.report.plots import canvas
@@ -84,7 +84,7 @@ def _losses(record: FitRecord) -> tuple[dict[str, Loss], str]:
     loss: Any = record.loss
     if record.reach is not None:
         # A quasi-likelihood has no density for a divergence to take.
-        family = record.named.family if isinstance(loss.family, Quasi) else loss.family
+        family = record.named.family if not has_density(loss.family) else loss.family
         others = {f"alpha = {a:g}": replace(loss, family=family, alpha=a) for a in (0.0, *_ALPHAS)}
         return others | {"sound rows": loss}, "sound rows"
     if record.alpha is not None:

@@ -7,6 +7,8 @@ import numpy as np
 from robpen.columns.groups import INTERCEPT
 from robpen.columns.spread import FITTED
 from robpen.families import ZeroInflated
+from robpen.families.extended import Extended
+from robpen.families.linked import base_of
 from robpen.families.quasi import phi_of
 from robpen.inputs.messages import listing
 from robpen.report.record import FitRecord
@@ -30,6 +32,8 @@ def fit_shown(record: FitRecord) -> str:
 def _likelihood_name(record: FitRecord) -> str:
     family = record.family
     textbook = family.linear and family == family.plain() and not len(record.added)
+    if isinstance(base_of(family), Extended):
+        return "quasi-likelihood"
     return "least squares" if textbook else "maximum likelihood"
 
 
@@ -49,7 +53,7 @@ def adaptations(record: FitRecord) -> Iterator[str]:
             f"The counts have {phi:.3g} times the variance of the model. The selection and the "
             "intervals allow for that."
         )
-    if isinstance(record.family, ZeroInflated):
+    if isinstance(base_of(record.family), ZeroInflated):
         yield (
             "The coefficients describe the rows that are no structural zeros. Predictions are "
             "the overall mean."
