@@ -150,8 +150,8 @@ def test_copies_of_a_row_in_one_cluster_add_no_information():
 @pytest.mark.parametrize("seed", range(3))
 def test_wrong_ends_are_resisted_and_named(seed):
     data = grades(p=100, seed=seed)
-    clean = fit(data, "y ~ x0 + x1", **ML)
     sure = (data[["x0", "x1"]] @ SLOPES).abs().nlargest(40).index[::2]
+    clean = fit(data.drop(sure), "y ~ x0 + x1", **ML)
     data.loc[sure, "y"] = 4 * (data.loc[sure, ["x0", "x1"]] @ SLOPES < 0)
     results = fit(data)
     assert results.support.tolist() == ["x0", "x1"]
