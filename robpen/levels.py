@@ -14,8 +14,10 @@ from robpen.arrays import Array, Index, Mask
 
 #: The column of a level that has none in the design.
 REFERENCE = -1
-# Several factors are solved for by conjugate gradients, until the residual has fallen this far.
-_TOLERANCE, _MOST_STEPS = 1e-12, 1000
+# Several factors are solved for by conjugate gradients, until this share of the residual is left.
+_RESIDUAL_LEFT = 1e-12
+# That takes at most this many steps.
+_CONJUGATE_STEPS = 1000
 # A level or a column with this small a share of weight or of its sum of squares has none.
 _NEGLIGIBLE = 1e-13
 
@@ -141,12 +143,12 @@ class Absorbed:
 
         found, left = np.zeros(totals.shape), totals
         size = start = dot(left, direction)
-        for _ in range(_MOST_STEPS):
-            open_ = size > _TOLERANCE**2 * start
+        for _ in range(_CONJUGATE_STEPS):
+            open_ = size > _RESIDUAL_LEFT**2 * start
             image = levels.total(self.weights * levels.at(direction)) + self.ridge * direction
             curvature = dot(direction, image)
             # The factors share the constant, along which rounding alone can leave a residual.
-            open_ &= curvature > _TOLERANCE * dot(direction**2, self.diagonal)
+            open_ &= curvature > _RESIDUAL_LEFT * dot(direction**2, self.diagonal)
             if not open_.any():
                 break
             length = open_ * size / np.where(open_, curvature, 1.0)

@@ -26,18 +26,21 @@ LEVEL = 0.002
 #: No value within this many scales of the middle is beyond the fence.
 NEAREST = 3.0
 # Stretches begin and end on a grid with this many steps for each doubling, up to 2^20 scales.
-_STEPS = 8
-_LAST = 20 * _STEPS
-# A tail begins with this many made-up events at a normal tail's hazard, which is 2.5 from one to
-# three scales. Without them, a tail that holds no sound value would have no hazard to fall from.
-_PRIOR_EVENTS, _NORMAL_HAZARD = 2.0, 2.5
-# In a stretch that divides two populations, the hazard is under half of what a finite mean needs,
-# and under this share of all the values end for each unit of log d.
-_MOST_HAZARD, _MOST_DENSITY = 0.5, 0.06
+_STEPS_PER_DOUBLING = 8
+_LAST = 20 * _STEPS_PER_DOUBLING
+# The hazard of a normal tail from one to three scales.
+_NORMAL_HAZARD = 2.5
+# A tail begins with this many made-up events at that hazard. Without them, a tail that holds no
+# sound value would have no hazard to fall from.
+_PRIOR_EVENTS = 2.0
+# In a stretch that divides two populations, the hazard is under half of what a finite mean needs.
+_MOST_HAZARD = 0.5
+# And under this share of all the values end there for each unit of log d.
+_MOST_DENSITY = 0.06
 # The middle is skewed from this many standard errors on.
 _SKEWED = 2.0
 # Ties and skew are measured on this many values.
-_SAMPLE = 1000
+_MEASURED_VALUES = 1000
 
 
 class Tail(NamedTuple):
@@ -50,8 +53,9 @@ class Tail(NamedTuple):
 
 
 # A short tail's hazard grows, if more slowly than the normal's d^2, and a fall pays Akaike's price.
-# A long one may be Pareto's, and a fall must be clear: chance seldom gives that much.
-_SHORT, _LONG = Tail(0.5, 2.0), Tail(0.0, 7.0)
+_SHORT = Tail(0.5, 2.0)
+# A long tail may be Pareto's, and a fall must be clear: chance seldom gives that much.
+_LONG = Tail(0.0, 7.0)
 
 
 class Resolution(NamedTuple):
@@ -66,7 +70,7 @@ class Resolution(NamedTuple):
     def of(cls, values: Array, mass: Array) -> "Resolution":
         """The least scale is the others' median distance from the commonest value, once that is
         half of the values, and less in proportion before."""
-        values = even_quantiles(values, mass, _SAMPLE)
+        values = even_quantiles(values, mass, _MEASURED_VALUES)
         distinct, counts = np.unique(values, return_counts=True)
         if len(distinct) in (1, len(values)):
             return cls()
@@ -113,7 +117,7 @@ def _skew(distances: Array, counts: Array) -> float:
     counts = counts * (np.abs(distances) < NEAREST)
     if not counts.any():
         return 0.0
-    ordered = even_quantiles(distances, counts, _SAMPLE)
+    ordered = even_quantiles(distances, counts, _MEASURED_VALUES)
     ordered -= ordered.mean()
     p = (np.arange(len(ordered)) + 0.5) / len(ordered)
     skewness = ordered @ (6 * p**2 - 6 * p + 1) / (ordered @ (2 * p - 1) + 1e-300)
@@ -154,22 +158,22 @@ def _clearest_fall(distances: Array, counts: Array, total: float, tail: Tail, st
     The test is the likelihood ratio for two Poisson rates: that within the stretch, and that from
     one scale up to it.
     """
-    positions = np.minimum(_STEPS * np.log2(distances), _LAST)
+    positions = np.minimum(_STEPS_PER_DOUBLING * np.log2(distances), _LAST)
     cells = positions.astype(np.intp)
     ending = np.bincount(cells, counts).astype(float)
     passing = counts.sum() - np.cumsum(ending)
-    width = math.log(2) / _STEPS
+    width = math.log(2) / _STEPS_PER_DOUBLING
     covered = width * (passing + np.bincount(cells, counts * (positions - cells)))
     grid = np.exp(width * np.arange(len(ending)))
 
     def up_to_grid(by_cell: Array) -> Array:
         """The sum from one scale up to each point of the grid, from two scales on."""
-        return (np.cumsum(by_cell) - by_cell)[_STEPS:]
+        return (np.cumsum(by_cell) - by_cell)[_STEPS_PER_DOUBLING:]
 
     events = up_to_grid(ending) + _PRIOR_EVENTS
     exposure = up_to_grid(covered * grid**tail.growth) + _PRIOR_EVENTS / _NORMAL_HAZARD
     length = up_to_grid(covered)
-    grid = grid[_STEPS:]
+    grid = grid[_STEPS_PER_DOUBLING:]
 
     # Every stretch of two steps or more that is thin enough, and wider than two of the values'.
     start, end = np.triu_indices(len(grid), 2)

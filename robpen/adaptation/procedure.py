@@ -33,8 +33,10 @@ from robpen.solver.objective import Status
 from robpen.solver.problem import Problem
 from robpen.solver.specification import Specification
 
-# The supports are searched again if the dispersion has changed by this share, at most this often.
-_MOVED, _SEARCHES = 0.1, 2
+# The supports are searched again if the dispersion has changed by this share.
+_DISPERSION_MOVED = 0.1
+# They are searched at most this often.
+_MOST_SEARCHES = 2
 
 
 @dataclass(frozen=True)
@@ -127,18 +129,22 @@ def _search_sound_rows(
 ) -> tuple[Screening, Specification, Search]:
     """Select by the likelihood of the sound rows. The support may then show more wrong ones."""
     named = spec.loss.family
-    for searches in range(1, _SEARCHES + 1):
+    for searches in range(1, _MOST_SEARCHES + 1):
         loss = replace(at_alpha(spec.loss, 0.0), family=screening.family(named, freedom))
         rows = screening.sound_rows(spec.rows)
         likely = replace(spec, rows=rows, loss=loss, sandwich_prices=True)
         found = search(likely, seed)
-        if searches == _SEARCHES:
+        if searches == _MOST_SEARCHES:
             break
         selection, before = found.selection, screening
         screening = revised(before, selection.evidence, selection.best, spec.rows, named, freedom)
         same_rows = np.array_equal(before.wrong, screening.wrong)
         same_family = before.overdispersed == screening.overdispersed
-        if same_rows and same_family and abs(math.log(screening.phi / before.phi)) < _MOVED:
+        if (
+            same_rows
+            and same_family
+            and abs(math.log(screening.phi / before.phi)) < _DISPERSION_MOVED
+        ):
             break
     return screening, likely, found
 

@@ -19,8 +19,10 @@ from robpen.solver.predictors import Curvature, Predictors
 _MOST_LEVERAGE = 3.0
 # A row that the fit passes through keeps this share of its residual's variance.
 _LEAST_LEFT = 0.05
-# A limit is common from this share of the rows on, and from this many.
-_COMMON, _FEWEST = 0.05, 5
+# A limit is common if this share of the rows lie on it.
+_COMMON_SHARE = 0.05
+# They must also number this many.
+_COMMON_COUNT = 5
 
 
 @dataclass(frozen=True)
@@ -113,4 +115,4 @@ def _at_common_limit(at_limit: Mask, rows: Rows, eta: Array, z: Array, fitted: M
     sharing = np.zeros(len(eta))
     sharing[at_limit] = np.bincount(which, rows.mass[at_limit])[which]
     ordinary = np.where(z < 0, eta <= eta[fitted].max(), eta >= eta[fitted].min())
-    return ordinary & (sharing >= max(_COMMON * rows.effective, _FEWEST))
+    return ordinary & (sharing >= max(_COMMON_SHARE * rows.effective, _COMMON_COUNT))

@@ -19,14 +19,17 @@ from robpen.kernels.cholesky import aliased, least_squares
 from robpen.selection.evidence import CLEAR
 from robpen.selection.mode import Mode
 
-# A sigma of its own takes at least the first number of rows, so rarer values of a column get none.
-# Sigma follows at most the second number of columns.
-_FEWEST_ROWS, _MOST_COLUMNS = 8, 30
+# A sigma of its own takes at least this many rows, so rarer values of a column get none.
+_ROWS_FOR_A_SIGMA = 8
+# Sigma follows at most this many columns.
+_MOST_COLUMNS = 30
 # A residual counts up to this many times the mean size. However far out, under half of a group's
 # rows then cannot set its sigma.
 _CAP = 2.0
-# The slopes are fitted until no sigma changes by more than this share, or for so many steps.
-_TOLERANCE, _MOST_STEPS = 0.01, 30
+# The slopes are fitted until no sigma changes by more than this share.
+_SIGMA_TOLERANCE = 0.01
+# That takes at most this many steps.
+_SCORING_STEPS = 30
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class SpreadSearch:
         """The spread that the residuals clearly call for, if any."""
         found = None
         while (term := self._next_term(found)) is not None:
-            wider = with_term(found, term, self.columns.X, self.eta, self.mass, _FEWEST_ROWS)
+            wider = with_term(found, term, self.columns.X, self.eta, self.mass, _ROWS_FOR_A_SIGMA)
             if len(wider.columns) == (0 if found is None else len(found.columns)):
                 break
             found = self._fitted(wider)
@@ -105,11 +108,11 @@ class SpreadSearch:
     def _fitted(self, found: Spread) -> Spread:
         """Fisher scoring for ``sum w (|r| / E|r| - 1) = 0``, as in a gamma model."""
         block = found.standardized(self.columns.X, self.eta)
-        for _ in range(_MOST_STEPS):
+        for _ in range(_SCORING_STEPS):
             step = least_squares(block, self.mass, self._sizes(found) - 1)
             largest = np.abs(step @ block).max()
             found = found.moved(step / max(largest, 1.0))
-            if largest < _TOLERANCE:
+            if largest < _SIGMA_TOLERANCE:
                 break
         return found
 

@@ -25,7 +25,7 @@ _SMALLER = 0.9
 # From n rows, nor does it take an S-estimate's lower by this over the root of n, as a share.
 _S_ERROR = 2.7
 # An S-estimate is made on this many rows.
-_SAMPLE = 500
+_S_ESTIMATE_ROWS = 500
 # Normal errors within two sigma have this standard deviation.
 _WITHIN_TWO = 0.88
 # The residuals of a cluster scatter by at most this many sigma.
@@ -51,7 +51,7 @@ def robust_residuals(found: Search, divergence: Fit, rows: Rows, seed: int) -> R
         working = evidence.at(mode)
     if evidence.family.linear and not selection.plain and 0 < len(mode.coef) <= FEW_COLUMNS:
         other, left_out = _s_estimate(evidence, mode, working, seed)
-        tighter = 1 - _S_ERROR / math.sqrt(min(rows.effective, _SAMPLE))
+        tighter = 1 - _S_ERROR / math.sqrt(min(rows.effective, _S_ESTIMATE_ROWS))
         if evidence.scale_range[0] < other.scale < tighter * mode.scale and _is_cluster(left_out):
             mode = _reweighted(evidence, other)
             working = evidence.at(mode)
@@ -76,7 +76,7 @@ def _rescaled(evidence: Evidence, mode: Mode, working: Working) -> Mode:
 def _s_estimate(evidence: Evidence, mode: Mode, working: Working, seed: int) -> tuple[Mode, Array]:
     """The estimate, and its standardized residuals beyond three sigma. Outliers inflate its own
     scale, so sigma is that of the rows within two such scales."""
-    some = spaced_rows(evidence.rows.mass, _SAMPLE)
+    some = spaced_rows(evidence.rows.mass, _S_ESTIMATE_ROWS)
     Z = evidence.columns.take(mode.groups, rows=some) if working.Z is None else working.Z[:, some]
     y = (evidence.rows.y - working.shift)[some]
     usable = np.abs(Z).max(axis=0) < FAR

@@ -19,10 +19,12 @@ from robpen.columns.passes import standardized
 from robpen.columns.samples import spaced_rows
 from robpen.columns.scaled import Columns
 
-# There are at most this many features, and they have at most this many cells.
-_MOST, _CELLS = 1500, 20_000_000
+# There are at most this many features.
+_MOST_FEATURES = 1500
+# Together they have at most this many cells.
+_FEATURE_CELLS = 20_000_000
 # A cell counts up to this many standard deviations, which keeps the digits of the others.
-_FARTHEST = 1e3
+_LARGEST_CELL = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,7 @@ class Axes:
 
 def _drawn_in(block: Array, count: int) -> Array:
     """Some of so many standardized columns, with their farthest cells cut off in place."""
-    limit = _FARTHEST / np.sqrt(count)
+    limit = _LARGEST_CELL / np.sqrt(count)
     return block.clip(-limit, limit, out=block)
 
 
@@ -67,7 +69,10 @@ class Background:
         #: The design's columns that take part.
         self.columns = np.sort(groups.columns(np.flatnonzero(groups.free)))
         n, p = self._X.shape[0], len(self.columns)
-        most = max(min(_MOST, _CELLS // (n * scaled.groups.count)) // scaled.groups.count, 100)
+        most = max(
+            min(_MOST_FEATURES, _FEATURE_CELLS // (n * scaled.groups.count)) // scaled.groups.count,
+            100,
+        )
         # Centering would fill in a sparse matrix, and the intercept makes up for it.
         self.center = scaled.center[self.columns] * (
             p <= min(n, most) or not sparse.issparse(self._X)

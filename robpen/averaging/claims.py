@@ -5,10 +5,14 @@ import numpy as np
 from robpen.arrays import Array, Index
 from robpen.averaging.posterior import Posterior
 
-# A term or a set is sure from the first probability on. A set is reported from the second.
-_SURE, _SET = 0.95, 0.5
-# A stand-in adds at least this probability, and correlates with the set's first column so much.
-_ADDS, _ALIKE = 0.01, 0.5
+# A term or a set is sure from this probability on.
+_SURE = 0.95
+# A set is reported from this probability on.
+_REPORTED = 0.5
+# A stand-in adds at least this probability to its set.
+_LEAST_ADDED = 0.01
+# It correlates at least so much with the set's first column.
+_LEAST_CORRELATION = 0.5
 
 
 def discoveries(inclusion: Array, fdr: float) -> tuple[Index, Array]:
@@ -24,23 +28,25 @@ def stand_ins(posterior: Posterior) -> list[tuple[Index, float]]:
     groups, columns = posterior.columns.groups, posterior.columns
     shares = posterior.members.mean(axis=0)
     single = groups.free[posterior.terms] & groups.alone[posterior.terms]
-    open_ = np.flatnonzero(single & (shares >= _ADDS) & (shares < _SURE))
+    open_ = np.flatnonzero(single & (shares >= _LEAST_ADDED) & (shares < _SURE))
     open_ = open_[np.argsort(-shares[open_], kind="stable")]
     members, Z = posterior.members[:, open_], columns.take(posterior.terms[open_], trimmed=True)
     Z /= np.sqrt(Z**2 @ columns.weights + 1e-300)[:, None]
     left, found = np.ones(len(open_), dtype=bool), []
     for first in range(len(open_)):
-        alike = left & (np.abs(Z @ (Z[first] * columns.weights)) >= _ALIKE) & left[first]
+        alike = (
+            left & (np.abs(Z @ (Z[first] * columns.weights)) >= _LEAST_CORRELATION) & left[first]
+        )
         chosen, covered = [first], members[:, first]
         while covered.mean() < _SURE and alike.any():
             adds = (members & ~covered[:, None]).mean(axis=0)
             # It must come in more often when the others are out than when one of them is in.
             adds *= alike & (adds > shares[open_] * (1 - covered.mean()))
-            if adds.max() < _ADDS:
+            if adds.max() < _LEAST_ADDED:
                 break
             chosen.append(int(adds.argmax()))
             covered = covered | members[:, chosen[-1]]
-        if len(chosen) > 1 and covered.mean() >= _SET:
+        if len(chosen) > 1 and covered.mean() >= _REPORTED:
             found.append((posterior.terms[open_[chosen]], float(covered.mean())))
             left[chosen] = False
     return sorted(found, key=lambda each: -each[1])

@@ -15,13 +15,18 @@ from robpen.selection.search import Search
 from robpen.solver.specification import Specification
 
 # A term is beyond doubt if the odds against it among the supports beside the best are below these.
-# They leave room for the average's background, which can take less from a plain fit to wide data.
-_SURE, _SURE_IF_PLAIN = 1e-6, 1e-3
+# They leave room for what the average's background may take from it.
+_NEGLIGIBLE_ODDS = 1e-6
+# The background can take less from a decisive fit to wide data.
+_NEGLIGIBLE_IF_WIDE = 1e-3
 # With this many rows for each column, no rival model can hide from the search.
-_TALL = 10
-# A summary averages if X has at most this many cells. It looks for a background among more than the
-# second number of columns, if that takes at most the third number of multiplications.
-_CELLS, _FEW, _WORK = 120_000, 20, 1e10
+_ROWS_FOR_NO_RIVAL = 10
+# A summary averages if X has at most this many cells.
+_AVERAGED_CELLS = 120_000
+# It looks for a background only among more than this many columns.
+_FEW_OTHERS = 20
+# Nor does it look if that takes more work than this.
+_MOST_MULTIPLICATIONS = 1e10
 # Outside the linear model the rows take longer to settle, so there must also be this few columns.
 _NARROW = 60
 # From this probability, the signal is called dense.
@@ -66,7 +71,7 @@ class Averaging:
         search = self.search.selection
         groups, evidence, visits = search.evidence.columns.groups, search.evidence, search.nearby
         selected = frozenset(search.best.groups.tolist())
-        hidden = evidence.family.linear and evidence.rows.n < _TALL * len(groups.order)
+        hidden = evidence.family.linear and evidence.rows.n < _ROWS_FOR_NO_RIVAL * len(groups.order)
         if visits is None or not groups.free[search.best.groups].any():
             return False
         if hidden and not search.plain:
@@ -74,7 +79,7 @@ class Averaging:
         holds_all = np.array([selected <= support for support in visits.supports()])
         rivals = visits.scores[~holds_all]
         odds = np.exp((visits.scores.min() - rivals) / 2)
-        return bool(np.all(odds < (_SURE_IF_PLAIN if hidden else _SURE)))
+        return bool(np.all(odds < (_NEGLIGIBLE_IF_WIDE if hidden else _NEGLIGIBLE_ODDS)))
 
     def at_a_glance(self, shown: Index) -> Array | None:
         """Each term's probability, if that costs about as little as the fit did.
@@ -85,7 +90,7 @@ class Averaging:
         evidence, best = self.search.evidence, self.search.selection.best
         groups = evidence.columns.groups
         n, p = len(evidence.rows.y), len(groups.order)
-        small, narrow = n * p <= _CELLS, p <= _NARROW
+        small, narrow = n * p <= _AVERAGED_CELLS, p <= _NARROW
         if not (small and narrow) and self._beyond_doubt and np.isin(shown, best.groups).all():
             return np.where(np.isin(np.arange(len(groups)), best.groups), 1.0, np.nan)
         if small and (narrow or evidence.family.linear):
@@ -97,6 +102,10 @@ class Averaging:
         evidence, best = self.search.evidence, self.search.best
         n, p = len(evidence.rows.y), len(evidence.columns.groups.order)
         settled = self._beyond_doubt and (self.search.plain or not evidence.family.linear)
-        if settled or p - len(best.coef) <= _FEW or n * p * min(n, p) > _WORK:
+        if (
+            settled
+            or p - len(best.coef) <= _FEW_OTHERS
+            or n * p * min(n, p) > _MOST_MULTIPLICATIONS
+        ):
             return False
         return dense_beside(self.search, self.seed) >= _DENSE

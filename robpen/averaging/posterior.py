@@ -19,9 +19,10 @@ from robpen.kernels.sampler import Chain
 from robpen.levels import Levels
 from robpen.selection.search import Search
 
-# Chains agree if no term's probability differs by more than the first number, and their fits by no
-# more than the second, as a share of the posterior variance.
-_APART, _FITS_APART = 0.12, 0.1
+# Chains agree if no term's probability differs by more than this.
+_INCLUSIONS_APART = 0.12
+# Nor may their fits differ by more than this share of the posterior variance.
+_FITS_APART = 0.1
 # This many draws are kept for the variances of predictions.
 _DRAWS = 240
 
@@ -37,7 +38,9 @@ def agree(problem: SamplingProblem, chains: Sequence[Sequence[Chain]]) -> bool:
     between = problem.fitted(means, scalars[..., 0]).mean(axis=1).var(axis=0, ddof=1).sum()
     within = problem.fitted(draws, scalars[..., 0]).var(axis=1).mean(axis=0).sum()
     within += np.mean(problem.shrinkage(scalars[..., 0]).sum(axis=-1) * scalars[..., 2])
-    return bool(np.ptp(inclusion, axis=0).max() <= _APART and between <= _FITS_APART * within)
+    return bool(
+        np.ptp(inclusion, axis=0).max() <= _INCLUSIONS_APART and between <= _FITS_APART * within
+    )
 
 
 @dataclass(frozen=True)

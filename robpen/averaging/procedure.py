@@ -18,17 +18,32 @@ from robpen.selection.prior import ODDS
 from robpen.selection.search import Search
 from robpen.selection.working_problem import LARGEST, pool_of, term_priors
 
-# Each site settles in this many steps of so many rounds; in a linear model, in the second number.
-_STEPS, _LINEAR_STEPS, _SHORT = 8, 3, 12
-# The predictions of the rows come from about this many cells, in at most so many states.
-_CELLS, _STATES = 20_000, 6
-# The pool has about this many cells, within these numbers of columns; but never ten times as many
-# cells, unless it is narrow.
-_POOL_CELLS, _NARROWEST, _WIDTH, _WIDEST = 400_000, 60, 600, 5000
+# The sites settle in this many steps.
+_SITE_STEPS = 8
+# Those of a linear model need fewer.
+_LINEAR_SITE_STEPS = 3
+# Each of those steps runs the chain for this many rounds.
+_SHORT_RUN = 12
+# The sites are updated from predictions that have about this many cells.
+_PREDICTED_CELLS = 20_000
+# Those come from at most this many states of the chain.
+_MOST_STATES = 6
+# The pool of terms has about this many cells.
+_POOL_CELLS = 400_000
+# It has at least this many columns.
+_NARROWEST_POOL = 60
+# It has this many, unless that takes over ten times the cells.
+_USUAL_POOL = 600
+# It never has more than this many.
+_WIDEST_POOL = 5000
 # A chain sets out with no background, and with columns of about the errors' size.
 _FIRST_PLACES = (0, 4)
-# So many chains run this many rounds, and as long again until they agree, up to so many times.
-_CHAINS, _ROUNDS, _EXTENSIONS = 2, 60, 8
+# So many chains must agree.
+_CHAINS = 2
+# They run for this many rounds, and as long again until they do.
+_LONG_RUN = 60
+# They give up after so many runs.
+_EXTENSIONS = 8
 
 
 def average(search: Search, seed: int, workers: Workers) -> Posterior:
@@ -38,13 +53,13 @@ def average(search: Search, seed: int, workers: Workers) -> Posterior:
     (sites, background, features, level), columns = _setting(found), evidence.columns
     position = Position(best.groups, np.array(_FIRST_PLACES))
     residual = found.rows.residual * sites.usable
-    states = min(_CELLS // len(evidence.rows.y) + 1, _STATES)
-    steps = _LINEAR_STEPS if evidence.family.linear else _STEPS
+    states = min(_PREDICTED_CELLS // len(evidence.rows.y) + 1, _MOST_STATES)
+    steps = _LINEAR_SITE_STEPS if evidence.family.linear else _SITE_STEPS
     with workers.bar("averaging", steps + _EXTENSIONS) as bar:
         pool = _pool(found, sites, background, _screened(found, sites, best.groups, residual))
         for step in range(steps + 1):
             problem = SamplingProblem(sites, pool, features, level, best.effects_precision)
-            chain, position = problem.run(position, _SHORT, int(rng.integers(2**31)))
+            chain, position = problem.run(position, _SHORT_RUN, int(rng.integers(2**31)))
             if step == steps:
                 break
             cavity = problem.cavity(chain, states)
@@ -56,7 +71,7 @@ def average(search: Search, seed: int, workers: Workers) -> Posterior:
             bar.update()
         chains, ends = [list[Chain]() for _ in range(_CHAINS)], [position] * _CHAINS
         for _ in range(_EXTENSIONS):
-            tasks = [(end, _ROUNDS, int(rng.integers(2**31))) for end in ends]
+            tasks = [(end, _LONG_RUN, int(rng.integers(2**31))) for end in ends]
             parts, ends = map(list, zip(*workers.in_threads(problem.run, tasks), strict=True))
             chains = [[*before, part] for before, part in zip(chains, parts, strict=True)]
             bar.update()
@@ -64,7 +79,7 @@ def average(search: Search, seed: int, workers: Workers) -> Posterior:
                 break
     *rounds, inclusions, moments = zip(*(part for parts in chains for part in parts), strict=True)
     chain = Chain._make([*map(np.concatenate, rounds), sum(inclusions), sum(moments)])
-    alone = problem.run(position, _SHORT, int(rng.integers(2**31)), alone=True)[0]
+    alone = problem.run(position, _SHORT_RUN, int(rng.integers(2**31)), alone=True)[0]
     return Posterior.of(found, problem, background, chain, alone, residual, settled, rng)
 
 
@@ -74,8 +89,8 @@ def dense_beside(search: Search, seed: int) -> float:
     (sites, background, features, level), best = _setting(found), found.best
     pool = _pool(found, sites, background, best.groups)
     problem = SamplingProblem(sites, pool, features, level, best.effects_precision)
-    chain = problem.run(Position(best.groups, np.array(_FIRST_PLACES)), _ROUNDS, seed)[0]
-    return 1 - float(chain.scalars[_SHORT:, 3].mean())
+    chain = problem.run(Position(best.groups, np.array(_FIRST_PLACES)), _LONG_RUN, seed)[0]
+    return 1 - float(chain.scalars[_SHORT_RUN:, 3].mean())
 
 
 def _setting(found: Search) -> tuple[Sites, Background, Array, Array]:
@@ -96,8 +111,8 @@ def _screened(found: Search, sites: Sites, kept: Index, residual: Array) -> Inde
     those that correlate most with the response, which may stand in for the others."""
     evidence, groups, weights = found.evidence, found.evidence.columns.groups, sites.weights
     sizes = rowwise.size(weights)
-    width = min(_POOL_CELLS // sites.target.size, _WIDEST)
-    width = max(width, min(10 * width, _WIDTH), _NARROWEST)
+    width = min(_POOL_CELLS // sites.target.size, _WIDEST_POOL)
+    width = max(width, min(10 * width, _USUAL_POOL), _NARROWEST_POOL)
     if len(groups.order) <= width:
         return groups.open
     response = sites.target - found.rows.shift

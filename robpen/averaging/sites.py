@@ -22,22 +22,25 @@ from robpen.solver.blocks import Nuisance, scale_step
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
 # A row keeps this share of a typical weight, so that its prediction can still be read off.
-_LEAST = 1e-9
+_LEAST_WEIGHT = 1e-9
 # Where a row's likelihood is nearly straight, its site is curved to lie within so many units.
-_FARTHEST = 10.0
+_FARTHEST_SITE = 10.0
 # A site's curvature is at most this many times that of the likelihood.
 _SHARPEST = 10.0
 # A step takes this share of the way, since all the rows move at once.
 _DAMPING = 0.7
-# Real errors have longer tails than normal ones. In a linear model a row is sound by Student's t on
-# these degrees of freedom. Its weight falls like the t's from the second number of standard
-# deviations, and from the third it is an outlier.
-_FREEDOM, _FULL, _REACH = 3.0, 2.5, 6.0
+# Real errors have longer tails than normal ones. So in a linear model, a row is judged by Student's
+# t on these degrees of freedom.
+_STUDENT_FREEDOM = 3.0
+# From this many standard deviations on, its weight falls as under that t.
+_FULL_WEIGHT = 2.5
+# From this many on, it is an outlier.
+_SURELY_WRONG = 6.0
 
 
 def log_student(squares: Array, variance: Array) -> Array:
     """The log density of errors that have these squares, in units of ``variance``."""
-    return student(squares, _FREEDOM) - np.log(variance) / 2
+    return student(squares, _STUDENT_FREEDOM) - np.log(variance) / 2
 
 
 class Cavity(NamedTuple):
@@ -71,7 +74,7 @@ class Sites:
         """The sites at a mode. Any linear model is taken for least squares."""
         family, rows = evidence.family, evidence.rows
         distance = np.abs(np.atleast_2d(at.residual)).max(axis=0)
-        excess = np.maximum(distance / (_FARTHEST * family.unit(scale)), 1.0)
+        excess = np.maximum(distance / (_FARTHEST_SITE * family.unit(scale)), 1.0)
         target, information = at.eta + at.residual / excess, at.information * excess
         found = cls(evidence, scale, target, information, at.sound, at.blur, usable)
         if family.linear:
@@ -94,7 +97,7 @@ class Sites:
         typical = max(
             np.median(rowwise.size(self.information)), self.evidence.family.unit(self.scale) ** -2
         )
-        found, least = self.information * share, _LEAST * typical
+        found, least = self.information * share, _LEAST_WEIGHT * typical
         return np.maximum(found, least) if found.ndim == 1 else rowwise.plus(found, least)
 
     @property
@@ -127,8 +130,8 @@ class Sites:
         if family.linear:
             own = family.row_variance(every, mean, scale) + variance
             squares = standardized(every.y, mean, np.sqrt(own)) ** 2
-            log_f = np.where(squares < _REACH**2, log_student(squares, own), -HUGE)
-            huber = np.minimum(_FULL**2 / (by_row(squares) + 1e-300), 1.0)
+            log_f = np.where(squares < _SURELY_WRONG**2, log_student(squares, own), -HUGE)
+            huber = np.minimum(_FULL_WEIGHT**2 / (by_row(squares) + 1e-300), 1.0)
             found = replace(self, target=rows.y, sound=soundness(log_f), huber_weight=huber)
             return found._ignoring(by_row(mean))
         tilt = _tilted if mean.ndim == 1 else _tilted_classes
@@ -196,9 +199,9 @@ def _tilted(family: Family, rows: Rows, mean: Array, variance: Array, scale: flo
     unit = family.unit(scale)
     most = _SHARPEST * np.maximum(family.fisher(rows, at.closest, scale)[0], unit**-2)
     precision = np.minimum(precision, most)
-    gradient = np.clip(gradient, -most * _FARTHEST * unit, most * _FARTHEST * unit)
+    gradient = np.clip(gradient, -most * _FARTHEST_SITE * unit, most * _FARTHEST_SITE * unit)
     first = mean + variance * gradient
-    precision = np.maximum(precision, np.abs(gradient) / (_FARTHEST * unit) + 1e-200)
+    precision = np.maximum(precision, np.abs(gradient) / (_FARTHEST_SITE * unit) + 1e-200)
     of_thresholds = None
     if family.labelled(rows) and family.shape is not None:
         scores = np.array([family.shape.scores(rows, eta, scale) for eta in etas])
@@ -222,6 +225,6 @@ def _tilted_classes(
     first = mean + moved / total
     # A surely misclassified row has a gradient but no curvature, so its site lies far off.
     distance = np.linalg.norm(rowwise.solve(precision, gradient), axis=0)
-    too_far = 1 - _FARTHEST / np.maximum(distance, _FARTHEST)
-    precision = rowwise.plus(precision, too_far * np.linalg.norm(gradient, axis=0) / _FARTHEST)
+    too_far = 1 - _FARTHEST_SITE / np.maximum(distance, _FARTHEST_SITE)
+    precision = rowwise.plus(precision, too_far * np.linalg.norm(gradient, axis=0) / _FARTHEST_SITE)
     return _Tilted(np.log(total / rowwise.POINTS), first, precision, gradient)

@@ -14,28 +14,34 @@ from robpen.averaging.sites import log_student
 from robpen.kernels.sampler import Chain
 from robpen.selection.search import Search
 
-# Where the rows cannot tell the two apart, they share evenly: that is the mean of a normal prior
-# with this standard deviation.
-_EVEN, _DOUBT = 0.5, 0.15
+# Where the rows cannot tell the two apart, they share evenly.
+_EVEN = 0.5
+# That is the mean of a normal prior for the share, with this standard deviation.
+_PRIOR_DEVIATION = 0.15
 # The posterior is trusted if the answer is plain, or there are this many rows for each column.
-_TALL = 2
-# The predictions come from about this many cells, in at most so many states.
-_CELLS, _STATES = 20_000, 40
+_ROWS_FOR_TRUST = 2
+# The predictions have about this many cells.
+_STACKED_CELLS = 20_000
+# They come from at most this many states of the chain.
+_STACKED_STATES = 40
 
 
 def dense_share(found: Search, problem: SamplingProblem, chain: Chain, alone: Chain) -> float:
     """The share for the chain of the background ``alone``. It fades with the background itself."""
     groups = found.evidence.columns.groups
-    if found.plain or problem.sites.count > _TALL * len(groups.order):
+    if found.plain or problem.sites.count > _ROWS_FOR_TRUST * len(groups.order):
         return 0.0
-    states, weights = min(_CELLS // len(problem.weights) + 1, _STATES), problem.sites.weights
+    states, weights = (
+        min(_STACKED_CELLS // len(problem.weights) + 1, _STACKED_STATES),
+        problem.sites.weights,
+    )
     own = _left_out(problem, chain, states)
     errors, gaps = problem.sites.target - own, _left_out(problem, alone, 1 + states // 10) - own
     weighted_gaps = np.atleast_2d(rowwise.times(weights, gaps))
     size = np.sum(weighted_gaps * gaps) + 1e-100
     best = np.sum(weighted_gaps * errors) / size
     variance = np.sum(np.sum(weighted_gaps * (errors - best * gaps) / size, axis=0) ** 2)
-    share = (best * _DOUBT**2 + _EVEN * variance) / (_DOUBT**2 + variance)
+    share = (best * _PRIOR_DEVIATION**2 + _EVEN * variance) / (_PRIOR_DEVIATION**2 + variance)
     return float(np.clip(share, 0, _EVEN) * min(2 * (1 - chain.scalars[:, 3].mean()), 1))
 
 

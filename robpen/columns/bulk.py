@@ -16,12 +16,17 @@ FAR = 4.5
 DOUBTFUL = 3.0
 #: A cell this far out is a gross value, such as a code for a missing one.
 GROSS = 50.0
-# A column is skewed if one outer quintile is this many times as far from the median as the other,
-# and by 2.5 standard errors. A tenth of wrong cells on one side give 1.1; an exponential, 2. The
-# log of that ratio has the standard error 2.2 over the root of the rows.
-_SKEWED, _CLEARLY = 1.35, 2.5 * 2.2
-# Medians come from about this many cells, but from no fewer and no more rows than these.
-_CELLS, _FEWEST_ROWS, _MOST_ROWS = 2_000_000, 64, 2000
+# A column is skewed if one outer quintile is this many times as far from the median as the other. A
+# tenth of wrong cells on one side give 1.1, and an exponential gives 2.
+_SKEWED = 1.35
+# The log of that ratio must also reach 2.5 standard errors, each 2.2 over the root of the rows.
+_CLEAR_SKEW = 2.5 * 2.2
+# Medians come from about this many cells.
+_MEDIAN_CELLS = 2_000_000
+# They take at least this many rows.
+_FEWEST_MEDIAN_ROWS = 64
+# They take at most this many.
+_MOST_MEDIAN_ROWS = 2000
 # A block of this many cells is sorted within the processor's cache.
 _SORTED_CELLS = 200_000
 
@@ -44,7 +49,10 @@ class Bulk(NamedTuple):
         n, p = X.shape
         found = np.zeros((3, p))
         some = np.flatnonzero(np.diff(X.indptr) > n / 4) if sparse.issparse(X) else np.arange(p)
-        rows = spaced_rows(mass, min(max(_CELLS // max(len(some), 1), _FEWEST_ROWS), _MOST_ROWS))
+        rows = spaced_rows(
+            mass,
+            min(max(_MEDIAN_CELLS // max(len(some), 1), _FEWEST_MEDIAN_ROWS), _MOST_MEDIAN_ROWS),
+        )
         suspected = np.zeros(p, dtype=bool)
         for part in _in_parts(some, len(rows)):
             block = _cells(X, rows, part)
@@ -54,7 +62,7 @@ class Bulk(NamedTuple):
         if not np.array_equal(np.bincount(rows, minlength=n), mass):
             # Which cells are far must not depend on the rows that happened to be in the sample.
             for part in _in_parts(np.flatnonzero(suspected), n):
-                block = even_quantiles(_cells(X, slice(None), part), mass, _MOST_ROWS)
+                block = even_quantiles(_cells(X, slice(None), part), mass, _MOST_MEDIAN_ROWS)
                 _medians(block, centered, many(block.shape[1]), part, found)
         return cls(found[0], found[1], np.where(found[1] > 0, found[2], np.inf))
 
@@ -131,7 +139,7 @@ def _medians(block: Array, centered: bool, many: int, columns: Index, out: Array
             tied += _at_a_near_end(line, center)
         spread = MAD_TO_SD * min(_deviation(line, center, (n - 1 + tied) // 2), 1e300)
         below, above = line[n // 2] / 2 - line[n // 5] / 2, line[-1 - n // 5] / 2 - line[n // 2] / 2
-        skewed = max(below, above) / max(_SKEWED, np.exp(_CLEARLY / n**0.5)) > min(below, above)
+        skewed = max(below, above) / max(_SKEWED, np.exp(_CLEAR_SKEW / n**0.5)) > min(below, above)
         # The far cells of a skewed column continue its tail. In one that mostly holds one value,
         # they are the very point.
         doubtful = _deviation(line, center, max(n - many, 0)) > DOUBTFUL * spread

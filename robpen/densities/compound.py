@@ -19,8 +19,10 @@ from robpen.arrays import Array, compiled
 _NEGLIGIBLE = 37.0
 # From this m on, rounding in the terms exceeds the error of Laplace's method for their sum.
 _LAPLACE = 1e4
-# The quadrature's step, and its reach on either side in standard deviations of the root of U.
-_STEP, _REACH = 0.25, 13.0
+# The quadrature's step.
+_NODE_SPACING = 0.25
+# Its reach on either side, in standard deviations of the root of U.
+_NODE_REACH = 13.0
 
 
 def half_deviance(x: Array, log_rate: Array, a: float) -> Array:
@@ -77,12 +79,12 @@ def nodes(rate: Array, a: float) -> tuple[Array, Array]:
     are even in the root of U resolve every term of the series. Toward U = 0 they thin out
     double-exponentially: the root is softplus(q), with q = t - exp(-t) and t even.
     """
-    reach = _REACH * math.sqrt(1 + a) / 2
+    reach = _NODE_REACH * math.sqrt(1 + a) / 2
     # Below t = -7, U is under exp(-2000).
     first = np.maximum(np.sqrt(a * rate) - reach, -7.0)
-    t = first[:, None] + np.arange(0.0, 2 * reach + _STEP, _STEP)
+    t = first[:, None] + np.arange(0.0, 2 * reach + _NODE_SPACING, _NODE_SPACING)
     q = t - np.exp(-t)
     # Far below 0, softplus(q) is exp(q), which would underflow.
     log_root = np.log(np.logaddexp(0.0, np.maximum(q, -40.0))) + np.minimum(q + 40, 0.0)
     slope = 2 * np.exp(special.log_expit(q) - log_root) * (1 + np.exp(-t))
-    return 2 * log_root, _STEP * slope
+    return 2 * log_root, _NODE_SPACING * slope

@@ -11,9 +11,12 @@ from robpen.densities.base import Density, Kink
 from robpen.densities.logistic import Logistic
 
 _RATE = math.sqrt(2)
-# The kink is rounded over a width that narrows at every step, down to where it moves the fit by
-# less than a millionth of sigma.
-_FIRST_WIDTH, _LAST_WIDTH, _NARROWING = 0.1, 1e-7, 0.3
+# The kink is first rounded over this width.
+_FIRST_WIDTH = 0.1
+# Each step multiplies the width by this.
+_NARROWING = 0.3
+# This width moves the fit by less than a millionth of sigma.
+_LAST_WIDTH = 1e-7
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,14 @@ from robpen.families.base import Likelihood, trials_of
 from robpen.families.binomial import Binomial
 from robpen.families.rows import Rows
 
-# Counts near either end are summed one by one, and the others integrated over their logit by
-# this many nodes. A smooth blend joins the two.
-_ENDS, _NODES = np.arange(32.0), np.linspace(0, 1, 56)
-_BLEND, _BLEND_WIDTH = 16.0, 2.5
+# Counts this near to either end are summed one by one.
+_ENDS = np.arange(32.0)
+# The others are integrated over their logit, by these nodes.
+_NODES = np.linspace(0, 1, 56)
+# A normal distribution function with this mean blends the two.
+_BLEND = 16.0
+# This is its standard deviation.
+_BLEND_WIDTH = 2.5
 
 
 @dataclass(frozen=True)

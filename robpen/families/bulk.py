@@ -9,9 +9,10 @@ from scipy import special
 from robpen.arrays import Array, Mask, clip, quantile
 from robpen.families.rows import Rows
 
-# The body of the contaminant reaches the first number of robust scales, which holds 99% of normal
-# data. Its tail is level from the second, so that no one row can buy a column its way in.
-_BODY, _LEVEL = 2.5, 20.0
+# The body of the contaminant reaches this many robust scales, which hold 99% of normal data.
+_BODY = 2.5
+# Its tail is level from here on, so that no one row can buy a column its way in.
+_LEVEL = 20.0
 
 
 def broad_density(z: Array) -> tuple[Array, Mask]:

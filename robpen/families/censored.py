@@ -16,7 +16,7 @@ from robpen.families.rows import Rows
 
 # A few columns can pass through every event and respect every limit, where the likelihood has no
 # bound. So sigma stays above this share of the response's spread.
-_LEAST = 1e-4
+_LEAST_SIGMA = 1e-4
 
 
 @dataclass(frozen=True)
@@ -184,7 +184,7 @@ class Censored(LocationScale):
 
     def scale_range(self, rows: Rows) -> tuple[float, float]:
         low, high = super().scale_range(rows)
-        return low if rows.censored is None else max(low, _LEAST * rows.location[1]), high
+        return low if rows.censored is None else max(low, _LEAST_SIGMA * rows.location[1]), high
 
     def scale_ceiling(self, rows: Rows, centered: bool) -> float:
         # The limits may lie much closer together than the responses would.

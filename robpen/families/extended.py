@@ -27,9 +27,10 @@ from robpen.families.bulk import broad_density, least_spread
 from robpen.families.rows import Rows
 from robpen.families.tweedie import Tweedie
 
-# A quantile is sought within this many units of eta on either side of the mean, by so many
-# halvings.
-_SPAN, _HALVINGS = 60.0, 40
+# A quantile is sought within this many units of eta on either side of the mean.
+_QUANTILE_SPAN = 60.0
+# So many bisections find it to ten digits.
+_BISECTIONS = 40
 
 
 class Extended(Family):
@@ -75,12 +76,12 @@ class Extended(Family):
         return np.minimum(*self.tails(rows, eta, scale)) * self.at_limit(rows)
 
     def quantile(self, probability: float, rows: Rows, eta: Array, scale: Any) -> Array:
-        found, step = eta, _SPAN
-        for _ in range(_HALVINGS):
+        found, step = eta, _QUANTILE_SPAN
+        for _ in range(_BISECTIONS):
             step /= 2
             z = self.distances(replace(rows, y=self.mean(found)), eta, scale)
             found = found + step * np.sign(special.ndtri(probability) - z)
-        return np.where(found > eta - _SPAN + 1, self.mean(found), 0.0)
+        return np.where(found > eta - _QUANTILE_SPAN + 1, self.mean(found), 0.0)
 
     def log_jacobian(self, rows: Rows) -> Any:
         return -np.log(np.where(self.at_limit(rows), 1.0, self.variance(rows.y, 1.0))) / 2

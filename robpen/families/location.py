@@ -20,8 +20,10 @@ from robpen.families.bulk import broad_density, least_spread
 from robpen.families.rows import Rows
 from robpen.families.shape import Shape
 
-# Sigma counts as zero at this share of the spread of y, or at the rounding error of y itself.
-_EXACT, _ROUNDING = 1e-9, 1e-13
+# Sigma counts as zero at this share of the spread of y.
+_EXACT = 1e-9
+# It does so too at this share of y itself, which is the error of rounding.
+_ROUNDING_OF_Y = 1e-13
 
 
 @dataclass(frozen=True)
@@ -171,7 +173,7 @@ class LocationScale(Family):
 
     def scale_range(self, rows: Rows) -> tuple[float, float]:
         center, scale = rows.location
-        return min(_EXACT * scale + _ROUNDING * abs(center), HUGE**2), HUGE**2
+        return min(_EXACT * scale + _ROUNDING_OF_Y * abs(center), HUGE**2), HUGE**2
 
     def supported_scale(self, rows: Rows, eta: Array, fitted: int, scale: float) -> float:
         return least_spread((rows.y - eta) / sigma_of(rows, 1.0), rows, fitted, scale)

@@ -13,7 +13,7 @@ from robpen.families.classes import Classes
 from robpen.families.rows import Rows
 
 # No class is less probable than the exponential of this.
-_LEAST = -300.0
+_LEAST_LOG_CHANCE = -300.0
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Multinomial(Classes):
 
     def log_mean(self, eta: Array) -> Array:
         logits = class_basis(self.classes) @ eta
-        logits = np.maximum(logits - logits.max(axis=0), _LEAST)
+        logits = np.maximum(logits - logits.max(axis=0), _LEAST_LOG_CHANCE)
         return logits - np.log(np.exp(logits).sum(axis=0))
 
     def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:

@@ -18,7 +18,10 @@ from robpen.families.rows import Rows
 # around 30 joins the two with an error below 1e-10.
 _SMALL = np.arange(61.0)
 _SMALL_WEIGHTS = special.ndtr((30 - _SMALL) / 3)
-_INTEGRATE_FROM, _WIDEST_STEP = 5.0, 0.05
+# The integral sets out from this count, where the blend gives it no weight yet.
+_INTEGRATE_FROM = 5.0
+# Its nodes lie at most this far apart in log y.
+_WIDEST_STEP = 0.05
 
 
 @dataclass(frozen=True)

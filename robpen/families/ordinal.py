@@ -24,8 +24,10 @@ from robpen.families.rows import Rows
 from robpen.families.shape import Shape
 
 LINKS = ("logit", "probit")
-# The gap of a class that no row has closes, or at an end of the scale opens, as far as this.
-_NARROWEST, _WIDEST = 1e-5, 60.0
+# The gap of a class that no row has closes as far as this.
+_NARROWEST_GAP = 1e-5
+# At an end of the scale, or between separated classes, a gap opens as far as this.
+_WIDEST_GAP = 60.0
 
 
 class _Interval(NamedTuple):
@@ -85,7 +87,7 @@ class Ordinal(Classes):
         """The thresholds start from those of the model with no terms."""
         counts = np.bincount(rows.y.astype(np.intp), rows.mass) + 0.5
         thresholds = links.BY_NAME[self.link_name].eta(counts.cumsum()[:-1] / counts.sum())
-        gaps = np.maximum(np.diff(thresholds), _NARROWEST)
+        gaps = np.maximum(np.diff(thresholds), _NARROWEST_GAP)
         return replace(self, gaps=tuple(gaps.tolist()), anchor=int(np.abs(thresholds).argmin()))
 
     # The probabilities.
@@ -132,8 +134,8 @@ class Ordinal(Classes):
         return Shape(
             names=tuple(f"gap {j + 1}" for j in range(len(self.gaps))),
             values=np.array(self.gaps),
-            low=_NARROWEST,
-            high=_WIDEST,
+            low=_NARROWEST_GAP,
+            high=_WIDEST_GAP,
             family_at=lambda values: replace(self, gaps=tuple(values.tolist())),
             scores=self._gap_scores,
             moments=self._gap_moments,

@@ -20,9 +20,10 @@ from robpen.families.rows import Rows
 from robpen.families.shape import Shape
 from robpen.families.zero_inflated import ZeroInflated
 
-# A quantile is sought within this many units of log y on either side of the mean, by so many
-# halvings.
-_SPAN, _HALVINGS = 60.0, 36
+# A quantile is sought within this many units of log y on either side of the mean.
+_QUANTILE_SPAN = 60.0
+# So many bisections find it to nine digits.
+_BISECTIONS = 36
 # This family's rough center and contaminant are those of the positive responses alone.
 _AMOUNTS = ZeroInflated(Gamma())
 
@@ -175,8 +176,8 @@ class Tweedie(Dispersed):
         log_rate, log_unit = self._compound(rows, eta, scale)
         positive = np.exp(-np.exp(log_rate)) < probability
         rate = np.exp(log_rate[positive])
-        x, step = np.log(self._a * rate), _SPAN
-        for _ in range(_HALVINGS):
+        x, step = np.log(self._a * rate), _QUANTILE_SPAN
+        for _ in range(_BISECTIONS):
             step /= 2
             x += step * np.sign(_above(np.exp(x), rate, self._a) - (1 - probability))
         found = np.zeros(positive.shape)

@@ -18,8 +18,10 @@ _CORE = 0.65
 # Otherwise it shrinks onto the rows in which two columns agree, as most houses' years of building
 # and of remodelling do.
 _THICKNESS = 0.2
-# The bulk is found among at most this many evenly spaced rows, in at most this many steps.
-_SAMPLE, _STEPS = 5000, 20
+# The bulk is found among at most this many evenly spaced rows.
+_BULK_ROWS = 5000
+# It is concentrated in at most this many steps.
+_CONCENTRATION_STEPS = 20
 # Skewness is read off the outer deciles, which lie this many standard deviations out.
 _DECILE = float(special.ndtri(0.9))
 # It counts from this size over the root of the rows: two standard errors, for normal data.
@@ -34,7 +36,7 @@ def robust_distances(block: Array, freq: Array) -> tuple[Array, float]:
     ``block`` has one column of the design in each row. Dummies and other columns that are tied in
     half of the rows have no spread to measure by: they are left out.
     """
-    sample = spaced_rows(freq, _SAMPLE)
+    sample = spaced_rows(freq, _BULK_ROWS)
     center = np.median(block[:, sample], axis=1, keepdims=True)
     scale = MAD_TO_SD * np.median(np.abs(block[:, sample] - center), axis=1, keepdims=True)
     graded = np.array([len(np.unique(column)) > 2 for column in block[:, sample]], dtype=bool)
@@ -65,7 +67,7 @@ def _from_core(points: Array, blur: Array) -> Array:
     """Squared distances from the core that concentration steps reach from the medians."""
     size = int(_CORE * sum(points.shape))
     core = np.argsort(np.sum(points**2, axis=0), kind="stable")[:size]
-    for _ in range(_STEPS):
+    for _ in range(_CONCENTRATION_STEPS):
         squares = _squares(points, points[:, core], blur)
         before, core = core, np.argsort(squares, kind="stable")[:size]
         if set(before) == set(core):
@@ -75,7 +77,7 @@ def _from_core(points: Array, blur: Array) -> Array:
 
 def _settled(points: Array, bulk: Mask, blur: Array, reach: float) -> Mask:
     """The rows whose squared distance from the bulk is within ``reach``, once they are the bulk."""
-    for _ in range(_STEPS):
+    for _ in range(_CONCENTRATION_STEPS):
         straight = _straightened(points, points[:, bulk])
         before, bulk = bulk, _squares(straight, straight[:, bulk], blur) <= reach
         if np.array_equal(before, bulk) or bulk.sum() < 2:

@@ -20,7 +20,7 @@ from robpen.solver.predictors import Predictors
 # Central differences over this share of a standard deviation are accurate to about nine digits.
 _WIDTH = 5e-5
 # Standardized predictors beyond this are far out.
-_FAR = 8.0
+_FAR_PREDICTOR = 8.0
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ class Equations:
             curvature, variance = curvature * share, variance * share
         # A discarded row whose predictors are far out must not pass for a wealth of information.
         lost = fit.terms.kept < DISCARDED
-        if lost.any() and (lost := lost & beyond(self.Z, _FAR)).any():
+        if lost.any() and (lost := lost & beyond(self.Z, _FAR_PREDICTOR)).any():
             curvature, variance = np.where(lost, 0.0, curvature), np.where(lost, 0.0, variance)
         if self.fit.shape is None:
             return curvature, variance

@@ -25,9 +25,9 @@ from robpen.solver.specification import Specification
 _FOLDS = 10
 # With this many rows for each candidate column, or for each column of a plain answer, the
 # selection costs next to nothing.
-_TALL = 20
+_ROWS_FOR_NO_COST = 20
 # An error counts up to this many robust standard deviations.
-_FARTHEST = 4.0
+_LARGEST_ERROR = 4.0
 
 
 class HeldOut(NamedTuple):
@@ -71,12 +71,12 @@ def eta_variance(spec: Specification, options: Options, found: Estimate) -> floa
     rows, fit, path = found.problem.objective.rows, found.reported, found.path
     shrunken = found.is_shrunken(fit)
     settled = found.search.plain and np.array_equal(fit.groups, found.search.best.groups)
-    settled = settled and _TALL * found.problem.size(fit) <= rows.n
+    settled = settled and _ROWS_FOR_NO_COST * found.problem.size(fit) <= rows.n
     if (
         path is None
         or isinstance(spec.loss.family, Classes)
         or (settled and not shrunken)
-        or rows.n >= _TALL * len(spec.groups.order)
+        or rows.n >= _ROWS_FOR_NO_COST * len(spec.groups.order)
     ):
         return 0.0
     if shrunken or options.splits:
@@ -106,6 +106,6 @@ def _excess(family: Family, found: Estimate, eta: Array, counted: Mask) -> float
     if family.censorable:
         # The errors of log times need not have mean 0 or variance 1.
         z = special.ndtri(family.density.cdf(z).clip(1e-15, 1 - 1e-15))  # type: ignore[attr-defined]
-    squares = np.minimum(np.abs(z), _FARTHEST * spread(z, rows.mass)) ** 2
+    squares = np.minimum(np.abs(z), _LARGEST_ERROR * spread(z, rows.mass)) ** 2
     information = rows.share @ (family.mean_slope(eta[counted]) ** 2 / variance)
     return max(float(rows.share @ squares - 1) / float(information), 0.0)

@@ -19,8 +19,10 @@ from robpen.losses import DensityPower
 from robpen.solver.objective import Fit, Objective
 from robpen.solver.problem import Solver
 
-# A calibration plot has the customary tenths, unless that leaves fewer rows than this in each.
-_GROUPS, _GROUP_ROWS = 10, 10
+# A calibration plot has the customary tenths.
+_GROUPS = 10
+# It has fewer groups if that leaves under this many rows in each.
+_GROUP_ROWS = 10
 
 
 class Calibration(NamedTuple):

@@ -14,8 +14,8 @@ from robpen.losses import Loss
 from robpen.solver.objective import Fit
 
 # Standardized residuals, dense near zero and reaching a million either way.
-_FAR = np.geomspace(50, 1e6, 100)
-_PROBES = np.r_[-_FAR[::-1], np.sinh(np.linspace(-4.5, 4.5, 1200)), _FAR]
+_FAR_PROBES = np.geomspace(50, 1e6, 100)
+_PROBES = np.r_[-_FAR_PROBES[::-1], np.sinh(np.linspace(-4.5, 4.5, 1200)), _FAR_PROBES]
 # The supremum over the rows is sought among this many for each coefficient, at either extreme.
 _EXTREMES = 8
 

@@ -5,7 +5,9 @@ import numpy as np
 from robpen.arrays import Array
 
 # The curve is only drawn, so its steps end far below what a plot can show.
-_MOST_STEPS, _TOLERANCE = 2000, 1e-7
+_CURVE_TOLERANCE = 1e-7
+# They end in any case after this many.
+_TURNBULL_STEPS = 2000
 
 
 def kaplan_meier(y: Array, side: Array, mass: Array) -> tuple[Array, Array]:
@@ -21,10 +23,10 @@ def kaplan_meier(y: Array, side: Array, mass: Array) -> tuple[Array, Array]:
     )
     shares = exact / mass.sum()
     shares[[0, -1]] = below[0] / mass.sum(), above[-1] / mass.sum()
-    for _ in range(_MOST_STEPS):
+    for _ in range(_TURNBULL_STEPS):
         from_above = np.cumsum(above / (np.cumsum(shares[::-1])[::-1] + 1e-300))
         from_below = np.cumsum((below / (np.cumsum(shares) + 1e-300))[::-1])[::-1]
         before, shares = shares, (exact + shares * (from_above + from_below)) / mass.sum()
-        if np.abs(shares - before).sum() < _TOLERANCE:
+        if np.abs(shares - before).sum() < _CURVE_TOLERANCE:
             break
     return values, 1 - np.cumsum(shares)[1:-1]

@@ -20,13 +20,16 @@ from robpen.inference.distances import robust_distances
 
 # Up to this many columns, with five rows for each, have a scatter matrix of their own.
 _FEW_COLUMNS = 10
-# The components come from at most this many rows. They are at most the second number, and one for
-# each five rows.
-_SAMPLE, _MOST_COMPONENTS = 300, 10
+# The components come from at most this many rows.
+_COMPONENT_ROWS = 300
+# There is one for each five rows, up to this many.
+_MOST_COMPONENTS = 10
 # The core is this share of the rows.
-_CORE, _STEPS = 0.7, 10
+_CORE = 0.7
+# It is found in at most this many steps.
+_CORE_STEPS = 10
 # A cell counts up to this many robust scales, which keeps the digits of the others.
-_FARTHEST = 1e3
+_LARGEST_CELL = 1e3
 
 
 def x_distances(X: Any, columns: Index, freq: Array) -> Array:
@@ -34,13 +37,16 @@ def x_distances(X: Any, columns: Index, freq: Array) -> Array:
     if len(columns) <= min(_FEW_COLUMNS, freq.sum() / 5):
         distances, cutoff = robust_distances(dense(X, columns), freq)
         return distances / cutoff
-    sample, parts = np.unique(spaced_rows(freq, _SAMPLE)), list(_standardized(X, columns, freq))
+    sample, parts = (
+        np.unique(spaced_rows(freq, _COMPONENT_ROWS)),
+        list(_standardized(X, columns, freq)),
+    )
     kernel = sum(
         (_dense(block @ block.T) for block in (part(sample) for part in parts)), np.zeros(())
     )
     size, own = max(int(_CORE * len(sample)), 2), kernel.diagonal()
     core = np.sort(np.argsort(own, kind="stable")[:size])
-    for _ in range(_STEPS):
+    for _ in range(_CORE_STEPS):
         space = _Space(kernel[np.ix_(core, core)])
         found = space.split(own, kernel[:, core] @ space.weights, core)
         oddness = _oddness(*found, np.ones(len(sample)))
@@ -77,7 +83,7 @@ def _standardized(X: Any, columns: Index, freq: Array) -> Iterator[Callable[[Ind
 
 
 def _scaled(X: Any, columns: Index, center: Array, spread: Array, rows: Index | None) -> Array:
-    return standardized(X, columns, center, spread, rows=rows).clip(-_FARTHEST, _FARTHEST).T
+    return standardized(X, columns, center, spread, rows=rows).clip(-_LARGEST_CELL, _LARGEST_CELL).T
 
 
 class _Space:

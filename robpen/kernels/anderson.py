@@ -9,8 +9,10 @@ from robpen.kernels.cholesky import ALIASED, factorize, full_solve
 
 #: Extrapolation uses this many earlier steps.
 HISTORY = 3
-# It starts once the steps are this short, and goes at most this many steps ahead.
-_NEAR, _FARTHEST = 0.2, 20.0
+# It starts once the steps are this short.
+_NEAR = 0.2
+# It goes at most this many steps ahead.
+_STEPS_AHEAD = 20.0
 
 
 # The entries of a state: the number of steps in the history, the size of the last one, the share of
@@ -89,7 +91,7 @@ def advance(
         against += jump * steps[0, j]
         safe = safe and (j >= signed or point[j] * goal[j] >= 0)
     if not (
-        safe and against < own and distance <= _FARTHEST**2 * own and distance * size**2 <= own
+        safe and against < own and distance <= _STEPS_AHEAD**2 * own and distance * size**2 <= own
     ):
         for j in range(len(point)):
             gone = j < signed and goal[j] == 0 and goals[1, j] == 0 and reach == 1

@@ -6,9 +6,10 @@ import numpy as np
 
 from robpen.arrays import Array, compiled
 
-# The cut-offs of the univariate and of the bivariate winsorization, as in the source. The second
-# is the 95% point of the chi-square distribution on two degrees of freedom.
-_CLIP, _ELLIPSE = 2.0, -2 * math.log(0.05)
+# The cut-off of the univariate winsorization, as in the source.
+_CLIP = 2.0
+# That of the bivariate one: the 95% point of a chi-squared on two degrees of freedom.
+_ELLIPSE = -2 * math.log(0.05)
 
 
 @compiled

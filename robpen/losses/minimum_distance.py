@@ -17,8 +17,10 @@ from robpen.losses.power import LogDensityPower
 
 # By default c = sigma^2 / alpha, which gives the weights of the density power divergence at this
 # alpha. It is below the usual 0.3 because c cannot grow with the residuals that the lasso's
-# shrinkage leaves. The reported sigma solves the gamma-divergence's scale equation at 0.3.
-_ALPHA, _SCALE_ALPHA = 0.2, 0.3
+# shrinkage leaves.
+_ALPHA = 0.2
+# The reported sigma solves the gamma-divergence's scale equation at this alpha.
+_SCALE_ALPHA = 0.3
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,10 @@ from robpen.report.record import FitRecord
 _LEAST_FREEDOM = 3
 # With fewer treated clusters than this, the usual 95% interval covers in 90% of samples or less.
 _FEW_ON_A_SIDE = 10
-# An autocorrelation is named from this size, which can add half to a variance, and from this many
-# standard errors.
-_AUTOCORRELATED, _CLEARLY = 0.2, 3.3
+# An autocorrelation is named from this size, which can add half to a variance.
+_AUTOCORRELATED = 0.2
+# It must also reach this many standard errors.
+_CLEAR_ERRORS = 3.3
 # A score counts up to this many times the root mean square of them all.
 _LARGEST = 3.0
 
@@ -94,13 +95,13 @@ def _serial_correlation(record: FitRecord) -> Iterator[str]:
     counted = (rows.mass > 0) & ~record.by_row.flags
     scores = record.fit.terms.score[..., counted]
     count = scores.shape[-1]
-    if count < _CLEARLY**2:
+    if count < _CLEAR_ERRORS**2:
         return
     limit = _LARGEST * math.sqrt(np.mean(scores**2))
     found = autocorrelation(scores.clip(-limit, limit))
     # Fitting k coefficients to independent rows can itself give a correlation as low as -k / n.
     beyond_fitting = max(found, -found - len(record.slopes) / count)
-    if beyond_fitting > max(_AUTOCORRELATED, _CLEARLY / math.sqrt(count)):
+    if beyond_fitting > max(_AUTOCORRELATED, _CLEAR_ERRORS / math.sqrt(count)):
         yield (
             f"The residuals of neighbouring rows are correlated ({found:.2f}). Use "
             'cov_type="HAC" if the rows follow in time, or "cluster" if they come in groups.'

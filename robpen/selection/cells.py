@@ -20,7 +20,7 @@ from robpen.selection.mixture import OUTLYING
 from robpen.solver.predictors import Predictors
 
 # The most steps toward the most probable eta of a blurred row.
-_STEPS = 8
+_LAPLACE_STEPS = 8
 
 
 class Seen(NamedTuple):
@@ -51,7 +51,7 @@ def blurred(family: Family, rows: Rows, eta: Array, scale: float, variance: Arra
     if family.predictors > 1:
         return at
     trust = family.trust * family.unit(scale)
-    for _ in range(_STEPS):
+    for _ in range(_LAPLACE_STEPS):
         step = (variance * at.e - error) / (1 + at.ee * variance)
         if np.max(np.abs(step) * np.sqrt(at.ee)) < 0.01:
             break

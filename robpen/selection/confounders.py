@@ -27,8 +27,10 @@ from robpen.solver.specification import Adjustment, Specification
 # The false discovery rate of the search. It is high, because a needless column widens an interval
 # by a few percent, whereas a missed one moves it.
 _FALSE_RATE = 0.4
-# The confounders take at most this share of the rows' degrees of freedom, or this many columns.
-_FULLEST, _ALWAYS = 0.2, 10
+# The confounders take at most this share of the rows' degrees of freedom.
+_MOST_FREEDOM = 0.2
+# However few the rows are, they may take this many columns.
+_ALWAYS_ALLOWED = 10
 # Each round examines this many of the terms that correlate most with each kept one.
 _CANDIDATES = 60
 # A column that leaves a kept term, or is itself left, under this share of its variance is a copy.
@@ -96,7 +98,7 @@ class ConfounderSearch:
         groups, found = self.columns.distinct, model[:0]
         candidates = np.setdiff1d(np.flatnonzero(candidates), model)
         pairs, freedom = len(candidates) * len(targets), self._freedom(model)
-        room = min(max(_FULLEST * freedom, _ALWAYS), freedom / 2)
+        room = min(max(_MOST_FREEDOM * freedom, _ALWAYS_ALLOWED), freedom / 2)
         before = -1
         while pairs and before < len(found) < len(candidates):
             before, given = len(found), np.union1d(model, found)

@@ -27,9 +27,11 @@ Split = tuple[Index, Index]
 
 # Unshrunk fits are validated up to this many columns beyond twice the start's.
 _BEYOND = 6
-# A shrunken path goes at least this far below its top, and on until the scores have fallen to this
-# share of the start's: the fit then all but interpolates.
-_DEPTH, _INTERPOLATING = 0.01, 0.25
+# A shrunken path goes at least this far below its top.
+_DEPTH = 0.01
+# It goes on until the scores have fallen to this share of the start's. The fit then all but
+# interpolates.
+_INTERPOLATING = 0.25
 
 
 def folds(

@@ -41,7 +41,7 @@ CLEAR = 2 * math.log(20)
 #: A row that is less likely to be sound than this is discarded.
 HOPELESS = 1e-4
 # The EM algorithm usually takes under ten steps. One that creeps on has no clear mode to find.
-_MOST_STEPS = 60
+_EM_STEPS = 60
 
 
 @dataclass(frozen=True)
@@ -152,10 +152,10 @@ class Evidence:
         coef = np.zeros(groups.sizes[groups.forced].sum())
         coef[: groups.lead] = np.resize(self.family.center(self.rows), groups.lead)
         rough = self.mixture.robust and len(coef) == groups.lead and not self.rows.levels
-        return self.mode(groups.forced, coef, steps=0 if rough else _MOST_STEPS)
+        return self.mode(groups.forced, coef, steps=0 if rough else _EM_STEPS)
 
     def mode(
-        self, chosen: Index, coef: Array, scale: float | None = None, steps: int = _MOST_STEPS
+        self, chosen: Index, coef: Array, scale: float | None = None, steps: int = _EM_STEPS
     ) -> Mode:
         """The mode that the EM algorithm reaches from ``coef``, with the priors' variances."""
         family, rows, support = self.family, self.rows, self._support(chosen)

@@ -13,8 +13,10 @@ from robpen.selection.walk import Walk, stepwise
 from robpen.selection.working_problem import WorkingProblem
 
 # A walk's approximate scores may be off by this much, so it proposes all that are as close to its
-# best one, up to this many.
-_MARGIN, _PROPOSALS = 4.0, 3
+# best one.
+_MARGIN = 4.0
+# It proposes at most this many supports.
+_PROPOSALS = 3
 # A start within this many units of a known mode, on the same support, leads back to it.
 _SAME = 0.15
 # The answer is plain once the errors are below this share of the response's own spread. Fits that

@@ -24,12 +24,15 @@ from robpen.solver.specification import Specification
 
 # Discarded rows that disagree settle on the nearest of them in this many steps.
 _REVIVALS = 6
-# With up to the second number of rows, a few can make a minimum of their own. So many random
-# halves of them are tried as starts.
-_HALVES, _FEW_ROWS = 8, 1000
-# With fewer rows than this for each of more than a few coefficients, the residuals are so much
-# smaller than the errors that a divergence's sigma sheds sound rows, and then shrinks further.
-_ROWS_EACH, _FEW_COEFFICIENTS = 5, 10
+# With up to this many rows, a few of them can make a minimum of their own.
+_FEW_ENOUGH_TO_SWAY = 1000
+# So many random halves of the rows are then tried as starts.
+_HALVES = 8
+# With fewer rows than this for each coefficient, the residuals are so much smaller than the errors
+# that a divergence's sigma sheds sound rows, and then shrinks further.
+_ROWS_EACH = 5
+# That does not happen with up to this many coefficients.
+_FEW_COEFFICIENTS = 10
 
 #: "auto", "rlars", or coefficients for every column followed by the intercept's (NaN if open).
 StartChoice = Literal["auto", "rlars"] | Array
@@ -106,7 +109,7 @@ def _lowest_minimum(solver: Solver, fit: Fit) -> Fit:
     if (
         fit.status is Status.SEPARATED
         or len(fit.coef) > FEW_COLUMNS
-        or len(rows.y) > _FEW_ROWS
+        or len(rows.y) > _FEW_ENOUGH_TO_SWAY
         or rows.levels
     ):
         return fit

@@ -19,13 +19,20 @@ from robpen.selection.walk import Visits, Walk, gibbs_walk, stepwise, tempered_s
 from robpen.selection.working_problem import WorkingProblem
 
 # With p columns and n rows, a model is the harder to find the larger p / n is. The search ends
-# after this many times p / n runs of tempered swaps without a gain, or at most the second number.
-_PATIENCE, _MOST_PATIENCE = 5, 25
+# after this many times p / n runs of tempered swaps without a gain.
+_PATIENCE = 5
+# It never waits for more runs than these.
+_MOST_PATIENCE = 25
 # The pairs of fruitless Gibbs walks after which the best mode's surroundings count as known.
 _GIBBS_WALKS = 2
-# The starts for the rows run on a sample of this many, or of this many for each column that may
-# have to be in, if there are several times as many rows and the sample's copy is not too large.
-_SAMPLE, _SAMPLE_PER_COLUMN, _TALL, _SAMPLED_CELLS = 2000, 10, 4, 5_000_000
+# In a tall table, the starts for the rows run on a sample of this many.
+_SAMPLED_ROWS = 2000
+# The sample has at least this many rows for each column that may have to be in.
+_SAMPLE_PER_COLUMN = 10
+# A table is tall if it has this many times the sample's rows.
+_TIMES_THE_SAMPLE = 4
+# The sample is a copy, of at most this many cells.
+_SAMPLED_CELLS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -88,12 +95,15 @@ def explore(
     local_search = LocalSearch(evidence, np.random.default_rng(seed))
     doubts: tuple[starts.Start, ...] = (starts.all_columns, starts.discarded_rows)
     widest = int(groups.sizes[groups.forced].sum() + groups.sizes.max(initial=0))
-    size = max(_SAMPLE, _SAMPLE_PER_COLUMN * (widest + len(rows.levels or ())))
+    size = max(_SAMPLED_ROWS, _SAMPLE_PER_COLUMN * (widest + len(rows.levels or ())))
     if known is not None:
         local_search.improve(local_search.score(*known))
         if not family.linear and family.predictors == 1:
             local_search.improve(starts.linearized(local_search))
-    elif np.count_nonzero(rows.mass) > _TALL * size and size * len(groups.order) < _SAMPLED_CELLS:
+    elif (
+        np.count_nonzero(rows.mass) > _TIMES_THE_SAMPLE * size
+        and size * len(groups.order) < _SAMPLED_CELLS
+    ):
         local_search.improve(_from_sample(local_search, size, seed))
     else:
         doubts = starts.for_rows(evidence) + doubts

@@ -24,15 +24,19 @@ Start = Callable[[LocalSearch], Iterator[Mode]]
 # The share of the rows that a one-sided start sets aside.
 _ONE_SIDED = 0.3
 # A start reweights the rows at most this often.
-_ROUNDS = 4
-# Huber's weights keep every row's score, up to the first number of standard deviations. Residuals
-# are cut off at the second, where their squares still leave digits for the others.
-_HUBER, _FARTHEST = 1.5, 1e5
+_REWEIGHTINGS = 4
+# Huber's weights keep every row's score, up to this many standard deviations.
+_HUBER = 1.5
+# Residuals are cut off here, where their squares still leave digits for the others.
+_LARGEST_RESIDUAL = 1e5
 # A start that needs only a rough fit takes about this many rows.
-_SAMPLE = 1000
-# The fit of all columns is made up to the first number of them. If the answer is not plain, it is
-# improved up to the second, and asked which terms stand out up to the third.
-_CHEAP, _DENSE, _AFFORDABLE = 100, 300, 2000
+_ROUGH_FIT_ROWS = 1000
+# The fit of all the columns is always made up to this many of them.
+_CHEAP = 100
+# If the best fit leaves much unexplained, it is asked which terms stand out up to this many.
+_AFFORDABLE = 2000
+# Up to this many, it is then a start of its own too.
+_DENSE = 300
 
 
 def linearized(local_search: LocalSearch) -> Mode:
@@ -61,7 +65,7 @@ def one_sided(local_search: LocalSearch) -> Iterator[Mode]:
     skew = 1 if weights @ clip(at.z, -3, 3) ** 3 > 0 else -1
     for side in (skew,) if local_search.explains else (skew, -skew):
         shift, residual = np.zeros(len(Z)), at.residual
-        for _ in range(_ROUNDS):
+        for _ in range(_REWEIGHTINGS):
             kept = weights * (side * residual <= quantile(side * residual, weights, 1 - _ONE_SIDED))
             shift += least_squares(Z, kept, residual)
             residual = at.residual - shift @ Z
@@ -87,7 +91,7 @@ def subsets(local_search: LocalSearch) -> Iterator[Mode]:
         chosen = best.groups
         if local_search.explains or not 0 < len(best.coef) <= 2 * FEW_COLUMNS:
             return
-    sample = spaced_rows(evidence.rows.mass, _SAMPLE)
+    sample = spaced_rows(evidence.rows.mass, _ROUGH_FIT_ROWS)
     Z, rows = evidence.columns.take(chosen, rows=sample), evidence.rows.take(sample)
     known, usable = groups.carry(best.groups, best.coef, chosen), np.abs(Z).max(axis=0) < FAR
     y = rows.y - local_search.at(best).rows.shift[sample]
@@ -118,12 +122,12 @@ def all_columns(local_search: LocalSearch) -> Iterator[Mode]:
     widest = _CHEAP if local_search.explains else _AFFORDABLE
     if not len(best.coef) < width <= min(0.9 * rows.n, widest):
         return
-    at, sample = local_search.at(best).rows, spaced_rows(rows.mass, max(_SAMPLE, 2 * width))
+    at, sample = local_search.at(best).rows, spaced_rows(rows.mass, max(_ROUGH_FIT_ROWS, 2 * width))
     root = weights = np.sqrt(at.sound * (at.sound > HOPELESS) * at.information)[sample]
     Z, target = evidence.columns.take(groups.open, True, sample), at.residual[sample]
     freedom = max(int(np.count_nonzero(root)) - width, 1)
     dense = evidence.family.linear and not local_search.explains and width <= _DENSE
-    for _ in range(_ROUNDS * (dense and evidence.mixture.robust)):
+    for _ in range(_REWEIGHTINGS * (dense and evidence.mixture.robust)):
         # Outliers that the missing columns hide come out under Huber's weights. The smallest
         # residuals are of the rows that the fit passes through, so they are not counted.
         residual = np.abs(target - least_squares(Z, weights**2, target) @ Z)
@@ -154,8 +158,8 @@ def discarded_rows(local_search: LocalSearch) -> Iterator[Mode]:
     gross = beyond(evidence.columns.take(mode.groups), FAR) & (at.sound < 0.5)
     if at.sound[~gross].min(initial=1.0) >= 0.5 or evidence.family.labelled(evidence.rows):
         return
-    for _ in range(_ROUNDS):
-        z = clip(at.z, -_FARTHEST, _FARTHEST)
+    for _ in range(_REWEIGHTINGS):
+        z = clip(at.z, -_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
         weights = ~gross * _HUBER / np.maximum(np.abs(z), _HUBER)
         bounded = replace(at, sound=weights, residual=z / np.sqrt(at.information))
         problem = WorkingProblem.around(evidence, mode, bounded, trimmed=False, rigid=True)

@@ -9,8 +9,10 @@ from robpen.arrays import HUGE, Array, Mask, clip
 FEW_COLUMNS = 25
 # With this many subsets, one is clean with probability 0.99 for 10 columns and 30% of outliers.
 _SUBSETS = 200
-# The best of them by median residual are refined for this many steps.
-_REFINED, _STEPS = 12, 8
+# This many of them, the best by their median residual, are refined.
+_REFINED = 12
+# Each takes this many steps.
+_REFINING_STEPS = 8
 # Tukey's biweight with this constant gives the scale a breakdown point of one half.
 _BIWEIGHT = 1.547645
 
@@ -36,12 +38,12 @@ def s_estimate(
     scales = np.partition(np.abs(residuals), middle, axis=1)[:, middle] / special.ndtri(0.75)
     # As in R's lmrob, the scale equation allows for the k residuals that a fit can make zero.
     share = 0.5 * max(1 - k / n, 0.1)
-    for step in range(_STEPS + 1):
-        for _ in range(2 if step < _STEPS else 10):
+    for step in range(_REFINING_STEPS + 1):
+        for _ in range(2 if step < _REFINING_STEPS else 10):
             scales = np.maximum(scales, least)
             inside = 1 - np.minimum(np.abs(residuals) / (_BIWEIGHT * scales[:, None]), 1.0) ** 2
             scales *= np.sqrt((1 - inside * inside * inside).mean(axis=1) / share)
-        if step < _STEPS:
+        if step < _REFINING_STEPS:
             weighted = (inside * inside)[:, None, :] * Z
             shifts += _solve(weighted @ Z.T, (weighted @ residuals[..., None])[..., 0])
             residuals = start - shifts @ Z

@@ -13,11 +13,14 @@ from robpen.selection.working_problem import WorkingProblem
 _DEPTH = 12
 # No state has more columns and outlying rows than this share of the rows.
 _FULLEST = 0.9
-# Many true columns hide each other until nearly all are in. Tempered swaps hold this many terms for
-# each row, about the most that can be found at all. Their ridge, a share of a column's sum of
-# squares, keeps them from fitting the noise, and their heat is below a Gibbs sampler's 2 because
-# that ridge inflates the variance. They affect how soon a model is found, not which one wins.
-_HELD, _RIDGE, _HEAT = 0.25, 0.17, 1.4
+# Many true columns hide each other until nearly all are in. So tempered swaps hold this many terms
+# for each row, about the most that can be found at all. This and the next two numbers affect how
+# soon a model is found, not which one wins.
+_HELD = 0.25
+# A ridge of this share of a column's sum of squares keeps them from fitting the noise.
+_RIDGE = 0.17
+# Their temperature is below a Gibbs sampler's 2, because that ridge inflates the variance.
+_HEAT = 1.4
 # A loose Gibbs walk has this share of the prior's precision: enough room for the coefficients of
 # two columns that correlate by 0.99.
 _LOOSE = 0.03

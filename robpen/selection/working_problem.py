@@ -23,15 +23,21 @@ from robpen.selection.evidence import HOPELESS, Evidence, Working
 from robpen.selection.mode import Mode
 from robpen.selection.variances import variance_cost
 
-# A pool has about this many cells, within these numbers of columns, so that it stays in the
-# processor's cache. Other columns wait for a later walk, from a fit that they correlate with.
-_CELLS, _NARROWEST, _WIDEST = 300_000, 60, 600
+# A pool has about this many cells, so that it stays in the processor's cache. Other columns wait
+# for a later walk, from a fit that they correlate with.
+_CACHED_CELLS = 300_000
+# It has at least this many columns.
+_FEWEST_POOLED = 60
+# It has at most this many, unless the fit has half as many itself.
+_MOST_POOLED = 600
 # With up to this many rows, single ones sway the choice of columns, and so move in the walk too.
 _FEW_ROWS = 400
 # From this many rows on, they are condensed.
 _MANY_ROWS = 16_000
-#: Larger cells, or a weaker ridge for each unit of weight, would cost the updates their accuracy.
-LARGEST, WEAKEST = 1e4, 1e-10
+#: Larger cells would cost the updates their accuracy.
+LARGEST = 1e4
+#: So would a weaker ridge for each unit of weight.
+WEAKEST = 1e-10
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,9 @@ class WorkingProblem:
             sound = np.ceil(sound)
             live = movable = np.flatnonzero(sound)
         weights = sound * rows.mass * at.information
-        width = max(min(_CELLS // at.eta.size, _WIDEST), _NARROWEST, 2 * len(mode.coef))
+        width = max(
+            min(_CACHED_CELLS // at.eta.size, _MOST_POOLED), _FEWEST_POOLED, 2 * len(mode.coef)
+        )
         pool = pool_of(evidence, mode.groups, rowwise.times(weights, at.residual), width)
         local = columns.groups.take(pool)
         inside = local.positions(np.searchsorted(pool, mode.groups))
@@ -187,7 +195,9 @@ def pool_of(evidence: Evidence, kept: Index, scores: Array, width: int) -> Index
     columns, groups, rows = evidence.columns, evidence.columns.groups, evidence.rows
     outside = groups.free.copy()
     outside[kept] = False
-    count = max(int(width * outside.sum() / max(groups.sizes[outside].sum(), 1)), _NARROWEST // 4)
+    count = max(
+        int(width * outside.sum() / max(groups.sizes[outside].sum(), 1)), _FEWEST_POOLED // 4
+    )
     if count >= outside.sum():
         return groups.open
     scores = scores / (np.abs(scores).max() + 1e-300)

@@ -14,7 +14,7 @@ from robpen.solver.shrinkage import Shrinkage
 #: Groups whose gradient is this close to their threshold join the working set in advance.
 LIKELY = 0.9
 # The working set's Gram matrix may have this many columns, or as many as there are rows.
-_WIDEST = 5000
+_WIDEST_WORKING_SET = 5000
 
 
 def growth(size: int) -> int:
@@ -114,9 +114,9 @@ def _solve_on(
 ) -> Fit:
     groups, chosen = problem.columns.groups, np.flatnonzero(working)
     local = shrinkage.take(chosen)
-    if len(local.groups.order) > max(_WIDEST, fit.eta.size):
+    if len(local.groups.order) > max(_WIDEST_WORKING_SET, fit.eta.size):
         raise ValueError(
-            f"lam is so small that over {_WIDEST} columns enter the model. Raise lam or "
+            f"lam is so small that over {_WIDEST_WORKING_SET} columns enter the model. Raise lam or "
             "l1_ratio, or use penalty='ridge'."
         )
     coef = groups.carry(fit.groups, fit.coef, chosen)

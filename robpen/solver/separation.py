@@ -22,7 +22,7 @@ _LOST = 0.01
 # The solver cannot follow a direction once it has far less than this share of the mean information.
 _RESOLVED = 1e-8
 # Newton's method moves such a level by about one unit a step.
-_STEPS = 50
+_LEVEL_STEPS = 50
 
 
 def localized(objective: Objective, Z: Array, limit: Fit, weak: Fit, ridge: Array | None) -> Fit:
@@ -95,7 +95,7 @@ def with_finite_levels(objective: Objective, fit: Fit) -> Fit:
         center[(of_factor == first) & lost] = np.median(others) if len(others) else 0.0
     effects, ridge = center.copy(), precision * levels.heights**2
     loss = loss.at_shape(fit.shape)
-    for _ in range(_STEPS):
+    for _ in range(_LEVEL_STEPS):
         eta = fit.eta + levels.at(effects - fit.effects)
         terms = loss.terms(rows, eta, fit.scale)
         mass = rows.mass / terms.divisor(rows)

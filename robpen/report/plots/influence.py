@@ -19,9 +19,11 @@ _ALPHAS = (0.1, 0.3, 0.5, 1.0)
 _CONTRAST = 0.5
 # Responses reach this many standard deviations, where influence has died out from alpha = 0.3.
 _REACH = 8.0
-# On a surface, x reaches this many standard deviations. Its slope is sigma in the linear model,
-# and otherwise one that keeps a mean with the log link within a factor of five.
-_X_REACH, _LOG_SLOPE = 4.0, 0.4
+# On a surface, x reaches this many standard deviations.
+_X_REACH = 4.0
+# Its slope is sigma in the linear model. This one keeps a mean with the log link within a factor of
+# five.
+_LOG_SLOPE = 0.4
 
 
 class _Model:

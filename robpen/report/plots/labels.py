@@ -13,9 +13,12 @@ from robpen.arrays import Array
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False, "fontsize": "small"}
 # A longer name would squeeze the panel.
 _LONGEST = 30
-# In points: the gaps tried between a point and its label, the room around a label, and the
-# distance from the panel to the names beside it.
-_GAPS, _PAD, _GUTTER = (4, 15, 26, 37, 48, 59), 1.0, 14
+# The distances that are tried between a point and its label, in points.
+_GAPS = (4, 15, 26, 37, 48, 59)
+# The room around a label.
+_PAD = 1.0
+# The distance from the panel to the names beside it.
+_GUTTER = 14
 _DIRECTIONS = np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (1, -1), (-1, 1), (-1, -1)])
 # Labels try to avoid about this many of the markers; more would only slow each draw.
 _AVOIDED = 2000

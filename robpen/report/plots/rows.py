@@ -21,9 +21,10 @@ from robpen.report.rows import CLASSES
 
 _CLASSES = list(zip(CLASSES, (canvas.BLUE, canvas.RED, canvas.GREEN, canvas.PURPLE), strict=True))
 _FLAGS = [("not flagged", canvas.BLUE), ("flagged", canvas.RED)]
-# In multiples of its cut-off: an axis is linear while all values lie within the first, and
-# otherwise logarithmic from about the cut-off to the second, where values are pinned.
-_LINEAR, _PINNED = 4.0, 1000.0
+# An axis is linear while all values lie within this multiple of its cut-off.
+_LINEAR = 4.0
+# Otherwise it is logarithmic from about the cut-off to this multiple, where values are pinned.
+_PINNED = 1000.0
 # From this many rows on, markers shrink and are stored as pixels, also in a PDF.
 _CROWD = 1000
 # A density gives one quantile at a time, so its quantiles are interpolated at these normal scores.

@@ -9,8 +9,10 @@ from matplotlib.ticker import Locator
 
 from robpen.arrays import Array
 
-# In font sizes: the least gap between labels side by side, and the height of a label.
-_GAP, LINE_HEIGHT = 0.6, 1.15
+# The least gap between labels side by side, in font sizes.
+_GAP = 0.6
+#: The height of a label, likewise.
+LINE_HEIGHT = 1.15
 
 
 def keep_clear(ax: Any) -> None:

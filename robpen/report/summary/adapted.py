@@ -13,8 +13,10 @@ from robpen.families.quasi import phi_of
 from robpen.inputs.messages import listing
 from robpen.report.record import FitRecord
 
-# So many kept coefficients are set beside the divergence's, and so many of the others.
-_KEPT, _LARGEST = 5, 3
+# So many kept coefficients are set beside the divergence's.
+_KEPT_SHOWN = 5
+# So many of the others are.
+_OTHERS_SHOWN = 3
 
 
 def fit_shown(record: FitRecord) -> str:
@@ -75,7 +77,7 @@ def _both_fits(record: FitRecord) -> Iterator[str]:
     order = np.argsort(-gaps, kind="stable")
     asked = record.choice.unpenalized if record.choice.penalty else record.used[:0]
     kept = np.isin(record.used[at], asked) & (record.used[at] != INTERCEPT)
-    shown = [*order[kept[order]][:_KEPT], *order[~kept[order]][:_LARGEST]]
+    shown = [*order[kept[order]][:_KEPT_SHOWN], *order[~kept[order]][:_OTHERS_SHOWN]]
     pairs = [f"{own[j]:.3g} against {other[j]:.3g} for {record.names[at[j]]}" for j in shown]
     if pairs:
         yield (

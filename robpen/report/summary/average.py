@@ -12,8 +12,10 @@ from robpen.report.summary.coefficients import number
 from robpen.report.summary.content import short
 from robpen.report.summary.render import Summary, numbered, printable
 
-# A column gets a line from this probability on, and this many sets of stand-ins are named.
-_SHOWN, _SETS = 0.05, 5
+# A column gets a line from this probability on.
+_SHOWN = 0.05
+# This many sets of stand-ins are named.
+_SETS = 5
 UNSETTLED = (
     "The average has not settled: its chains disagree, so the probabilities are rough. Compare "
     "average(random_state=1) with another seed."

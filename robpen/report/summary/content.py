@@ -14,8 +14,12 @@ from robpen.report.summary.coefficients import coefficients
 from robpen.report.summary.notes import alerts, notes
 from robpen.report.summary.render import Cells, Summary, numbered, printable
 
-# The bounds on the lines of coefficients, and the lines in all that still fit on a page.
-_MOST_ROWS, _FEWEST_ROWS, _MOST_LINES = 30, 5, 59
+# So many lines still fit on a page.
+_MOST_LINES = 59
+# The table has at most this many coefficients.
+_MOST_COEFFICIENTS = 30
+# It is never shortened to fewer than these.
+_FEWEST_COEFFICIENTS = 5
 # So many labels of rows fit on one line.
 _INFLUENTIAL = 5
 # Longer names and labels are cut in the header, where they would stretch every line.
@@ -59,14 +63,14 @@ def summarize(record: FitRecord, alpha: float, max_rows: Any) -> Summary:
 
     if max_rows is not ...:
         return with_rows(max_rows)
-    most = min(_MOST_ROWS, len(record.used))
+    most = min(_MOST_COEFFICIENTS, len(record.used))
     summary = with_rows(most)
     # Shortening a table adds a note, and a line for what is left out.
-    while len(summary.coefficients) > _FEWEST_ROWS + 3 and most > _FEWEST_ROWS:
+    while len(summary.coefficients) > _FEWEST_COEFFICIENTS + 3 and most > _FEWEST_COEFFICIENTS:
         excess = summary.as_text().count("\n") + 1 - _MOST_LINES
         if excess <= 0:
             break
-        most = max(most - excess, _FEWEST_ROWS)
+        most = max(most - excess, _FEWEST_COEFFICIENTS)
         summary = with_rows(most)
     return summary
 

@@ -10,13 +10,16 @@ from robpen.inputs.messages import row_name
 from robpen.report.record import FitRecord
 from robpen.report.summary.regions import regions
 
-# A row carries a coefficient if its standard error would grow by this factor without the row,
-# and it is far out if it lies this many robust scales from the middle of the column.
-_CARRIES, _FAR = 1.4, 4.0
+# A row carries a coefficient if the standard error would grow by this factor without it.
+_CARRIES = 1.4
+# It is far out if it lies this many robust scales from the middle of the column.
+_FAR_OUT = 4.0
 # At this correlation, a column leaves another a tenth of its variance.
 _STAND_IN = 0.95
-# Stand-ins are sought for this many selected columns, and this many findings of a kind are named.
-_CHECKED, _NAMED = 30, 3
+# Stand-ins are sought for this many selected columns.
+_CHECKED = 30
+# This many findings of a kind are named.
+_NAMED = 3
 
 
 def findings(record: FitRecord) -> Iterator[str]:
@@ -73,7 +76,7 @@ def _carriers(record: FitRecord) -> Iterator[str]:
         j = int(growth.argmax())
         deviations = np.abs(Z[j] - np.median(Z[j]))
         # The rows of a rare level lie on a dummy, not far out; their errors allow for that.
-        far = deviations[i] > _FAR * MAD_TO_SD * np.median(deviations)
+        far = deviations[i] > _FAR_OUT * MAD_TO_SD * np.median(deviations)
         if growth[j] > _CARRIES**2 and far and (single[j] or not sandwich.rare[i]):
             yield f"{row_name(record.design.rows, i)} carries {names[columns[j]]}"
 

@@ -13,12 +13,14 @@ from robpen.columns.samples import spaced_rows
 from robpen.report.record import FitRecord
 from robpen.solver.objective import Status
 
-# A region is named if chance would gather so many flags this rarely, and it has this many.
-_SURPRISE, _FEWEST = 0.01, 3
+# A region is named if chance would gather so many flags this rarely.
+_SURPRISE = 0.01
+# It must hold this many.
+_FEWEST_FLAGS = 3
 # Thresholds are sought along this many columns: those that correlate most with the flags.
 _SEARCHED = 3
 # The first of them is sought on this many rows at most.
-_SAMPLE = 20_000
+_SEARCHED_ROWS = 20_000
 
 
 class _Cut(NamedTuple):
@@ -36,14 +38,14 @@ def regions(record: FitRecord) -> Iterator[str]:
     """Each level, or range of a column or of the fitted value, that holds too many flags."""
     counted = record.counts > 0
     flags = record.by_row.flags[counted]
-    if flags.sum() < _FEWEST or flags.all() or record.fit.status is Status.EXACT:
+    if flags.sum() < _FEWEST_FLAGS or flags.all() or record.fit.status is Status.EXACT:
         return
     yield from _levels(record, counted, flags)
     columns = _candidates(record)
     along = dict(zip(record.design.names[columns], dense(record.design.exog, columns), strict=True))
     if len(record.slopes) > 1 and not record.family.bounded:
         along["the fitted value"] = record.family.response_mean(record.by_row.eta, record.fit.scale)
-    some = spaced_rows(counted.astype(float), _SAMPLE)
+    some = spaced_rows(counted.astype(float), _SEARCHED_ROWS)
     cuts = {name: _best_cut(each[some], record.by_row.flags[some]) for name, each in along.items()}
     name = min(cuts, key=lambda each: cuts[each].log_chance, default=None)
     if name is not None and cuts[name].log_chance < math.log(_SURPRISE / len(record.design.names)):
@@ -58,7 +60,7 @@ def _levels(record: FitRecord, counted: Mask, flags: Mask) -> Iterator[str]:
         flagged = np.bincount(factor.codes[counted] + 1, flags, minlength=2)[1:]
         chance = _at_least(flagged, flags.sum(), rows / len(flags))
         at = int(chance.argmin())
-        if chance[at] * levels < _SURPRISE and flagged[at] >= _FEWEST:
+        if chance[at] * levels < _SURPRISE and flagged[at] >= _FEWEST_FLAGS:
             yield f"in {name} = {factor.categories[at]} ({flagged[at]:g} of {flags.sum()})"
 
 
@@ -82,7 +84,7 @@ def _best_cut(values: Array, flags: Mask) -> _Cut:
         share = 1 - outside / len(values)
         ratio = special.rel_entr(inside, share * len(flagged))
         ratio += special.rel_entr(len(flagged) - inside, (1 - share) * len(flagged))
-        ratio[(inside < _FEWEST) | (inside <= share * len(flagged))] = 0.0
+        ratio[(inside < _FEWEST_FLAGS) | (inside <= share * len(flagged))] = 0.0
         # Chernoff's bound exp(-log-likelihood ratio), for any of the thresholds on either side.
         log_chance = math.log(2 * max(len(edges), 1)) - ratio.max(initial=0.0)
         if log_chance < best.log_chance:

@@ -12,7 +12,7 @@ from robpen.selection.shortcuts.squares import is_squares
 from robpen.solver.specification import Specification
 
 # The lasso's folds hold a copy of the columns, of at most this many cells.
-_CELLS = 20_000_000
+_COPIED_CELLS = 20_000_000
 
 
 def shortcut(spec: Specification, criterion: str, one_out: bool) -> type[CrossValidation] | None:
@@ -27,5 +27,5 @@ def shortcut(spec: Specification, criterion: str, one_out: bool) -> type[CrossVa
     if penalty.ridge == 1:
         kind = LeaveOneOut if is_squares(loss) else Linearized
         return kind if one_out and loss.family.smooth and spec.groups.count == 1 else None
-    small = spec.X.shape[0] * len(spec.groups.order) <= _CELLS
+    small = spec.X.shape[0] * len(spec.groups.order) <= _COPIED_CELLS
     return BY_NAME[criterion] if is_squares(loss) and small else None
