@@ -126,7 +126,8 @@ class Clusters(Dependence):
 
     def correlation(self, residuals: Array) -> float:
         """The mean correlation of two rows in one cluster, in the way that has the most."""
-        squares, found = np.sum(residuals**2) + 1e-300, 0.0
+        squares = np.sum(residuals**2) + 1e-300
+        found = 0.0
         for way in self.codes.T:
             sizes = np.bincount(way, residuals.any(axis=0))
             partners = sizes @ (sizes - 1) / max(sizes.sum(), 1)

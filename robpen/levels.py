@@ -99,7 +99,8 @@ class Levels:
         Of two middle values, the one that is nearer to the other levels wins: where half of a
         level's rows are wrong, nothing else says which half.
         """
-        effects, left = np.zeros(len(self)), values[counted]
+        effects = np.zeros(len(self))
+        left = values[counted]
         for codes in np.tile(self.codes[:, counted], (2 * len(self.factors) - 1, 1)):
             order = np.argsort(left)
             ordered = left[order[np.argsort(codes[order], kind="stable")]]
@@ -109,7 +110,8 @@ class Levels:
             lower, upper = ordered[middle // 2], ordered[(middle + 1) // 2]
             step = np.zeros(len(self))
             step[present] = np.where(lower / 2 + upper / 2 > np.median(lower), lower, upper)
-            effects, left = effects + step, left - step[codes]
+            effects = effects + step
+            left = left - step[codes]
         return effects / self.heights
 
 
@@ -134,14 +136,16 @@ class Absorbed:
 
     def solve(self, totals: Array) -> Array:
         """The inverse of the Gram matrix times ``totals``, along their last axis."""
-        direction, levels = totals * self.inverse, self.levels
+        direction = totals * self.inverse
+        levels = self.levels
         if len(levels.factors) == 1:
             return direction
 
         def dot(first: Array, second: Array) -> Array:
             return np.sum(first * second, axis=-1, keepdims=True)
 
-        found, left = np.zeros(totals.shape), totals
+        found = np.zeros(totals.shape)
+        left = totals
         size = start = dot(left, direction)
         for _ in range(_CONJUGATE_STEPS):
             open_ = size > _RESIDUAL_LEFT**2 * start
@@ -152,8 +156,10 @@ class Absorbed:
             if not open_.any():
                 break
             length = open_ * size / np.where(open_, curvature, 1.0)
-            found, left = found + length * direction, left - length * image
-            before, size = size, dot(left, left * self.inverse)
+            found = found + length * direction
+            left = left - length * image
+            before = size
+            size = dot(left, left * self.inverse)
             direction = left * self.inverse + size / (before + 1e-300) * direction
         return found
 
@@ -177,8 +183,11 @@ class Absorbed:
 def contrasts(levels: Levels, mass: Array) -> tuple[Index, Any]:
     """The design's columns for the levels that have rows, and what each takes from the levels'
     coefficients. The intercept, if it is among them as REFERENCE, takes the reference levels."""
-    columns, rows, references = [], [], []
-    present, each = levels.total(mass) > 0, sparse.diags(levels.heights, format="csr")
+    columns = []
+    rows = []
+    references = []
+    present = levels.total(mass) > 0
+    each = sparse.diags(levels.heights, format="csr")
     for factor, first in zip(levels.factors, levels.bounds, strict=False):
         own = np.flatnonzero(present[first : first + len(factor.columns)])
         if REFERENCE in factor.columns:

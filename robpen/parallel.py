@@ -18,7 +18,8 @@ class _Watch:
     """Counts the steps of work whose length is not known. A quick fit never pays for a bar."""
 
     def __init__(self, label: str) -> None:
-        self._label, self._due = label, time.monotonic() + _PATIENCE
+        self._label = label
+        self._due = time.monotonic() + _PATIENCE
         self.bar: tqdm | None = None
 
     def tick(self) -> None:

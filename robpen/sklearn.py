@@ -96,7 +96,8 @@ class _Estimator(BaseEstimator):
     @property
     def _matrix(self) -> dict[str, Any]:
         finite = True if self._missing == "raise" else "allow-nan"
-        formats, types = ["csc", "csr"], [np.float64, np.float32]
+        formats = ["csc", "csr"]
+        types = [np.float64, np.float32]
         return {"accept_sparse": formats, "dtype": types, "ensure_all_finite": finite}
 
     def _fit(self, X: Any, y: Any, weights: Any, groups: Any, **given: Any) -> tuple[Array, Any]:
@@ -112,7 +113,8 @@ class _Estimator(BaseEstimator):
         if weights is not None:
             whole = are_whole(np.asarray(weights, dtype=float)).all()
             given["freq_weights" if whole else "sampling_weights"] = weights
-        given, settings = _by_position(**given), self.model_params or {}
+        given = _by_position(**given)
+        settings = self.model_params or {}
         for name in given.keys() & settings.keys() - {"family"}:
             raise ValueError(f"{name} is given both to fit and in model_params. Give it once.")
         model = DPD(
@@ -133,8 +135,10 @@ class _Estimator(BaseEstimator):
         self._typical = self._typical_offsets(given | settings)
         if checks.flag("average", self.average):
             self._predictor = self.results_.average(n_jobs=self.n_jobs, progress=False)
-        params, ones = self._predictor.params.to_numpy(), model.design.ones
-        intercept, coef = params[: model.k_constant].sum(axis=0), params[model.k_constant :].copy()
+        params = self._predictor.params.to_numpy()
+        ones = model.design.ones
+        intercept = params[: model.k_constant].sum(axis=0)
+        coef = params[model.k_constant :].copy()
         self._means = None
         if self._missing != "raise" and not self.average:
             self._means = self._sound_means(X, np.isin(model.design.names, self.results_.support))
@@ -158,7 +162,8 @@ class _Estimator(BaseEstimator):
 
     def _sound_means(self, X: Any, selected: Mask) -> Array:
         """The means of the selected columns over the sound rows of the fit, which have no gaps."""
-        results, ones = self.results_, self.results_.model.design.ones
+        results = self.results_
+        ones = self.results_.model.design.ones
         columns = np.flatnonzero(selected if ones is None else np.insert(selected, ones, False))
         rows = results.outliers.index[~results.outliers].to_numpy()
         means = np.zeros(X.shape[1])
@@ -316,13 +321,15 @@ class DPDClassifier(ClassifierMixin, _Estimator):
             ordered = pd.Categorical(y, dtype=given if getattr(given, "ordered", False) else None)
             y = ordered if self._ordinal else codes
             coef, intercept = self._fit(X, y, sample_weight, groups, family="binomial", **rows)
-            self.coef_, self.intercept_ = coef[None], np.array([intercept])
+            self.coef_ = coef[None]
+            self.intercept_ = np.array([intercept])
             return self
         labels = pd.Categorical.from_codes(codes, self.classes_)
         found = np.vstack(self._fit(X, labels, sample_weight, groups, family="multinomial", **rows))
         found = np.insert(found.T, 0, 0.0, axis=0)
         found -= found.mean(axis=0)
-        self.coef_, self.intercept_ = found[:, :-1], found[:, -1]
+        self.coef_ = found[:, :-1]
+        self.intercept_ = found[:, -1]
         return self
 
     def decision_function(self, X: Any, *, offset: Any = None, exposure: Any = None) -> Array:

@@ -20,7 +20,9 @@ _OUTSIDE = 0.1
 def agrees(problem: Problem, wrong: Mask) -> bool:
     """Whether the problem's robust fit is close to maximum likelihood, and no test tells the two
     apart."""
-    fit, rows, family = problem.robust, problem.objective.rows, problem.objective.loss.family
+    fit = problem.robust
+    rows = problem.objective.rows
+    family = problem.objective.loss.family
     Z = problem.columns.take(fit.groups)
     if not len(Z) or fit.status is Status.EXACT:
         return True
@@ -34,7 +36,8 @@ def agrees(problem: Problem, wrong: Mask) -> bool:
 def _is_close(problem: Problem, Z: Array, scores: Array, information: Array) -> bool:
     """Rao's statistic ``U' I^-1 U / phi``, which is the squared distance between the two fits in
     standard errors. The dispersion phi is what the sound rows show after that step."""
-    rows, family = problem.objective.rows, problem.objective.loss.family
+    rows = problem.objective.rows
+    family = problem.objective.loss.family
     predictors = Predictors(Z, family.predictors, rows.levels)
     total_information = rows.mass @ rowwise.size(information) + 1e-300
     total = predictors.total(rows.mass * scores)
@@ -53,7 +56,8 @@ def _differs(problem: Problem, Z: Array, scores: Array, information: Array) -> b
     With e and psi the two estimating functions, and c the ratio of their curvatures, the fits
     differ by a multiple of ``sum z (e - c psi)``, whose variance is ``sum z^2 (e - c psi)^2``.
     """
-    rows, terms = problem.objective.rows, problem.robust.terms
+    rows = problem.objective.rows
+    terms = problem.robust.terms
     if problem.objective.loss.family.linear:
         # The far end of a long tail would only add to the variance.
         limit = NEAREST * np.sqrt(information)
@@ -64,7 +68,8 @@ def _differs(problem: Problem, Z: Array, scores: Array, information: Array) -> b
     own_curvature = squares @ (rows.mass * rowwise.size(terms.weight))
     # The divergence may have given up every row in which a column varies.
     c = (curvature / np.maximum(own_curvature, 1e-100 * curvature + 1e-300))[:, None]
-    e, psi = np.atleast_2d(scores), np.atleast_2d(terms.score)
+    e = np.atleast_2d(scores)
+    psi = np.atleast_2d(terms.score)
 
     def summed(products: Array) -> Array:
         return squares @ (rows.mass * rows.relative * products).T

@@ -19,7 +19,8 @@ _ROWS = 100
 def affordable_alpha(loss: Loss, found: Search) -> float:
     """The largest alpha that is efficient at the search's best mode. Very dispersed counts and
     very rare events need less than the usual one."""
-    family, rows = loss.family, found.evidence.rows
+    family = loss.family
+    rows = found.evidence.rows
     textbook = family.location and family.shape is None and rows.stretch is None
     if textbook or family.predictors > 1:
         return USUAL
@@ -30,9 +31,11 @@ def affordable_alpha(loss: Loss, found: Search) -> float:
 def _efficiency(loss: Loss, found: Search) -> float:
     """Against maximum likelihood, ``J^2 / (K I)`` for the loss's curvature J and variance K and the
     information I. It is the harmonic mean of that for the signal and for any other column."""
-    at, rows = found.rows, found.evidence.rows
+    at = found.rows
+    rows = found.evidence.rows
     some = ranked_rows(at.eta, rows.mass * (at.sound > 0.5) + 1e-300, _ROWS)
-    eta, information = at.eta[some], at.information[some]
+    eta = at.eta[some]
+    information = at.information[some]
     signal = eta - np.average(eta, weights=information)
     squares = np.array([np.ones(len(some)), signal**2 + 1e-100])
     curvature, variance = loss.expected(rows.take(some), eta, found.best.scale)

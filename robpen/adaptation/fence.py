@@ -141,14 +141,17 @@ def _fence(distances: Array, counts: Array, tail: Tail, step: float) -> float:
     hide a nearer one, so the search repeats without them."""
     total = float(counts.sum())
     in_tail = (distances > 1) & (counts > 0)
-    distances, counts = distances[in_tail], counts[in_tail]
+    distances = distances[in_tail]
+    counts = counts[in_tail]
     fence = np.inf
     while distances.max(initial=0.0) > NEAREST:
         nearer = _clearest_fall(distances, counts, total, tail, step)
         within = distances <= nearer
         if within.all():
             break
-        fence, distances, counts = nearer, distances[within], counts[within]
+        fence = nearer
+        distances = distances[within]
+        counts = counts[within]
     return fence
 
 
@@ -181,7 +184,9 @@ def _clearest_fall(distances: Array, counts: Array, total: float, tail: Tail, st
     thin = within < _MOST_HAZARD * (length[end] - length[start])
     thin &= within < _MOST_DENSITY * total * width * (end - start)
     thin &= grid[end] - grid[start] > 2 * step
-    start, end, within = start[thin], end[thin], within[thin]
+    start = start[thin]
+    end = end[thin]
+    within = within[thin]
 
     common_hazard = events[end] / exposure[end]
     expected_before = common_hazard * exposure[start]

@@ -23,7 +23,8 @@ _ONE_LABEL = 0.8
 def has_wrong_labels(problem: Problem, found: Search) -> bool:
     """Whether a share of wrong labels improves the likelihood, and they are no mere events that
     the columns fail to explain. Those would all have one label, and arise everywhere alike."""
-    rows, at = problem.objective.rows, found.rows
+    rows = problem.objective.rows
+    at = found.rows
     without = -2 * rows.mass @ problem.objective.log_density(problem.robust.eta, 1.0)
     # Chance, and the loss's own inefficiency, give the mixture about this much.
     by_chance = (len(found.best.coef) + rows.absorbed) / 2 + 2

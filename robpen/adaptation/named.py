@@ -41,7 +41,8 @@ def tuned(spec: Specification, found: Search) -> Specification:
 
 def _first_spread(spec: Specification, found: Search, columns: Index) -> Spread | None:
     """The spread with no slopes yet."""
-    rows, eta = found.evidence.rows, found.rows.eta
+    rows = found.evidence.rows
+    eta = found.rows.eta
     sizes = np.abs(found.evidence.family.residuals(rows, eta, found.best.scale))
     mass = rows.mass * (sizes <= max(_BEYOND_ANY_SIGMA, np.median(sizes)))
     spread = with_term(None, columns, spec.X, eta, mass, 2)
@@ -57,11 +58,13 @@ def _with_fitted_spread(
 ) -> tuple[Specification, Fit]:
     """The fit from the search's best mode. The effects of absorbed levels stay as they are."""
     assert spec.spread is not None
-    best, rows = found.best, found.evidence.rows
+    best = found.best
+    rows = found.evidence.rows
     if rows.levels is not None:
         rows = replace(rows, offset=found.rows.shift, levels=None)
     objective = Objective(spec.loss.at_shape(best.shape), rows)
-    Z, free = found.evidence.columns.take(best.groups), FreeSpread(spec.spread, spec.X)
+    Z = found.evidence.columns.take(best.groups)
+    free = FreeSpread(spec.spread, spec.X)
     fit = descend(
         objective, Z, best.groups, best.coef, best.scale, spread=free, tolerance=tolerance
     )

@@ -108,7 +108,8 @@ def _for_labels(robust: Adapted, start: StartChoice, seed: int) -> Adapted:
 
     A row is wrong all the same if a far cell makes its label hopeless.
     """
-    spec, found = robust.spec, robust.found
+    spec = robust.spec
+    found = robust.found
     far = beyond(found.evidence.columns.take(found.best.groups), FAR)
     wrong = far & (found.rows.sound < HOPELESS)
     if has_wrong_labels(robust.problem, robust.found):
@@ -136,7 +137,8 @@ def _search_sound_rows(
         found = search(likely, seed)
         if searches == _MOST_SEARCHES:
             break
-        selection, before = found.selection, screening
+        selection = found.selection
+        before = screening
         screening = revised(before, selection.evidence, selection.best, spec.rows, named, freedom)
         same_rows = np.array_equal(before.wrong, screening.wrong)
         same_family = before.overdispersed == screening.overdispersed
@@ -153,7 +155,8 @@ def _lacks(found: Search, other: Search) -> bool:
     """Whether the robust search has left out a term that the sound rows clearly call for."""
     if len(other.factors) > len(found.factors):
         return True
-    selection, chosen = other.selection, found.best.groups
+    selection = other.selection
+    chosen = found.best.groups
     has_more = len(np.setdiff1d(selection.best.groups, chosen)) > 0
     return has_more and selection.mode(chosen).score > selection.best.score + CLEAR
 
@@ -179,7 +182,8 @@ def _divergence_on(robust: Adapted, other: Search, chosen: Index) -> Problem:
 def _robust_view(robust: Adapted, other: Search, chosen: Index) -> Search:
     """A search whose supports are judged as in the ``other``, and fitted robustly to all the rows.
     The chosen support sets out from the robust search's own fit."""
-    first, selection = robust.found.selection, other.selection
+    first = robust.found.selection
+    selection = other.selection
     evidence = selection.evidence.under(first.evidence.family, first.evidence.rows, robust=True)
     chosen = evidence.columns.groups.present(chosen)
     scale = first.best.scale if np.array_equal(chosen, first.best.groups) else None

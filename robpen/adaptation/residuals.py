@@ -53,7 +53,8 @@ class Residuals:
     ) -> "Residuals":
         """The residuals of ``rows``, which may count more of them than the evidence does."""
         evidence = evidence.at_shape(mode.shape)
-        family, information = evidence.family, working.information
+        family = evidence.family
+        information = working.information
         leverage = information * _eta_variances(evidence, mode, working, rows.mass * fitted)
         left = np.maximum(1 - leverage * rows.relative, _LEAST_LEFT)
         variance = np.where(fitted, left, 1 + np.minimum(leverage, _MOST_LEVERAGE))
@@ -90,7 +91,8 @@ class Residuals:
         """The observed variance of the sound rows' summed score over the model's, phi; and the
         standard error of that. A Poisson count of variance v gives its square the variance
         ``2 v^2 + v``."""
-        mass, variances = self.rows.mass * sound, self.variances
+        mass = self.rows.mass * sound
+        variances = self.variances
         expected = mass @ variances + 1e-300
         error = math.sqrt(mass @ (2 * variances**2 + variances)) / expected
         return float(mass @ self.squared_scores / expected), float(error)

@@ -69,7 +69,8 @@ class Screening:
 
 def first_screening(residuals: Residuals, freedom: Freedom) -> Screening:
     """The rows as the robust fit sees them."""
-    family, rows = residuals.evidence.family, residuals.rows
+    family = residuals.evidence.family
+    rows = residuals.rows
     improbable = family.outliers(rows, residuals.eta, residuals.mode.scale)
     beyond, distances, found = _beyond_fences(residuals, residuals.counts, freedom)
     suspects = improbable & ~residuals.at_limit
@@ -97,7 +98,8 @@ def doubted(first: Screening, residuals: Residuals) -> Screening:
     judged_by_a_minority = counts @ ~first.improbable < _MAJORITY * counts.sum()
     if not (first.misfit or judged_by_a_minority):
         return first
-    in_y, in_x = _apart_in_y(residuals), _apart_in_x(residuals)
+    in_y = _apart_in_y(residuals)
+    in_x = _apart_in_x(residuals)
     wrong = first.suspects & (in_y * residuals.z > 0)
     # A row that is as far out in y as its columns say is no leverage point: it is only large.
     leverage = (in_x != 0) & (in_x != in_y)
@@ -121,7 +123,8 @@ def revised(
     """Fit a mode's support to the sound rows by maximum likelihood, and set aside the suspects
     beyond the fences of its residuals, until there are no more."""
     for _ in range(_ROUNDS):
-        before, family = screening.wrong, screening.family(named, freedom)
+        before = screening.wrong
+        family = screening.family(named, freedom)
         likelihood = evidence.under(family, screening.sound_rows(rows), robust=False)
         mode = likelihood.mode(mode.groups, mode.coef)
         residuals = Residuals.at(likelihood, mode, likelihood.at(mode), rows, ~before)
@@ -139,14 +142,16 @@ def _beyond_fences(
 ) -> tuple[Mask, Array, Spread | None]:
     """The rows beyond the fences, both as their residuals are and over any spread that the
     ``counted`` rows show; their distances in scales; and that spread."""
-    counts, resolution = residuals.counts, residuals.resolution
+    counts = residuals.counts
+    resolution = residuals.resolution
     kept = counts * residuals.fitted
     kept = kept if kept.sum() > _MAJORITY * counts.sum() else counts
     long_tailed = residuals.evidence.family.long_tailed
     beyond, distances = screen(residuals.z, counts, kept, resolution, long_tailed)
     if not freedom.spread:
         return beyond, distances, None
-    columns, eta = residuals.evidence.columns, residuals.eta
+    columns = residuals.evidence.columns
+    eta = residuals.eta
     found = SpreadSearch(residuals.z, counted, ~beyond, columns, residuals.mode, eta).run()
     if found is None:
         return beyond, distances, None
@@ -192,7 +197,9 @@ def _apart_in_y(residuals: Residuals) -> Array:
 
 def _apart_in_x(residuals: Residuals) -> Array:
     """The same for the fitted values, in the rows where a selected cell stands apart too."""
-    rows, columns, chosen = residuals.rows, residuals.evidence.columns, residuals.mode.groups
+    rows = residuals.rows
+    columns = residuals.evidence.columns
+    chosen = residuals.mode.groups
     in_fit = _apart(residuals.eta - rows.offset, rows.mass, long_tailed=True)
     in_fit = in_fit * direction_of(residuals.evidence.family)
     in_a_column = np.zeros(len(in_fit), dtype=bool)
@@ -205,7 +212,8 @@ def _apart_in_x(residuals: Residuals) -> Array:
 def _gather(wrong: Mask, residuals: Residuals) -> bool:
     """Whether a term, the fitted value or its size predicts which rows are wrong, by score tests
     with Bonferroni's correction."""
-    rows, columns = residuals.rows, residuals.evidence.columns
+    rows = residuals.rows
+    columns = residuals.evidence.columns
     scores = wrong - rows.share @ wrong
     scores = rows.mass * scores / math.sqrt(rows.mass @ scores**2 + 1e-300)
     fitted = standardized_fit(residuals.eta, rows.mass)

@@ -73,7 +73,8 @@ class SpreadSearch:
         model is not: its coefficients would take up a shift, so they have only settled on a few of
         a noisy level's rows that agree by chance.
         """
-        mass, groups = self.mass, self.columns.distinct
+        mass = self.mass
+        groups = self.columns.distinct
         taken = np.zeros(0, np.intp) if under is None else under.columns
         sizes = self._sizes(under)
         scores = np.array([sizes, sizes * np.sign(self.z)])
@@ -82,7 +83,8 @@ class SpreadSearch:
         each_column = math.log(max(mass.sum(), 1.0))
 
         squares = self.columns.products(mass * scores).reshape(-1, 2) ** 2
-        of_sizes, of_signed = groups.sums(squares[:, 0]), groups.sums(squares[:, 1])
+        of_sizes = groups.sums(squares[:, 0])
+        of_signed = groups.sums(squares[:, 1])
         gains = of_sizes - groups.sizes * each_column - 2 * math.log(len(groups))
         shifted = (of_signed >= of_sizes) & (gains > CLEAR)
         for group in self.mode.groups[shifted[self.mode.groups]]:
@@ -91,14 +93,16 @@ class SpreadSearch:
         # A centered interaction is no column of the user's.
         centered = () if groups.heredity is None else groups.heredity.columns
         gains[groups.owner[np.isin(groups.order, np.r_[taken, INTERCEPT, centered])]] = -np.inf
-        term, gain = groups.columns(np.array([gains.argmax()])), gains.max()
+        term = groups.columns(np.array([gains.argmax()]))
+        gain = gains.max()
 
         # Along one column, the fitted value is that column.
         slopes = len(self.mode.coef) - groups.intercept + len(self.mode.effects)
         if slopes > 1 and FITTED not in taken:
             of_sizes, of_signed = (scores @ (mass * standardized_fit(self.eta, mass))) ** 2
             if of_sizes > of_signed and of_sizes - each_column > gain:
-                term, gain = np.array([FITTED]), of_sizes - each_column
+                term = np.array([FITTED])
+                gain = of_sizes - each_column
         return term if gain > CLEAR else None
 
     def _is_factor(self, group: int) -> bool:

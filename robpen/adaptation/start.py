@@ -41,7 +41,9 @@ def robust_residuals(found: Search, divergence: Fit, rows: Rows, seed: int) -> R
     ``divergence``'s fit or an S-estimate then has a clearly smaller sigma, and takes its place.
     """
     selection = found.selection
-    evidence, mode, working = selection.evidence, selection.best, selection.rows
+    evidence = selection.evidence
+    mode = selection.best
+    working = selection.rows
     if working.wrong.any():
         evidence = replace(evidence, cells=replace(evidence.cells, doubted=False))
         working = evidence.at(mode)
@@ -66,7 +68,8 @@ def robust_residuals(found: Search, divergence: Fit, rows: Rows, seed: int) -> R
 def _rescaled(evidence: Evidence, mode: Mode, working: Working) -> Mode:
     """The mode with the sigma of the rows that it does not flag, by one scoring step. The mixture's
     own is too small beside many outliers, whose broad density also takes the sound rows' tails."""
-    family, rows = evidence.family, evidence.rows
+    family = evidence.family
+    rows = evidence.rows
     at = see(family, rows, working.eta, mode.scale)
     mass = rows.mass * (working.blur == 0) * ~family.outliers(rows, working.eta, mode.scale)
     step = mass @ np.where(mass > 0, at.t, 0.0) / (np.sum(mass * at.tt) + 1e-300)
@@ -97,7 +100,8 @@ def _is_cluster(z: Array) -> bool:
 
 def _reweighted(evidence: Evidence, mode: Mode) -> Mode:
     """A cut at three sigma would admit the near side of a cluster, and be dragged by it again."""
-    family, rows = evidence.family, evidence.rows
+    family = evidence.family
+    rows = evidence.rows
     for _ in range(_REFITS):
         near = np.abs(family.residuals(rows, evidence.at(mode).eta, mode.scale)) <= 2
         likelihood = evidence.under(family, replace(rows, freq=rows.freq * near), robust=False)

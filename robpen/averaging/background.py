@@ -40,7 +40,8 @@ class Axes:
 
     def on_rows(self, X: Any) -> tuple[Array, Array]:
         """The features of any rows, and the variance of the part that the features lack."""
-        features, norms = [], []
+        features = []
+        norms = []
         for part in np.array_split(np.arange(X.shape[0]), 1 + np.prod(X.shape) // BLOCK_CELLS):
             block = standardized(X[part], self.columns, self.center, self.scale)
             block = block if self.rotation is None else self.rotation @ block
@@ -65,7 +66,8 @@ class Background:
     _rotation: Any = None
 
     def __init__(self, scaled: Columns) -> None:
-        groups, self._X = scaled.distinct, scaled.X
+        groups = scaled.distinct
+        self._X = scaled.X
         #: The design's columns that take part.
         self.columns = np.sort(groups.columns(np.flatnonzero(groups.free)))
         n, p = self._X.shape[0], len(self.columns)
@@ -118,7 +120,8 @@ class Background:
         if self._landmarks is None:
             block = np.vstack([np.zeros((0, X.shape[0])), *self._blocks(X)])
             return block, np.sum(block**2, axis=0)
-        products, norms = np.zeros((len(self._landmarks), X.shape[0])), np.zeros(X.shape[0])
+        products = np.zeros((len(self._landmarks), X.shape[0]))
+        norms = np.zeros(X.shape[0])
         others = None if X is self._X else self._blocks(self._X)
         for block in self._blocks(X):
             own = (block if others is None else next(others))[:, self._landmarks]

@@ -25,19 +25,23 @@ def discoveries(inclusion: Array, fdr: float) -> tuple[Index, Array]:
 
 def stand_ins(posterior: Posterior) -> list[tuple[Index, float]]:
     """Sets of correlated single columns that take turns, each with the chance that one is in."""
-    groups, columns = posterior.columns.groups, posterior.columns
+    groups = posterior.columns.groups
+    columns = posterior.columns
     shares = posterior.members.mean(axis=0)
     single = groups.free[posterior.terms] & groups.alone[posterior.terms]
     open_ = np.flatnonzero(single & (shares >= _LEAST_ADDED) & (shares < _SURE))
     open_ = open_[np.argsort(-shares[open_], kind="stable")]
-    members, Z = posterior.members[:, open_], columns.take(posterior.terms[open_], trimmed=True)
+    members = posterior.members[:, open_]
+    Z = columns.take(posterior.terms[open_], trimmed=True)
     Z /= np.sqrt(Z**2 @ columns.weights + 1e-300)[:, None]
-    left, found = np.ones(len(open_), dtype=bool), []
+    left = np.ones(len(open_), dtype=bool)
+    found = []
     for first in range(len(open_)):
         alike = (
             left & (np.abs(Z @ (Z[first] * columns.weights)) >= _LEAST_CORRELATION) & left[first]
         )
-        chosen, covered = [first], members[:, first]
+        chosen = [first]
+        covered = members[:, first]
         while covered.mean() < _SURE and alike.any():
             adds = (members & ~covered[:, None]).mean(axis=0)
             # It must come in more often when the others are out than when one of them is in.

@@ -35,7 +35,8 @@ class PredictorErrors:
     @classmethod
     def of(cls, posterior: Posterior, from_levels: Any) -> Self:
         """``from_levels`` says what each coefficient takes from the levels of large factors."""
-        draws, background = posterior.draws, posterior.background
+        draws = posterior.draws
+        background = posterior.background
         deviations = [each[1:] - each[0] for each in (draws.columns, draws.features, draws.effects)]
         of_columns, of_features, of_effects = (each.T for each in deviations)
         narrow = background.is_narrow
@@ -62,7 +63,8 @@ class PredictorErrors:
     def covariance(self, X: Any) -> Array:
         """That of the linear predictors in each row of X, with the rows last."""
         root = (self.digits * self.unit).transpose(1, 0, 2)
-        count, m = len(root), len(self.columns)
+        count = len(root)
+        m = len(self.columns)
         found = np.zeros((count, count, X.shape[0]))
         own = sparse.csr_array(X[:, self.columns]) if sparse.issparse(X) else X[:, self.columns]
         if self.background is not None:

@@ -69,7 +69,9 @@ class Averaging:
     def _beyond_doubt(self) -> bool:
         """Whether the average is sure to give every term of the best support a probability of 1."""
         search = self.search.selection
-        groups, evidence, visits = search.evidence.columns.groups, search.evidence, search.nearby
+        groups = search.evidence.columns.groups
+        evidence = search.evidence
+        visits = search.nearby
         selected = frozenset(search.best.groups.tolist())
         hidden = evidence.family.linear and evidence.rows.n < _ROWS_FOR_NO_RIVAL * len(groups.order)
         if visits is None or not groups.free[search.best.groups].any():
@@ -87,10 +89,12 @@ class Averaging:
         A table that is wide or long is spared the average if the terms that are ``shown`` are
         beyond doubt. The other terms then have NaN.
         """
-        evidence, best = self.search.evidence, self.search.selection.best
+        evidence = self.search.evidence
+        best = self.search.selection.best
         groups = evidence.columns.groups
         n, p = len(evidence.rows.y), len(groups.order)
-        small, narrow = n * p <= _AVERAGED_CELLS, p <= _NARROW
+        small = n * p <= _AVERAGED_CELLS
+        narrow = p <= _NARROW
         if not (small and narrow) and self._beyond_doubt and np.isin(shown, best.groups).all():
             return np.where(np.isin(np.arange(len(groups)), best.groups), 1.0, np.nan)
         if small and (narrow or evidence.family.linear):
@@ -99,7 +103,8 @@ class Averaging:
 
     def is_dense(self) -> bool:
         """Whether the evidence is for a background, beside the best support or in its place."""
-        evidence, best = self.search.evidence, self.search.best
+        evidence = self.search.evidence
+        best = self.search.best
         n, p = len(evidence.rows.y), len(evidence.columns.groups.order)
         settled = self._beyond_doubt and (self.search.plain or not evidence.family.linear)
         if (

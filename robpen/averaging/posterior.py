@@ -95,25 +95,31 @@ class Posterior:
 
         ``residual`` is each row's, when it is left out.
         """
-        sites, pool, columns = problem.sites, problem.pool, found.evidence.columns
-        share, rounds = dense_share(found, problem, chain, alone), len(chain.means)
+        sites = problem.sites
+        pool = problem.pool
+        columns = found.evidence.columns
+        share = dense_share(found, problem, chain, alone)
+        rounds = len(chain.means)
         weights = np.repeat(
             [(1 - share) / rounds, share / len(alone.means)], [rounds, len(alone.means)]
         )
         means, draws, scalars = (
             np.vstack(both) for both in zip(chain[1:4], alone[1:4], strict=True)
         )
-        sizes, variances = scalars[:, 0], scalars[:, 2]
+        sizes = scalars[:, 0]
+        variances = scalars[:, 2]
         kept = np.searchsorted(np.cumsum(weights), (np.arange(_DRAWS) + 0.5) / _DRAWS)
         coefs = np.vstack([weights @ means, draws[kept]])
         features = problem.background(draws[kept], sizes[kept])
         features += problem.background_noise(sizes[kept], variances[kept], rng)
         features = np.vstack([weights @ problem.background(means, sizes), features])
         used = np.count_nonzero(chain.members, axis=0) > 0
-        coefs, Z = coefs[:, used[pool.local.owner]], pool.Z[used[pool.local.repeated(1).owner]]
+        coefs = coefs[:, used[pool.local.owner]]
+        Z = pool.Z[used[pool.local.repeated(1).owner]]
 
         levels = Levels(found.factors) if found.factors else None
-        effects, between = np.zeros((len(coefs), 0)), 0.0
+        effects = np.zeros((len(coefs), 0))
+        between = 0.0
         if (absorbed := problem.absorbed) is not None:
             left = sites.target - problem.level - coefs @ Z - features @ problem.features
             effects = absorbed.solve(absorbed.levels.total(left * absorbed.weights))
@@ -152,7 +158,8 @@ class Posterior:
     def coef(self) -> Array:
         """The mean coefficients, in the units of X: a line for each column, the intercept's last,
         with one for each linear predictor."""
-        found, count = self._slopes.copy(), self.columns.groups.count
+        found = self._slopes.copy()
+        count = self.columns.groups.count
         own = self.columns.to_user(self.terms, self.draws.columns[0]).reshape(-1, count)
         found[self.columns.distinct.columns(self.terms)] += own
         found[INTERCEPT] -= self.background.center @ self._slopes[self.background.columns]
@@ -167,16 +174,21 @@ class Posterior:
     @cached_property
     def coef_if_in(self) -> tuple[Array, Array]:
         """The mean and the standard deviation of those coefficients, given that each is in."""
-        groups, (mean, variance) = self.columns.groups, self.if_in
-        order, found = self.columns.distinct.order, np.zeros((2, *self.coef.shape))
+        groups = self.columns.groups
+        mean, variance = self.if_in
+        order = self.columns.distinct.order
+        found = np.zeros((2, *self.coef.shape))
         found[0, order] = mean.reshape(len(order), -1) @ self._to_user.T
         found[1, order] = np.sqrt(variance.reshape(len(order), -1) @ self._to_user.T**2)
         found /= self.columns.scale[:, None]
         for group in np.flatnonzero(groups.free & (groups.sizes > groups.count)):
-            own, both = np.array([group]), np.array([0] * groups.intercept + [group])
+            own = np.array([group])
+            both = np.array([0] * groups.intercept + [group])
             mapping = self.columns.to_user(both, np.eye(groups.sizes[both].sum()))
-            mapping, at = mapping[groups.lead :, groups.lead :], groups.positions(own)
-            columns, size = self.columns.distinct.columns(own), np.abs(mapping).max()
+            mapping = mapping[groups.lead :, groups.lead :]
+            at = groups.positions(own)
+            columns = self.columns.distinct.columns(own)
+            size = np.abs(mapping).max()
             moments = mapping @ mean[at], size * np.sqrt((mapping / size) ** 2 @ variance[at])
             found[:, columns] = np.reshape(moments, (2, len(columns), -1))
             # A term's part of the background is not in those moments.
@@ -197,7 +209,8 @@ class Posterior:
     def in_user_units(self, columns: Index, own: Array, features: Array | None) -> Array:
         """Draws of the pool's and the features' coefficients, as those of some columns and then
         the intercept: by column, linear predictor and draw."""
-        count, background = len(self._to_user), self.background
+        count = len(self._to_user)
+        background = self.background
         found = np.zeros((len(columns) + 1, count, own.shape[-1]))
         line_of = np.full(len(self.columns.center), len(columns))
         line_of[columns] = np.arange(len(columns))
@@ -225,18 +238,23 @@ def _outside(
     found: Search, problem: SamplingProblem, chain: Chain, residual: Array
 ) -> tuple[Array, Array]:
     """The same figures for terms outside the pool, as if they were orthogonal to the fit."""
-    columns, prior = found.evidence.columns, found.evidence.prior
-    groups, (_, shared, variances, _) = columns.groups, chain.scalars.T
-    inclusion, if_in = np.zeros(len(groups)), np.zeros((2, len(groups.order)))
+    columns = found.evidence.columns
+    prior = found.evidence.prior
+    groups = columns.groups
+    _, shared, variances, _ = chain.scalars.T
+    inclusion = np.zeros(len(groups))
+    if_in = np.zeros((2, len(groups.order)))
     if len(problem.pool.terms) == len(groups.open):
         return inclusion, if_in
-    weights, count = problem.weights, np.count_nonzero(chain.members, axis=1).mean()
+    weights = problem.weights
+    count = np.count_nonzero(chain.members, axis=1).mean()
     count = max(round(count) - len(groups.forced), 0)
     # The rows' residuals already hold what the background leaves unexplained.
     scores = rowwise.times(problem.sites.weights, residual)
     variance = float(np.sum(scores * residual)) / (problem.sites.count * groups.count)
     variance = max(variance, float(variances.mean()))
-    information, slab = weights.sum() / variance, float(np.median(shared * variances))
+    information = weights.sum() / variance
+    slab = float(np.median(shared * variances))
     if_in[1] = 1 / (information + 1 / slab)
     if_in[0] = columns.products(scores) / variance * if_in[1]
     gains = groups.sums(if_in[0] ** 2 / if_in[1] - np.log1p(information * slab))

@@ -69,10 +69,15 @@ class SamplingProblem:
         self, sites: Sites, pool: Pool, features: Array, level: Array, ridge: Array
     ) -> None:
         """``level`` is taken off the target. ``ridge`` is the prior precision of any levels."""
-        self.sites, self.pool, self.level, matrices = sites, pool, level, sites.weights
+        self.sites = sites
+        self.pool = pool
+        self.level = level
+        matrices = sites.weights
         self.features = features
-        self.weights, self._roots = rowwise.size(matrices), rowwise.root(matrices)
-        rows, self.unit = sites.evidence.rows, sites.count / self.weights.sum()
+        self.weights = rowwise.size(matrices)
+        self._roots = rowwise.root(matrices)
+        rows = sites.evidence.rows
+        self.unit = sites.count / self.weights.sum()
         self.absorbed = None if rows.levels is None else Absorbed(rows.levels, self.weights, ridge)
         target = sites.target - level
         target = (
@@ -82,7 +87,8 @@ class SamplingProblem:
         features = self._whitened(features) * np.sqrt(self.unit)
         if features.shape[1] <= len(features) + len(self._block) // 2:
             values, self._axes = np.linalg.eigh(features.T @ features)
-            values, rest = np.maximum(values, 0.0), self._block[:, :0]
+            values = np.maximum(values, 0.0)
+            rest = self._block[:, :0]
             self.block = self._block @ self._axes
         else:
             values, vectors = _principal(features)
@@ -116,7 +122,8 @@ class SamplingProblem:
         ratios = _SLAB * (1 + _SIZES[:, None] * bool(self.observations)) / _VARIANCES
         others = (np.log(ratios) - ratios) / 2
         others -= np.logaddexp.reduce(others, axis=1, keepdims=True)
-        pool, block = self.pool, np.ascontiguousarray(self.block)
+        pool = self.pool
+        block = np.ascontiguousarray(self.block)
         variances = np.minimum(_VARIANCES * self.unit, 1 / (_WEAKEST * self.weights.sum()))
         grids = _SIZES, priors, variances, others
         return sampler.Model(block, self.eigenvalues, pool.shared, pool.parts * self.unit, *grids)
@@ -129,8 +136,11 @@ class SamplingProblem:
         self, start: Position, rounds: int, seed: int, alone: bool = False
     ) -> tuple[sampler.Chain, Position]:
         """A chain, and where it ends. If the background is ``alone``, no term comes in."""
-        pool, m, terms = self.pool, len(self.pool.ridge), len(self.pool.terms)
-        inside, places = np.isin(pool.terms, start.terms), start.places.copy()
+        pool = self.pool
+        m = len(self.pool.ridge)
+        terms = len(self.pool.terms)
+        inside = np.isin(pool.terms, start.terms)
+        places = start.places.copy()
         inside &= ~(alone & pool.local.free)
         problem = RidgeProblem(
             np.empty((m, self.block.shape[1])),
@@ -160,7 +170,8 @@ class SamplingProblem:
             np.zeros(terms),
             np.zeros((2, m)),
         )
-        state, rng = new_state(problem, room), np.random.default_rng(seed)
+        state = new_state(problem, room)
+        rng = np.random.default_rng(seed)
         sampler.sample(self._model, problem, state, chain, inside, places, rng)
         return chain, Position(pool.terms[inside], places)
 
@@ -191,13 +202,15 @@ class SamplingProblem:
 
     def cavity(self, chain: sampler.Chain, count: int) -> Cavity:
         """How the other rows predict each, in so many of the later states of a chain."""
-        n, found = self.sites.target.size, []
+        n = self.sites.target.size
+        found = []
         axes = self._axes[:n]
         states = np.linspace(len(chain.means) - 1, len(chain.means) / 3, count)
         for t in states.astype(int):
             active = np.flatnonzero(chain.means[t])
             size, variance, inflation, _ = chain.scalars[t]
-            taken, own = self.shrinkage(size), self.block[np.append(active, -1)]
+            taken = self.shrinkage(size)
+            own = self.block[np.append(active, -1)]
             left = self._block[np.append(active, -1), :n] - (own[:, : len(taken)] * taken) @ axes.T
             ridge = np.where(self.pool.shared, 1 / variance, self._ridge)[active]
             inverse = invert(own[:-1] / (1 + size * self.eigenvalues) @ own[:-1].T, ridge)[0]
@@ -215,15 +228,18 @@ class SamplingProblem:
 
     def _left_out(self, hat: Array, residual: Array) -> tuple[Array, Array]:
         """The mean and variance of eta without one of the observations that a row stands for."""
-        family, rows = self.sites.evidence.family, self.sites.evidence.rows
-        share, back = 1 / np.maximum(rows.mass, 1.0), rowwise.inverse(self._roots)
+        family = self.sites.evidence.family
+        rows = self.sites.evidence.rows
+        share = 1 / np.maximum(rows.mass, 1.0)
+        back = rowwise.inverse(self._roots)
         if hat.ndim == 1:
             hat = hat + (0.0 if self.absorbed is None else self.absorbed.leverage * self.weights)
             vaguest = (_VAGUEST * family.spread(rows)) ** 2
             remaining = np.maximum(1 - hat * share, hat / (self.weights * vaguest) + 1e-12)
         else:
             remaining = rowwise.plus(-hat * share, 1 + 1e-6)
-        gain, residual = rowwise.solve(remaining, hat), residual.reshape(self.sites.target.shape)
+        gain = rowwise.solve(remaining, hat)
+        residual = residual.reshape(self.sites.target.shape)
         residual = rowwise.times(back, residual + share * rowwise.times(gain, residual))
         spread = rowwise.times(back, rowwise.transposed(rowwise.times(back, gain)))
         return self.sites.target - residual, spread

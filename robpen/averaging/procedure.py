@@ -48,9 +48,12 @@ _EXTENSIONS = 8
 
 def average(search: Search, seed: int, workers: Workers) -> Posterior:
     """The posterior over the supports and the background, around a search's best mode."""
-    found, rng = search.selection, np.random.default_rng(seed)
-    evidence, best = found.evidence, found.best
-    (sites, background, features, level), columns = _setting(found), evidence.columns
+    found = search.selection
+    rng = np.random.default_rng(seed)
+    evidence = found.evidence
+    best = found.best
+    sites, background, features, level = _setting(found)
+    columns = evidence.columns
     position = Position(best.groups, np.array(_FIRST_PLACES))
     residual = found.rows.residual * sites.usable
     states = min(_PREDICTED_CELLS // len(evidence.rows.y) + 1, _MOST_STATES)
@@ -69,7 +72,8 @@ def average(search: Search, seed: int, workers: Workers) -> Posterior:
                 visited = pool.terms[chain.members.any(axis=0)]
                 pool = _pool(found, sites, background, _screened(found, sites, visited, residual))
             bar.update()
-        chains, ends = [list[Chain]() for _ in range(_CHAINS)], [position] * _CHAINS
+        chains = [list[Chain]() for _ in range(_CHAINS)]
+        ends = [position] * _CHAINS
         for _ in range(_EXTENSIONS):
             tasks = [(end, _LONG_RUN, int(rng.integers(2**31))) for end in ends]
             parts, ends = map(list, zip(*workers.in_threads(problem.run, tasks), strict=True))
@@ -86,7 +90,8 @@ def average(search: Search, seed: int, workers: Workers) -> Posterior:
 def dense_beside(search: Search, seed: int) -> float:
     """The probability of a background, if no term outside the best support may stand out."""
     found = search.selection
-    (sites, background, features, level), best = _setting(found), found.best
+    sites, background, features, level = _setting(found)
+    best = found.best
     pool = _pool(found, sites, background, best.groups)
     problem = SamplingProblem(sites, pool, features, level, best.effects_precision)
     chain = problem.run(Position(best.groups, np.array(_FIRST_PLACES)), _LONG_RUN, seed)[0]
@@ -95,8 +100,11 @@ def dense_beside(search: Search, seed: int) -> float:
 
 def _setting(found: Search) -> tuple[Sites, Background, Array, Array]:
     """The sites at the best mode, the background with its features, and the target's level."""
-    evidence, best, at = found.evidence, found.best, found.rows
-    columns, rows = evidence.columns, evidence.rows
+    evidence = found.evidence
+    best = found.best
+    at = found.rows
+    columns = evidence.columns
+    rows = evidence.rows
     usable = np.all(np.abs(columns.take(best.groups) if at.Z is None else at.Z) < LARGEST, axis=0)
     usable |= not usable.any()
     counted = rows.mass * ((at.sound > 0.5) & ~at.wrong & usable)
@@ -109,7 +117,9 @@ def _setting(found: Search) -> tuple[Sites, Background, Array, Array]:
 def _screened(found: Search, sites: Sites, kept: Index, residual: Array) -> Index:
     """The best mode's terms and those ``kept``; those that correlate most with the residuals; and
     those that correlate most with the response, which may stand in for the others."""
-    evidence, groups, weights = found.evidence, found.evidence.columns.groups, sites.weights
+    evidence = found.evidence
+    groups = found.evidence.columns.groups
+    weights = sites.weights
     sizes = rowwise.size(weights)
     width = min(_POOL_CELLS // sites.target.size, _WIDEST_POOL)
     width = max(width, min(10 * width, _USUAL_POOL), _NARROWEST_POOL)
@@ -125,15 +135,19 @@ def _screened(found: Search, sites: Sites, kept: Index, residual: Array) -> Inde
 
 def _pool(found: Search, sites: Sites, background: Background, terms: Index) -> Pool:
     """These terms with their priors."""
-    evidence, best, at = found.evidence, found.best, found.rows
-    columns, weights = evidence.columns, sites.weights
+    evidence = found.evidence
+    best = found.best
+    at = found.rows
+    columns = evidence.columns
+    weights = sites.weights
     local = columns.groups.take(terms)
     inside = local.positions(np.searchsorted(terms, best.groups))
     # If the best support has wrong cells, the other columns are taken to have theirs.
     Z = columns.take(terms, trimmed=bool(at.wrong.any()))
     Z[inside[:: local.count] // local.count] = columns.take(best.groups) if at.Z is None else at.Z
     Z = clip(Z, -LARGEST, LARGEST) * sites.usable
-    total, scores = rowwise.size(weights).sum(), rowwise.times(weights, sites.target - at.eta)
+    total = rowwise.size(weights).sum()
+    scores = rowwise.times(weights, sites.target - at.eta)
     shown = (Z @ (scores * sites.usable).T).ravel() / total
     ridge, cost = term_priors(local, inside, best, shown, sites.count, total)
     shared = (local.free & local.alone)[local.owner]

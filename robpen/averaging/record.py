@@ -70,8 +70,11 @@ class AverageRecord:
     @classmethod
     def of(cls, posterior: Posterior, groups: Groups, counts: Array) -> Self:
         """Each row stands for ``counts`` observations."""
-        columns, levels, draws = posterior.columns, posterior.levels, posterior.draws
-        groups, p = groups.repeated(1), len(columns.center) - 1
+        columns = posterior.columns
+        levels = posterior.levels
+        draws = posterior.draws
+        groups = groups.repeated(1)
+        p = len(columns.center) - 1
         from_levels = sparse.csr_array((p + 1, 0))
         if levels is not None:
             owners, matrix = contrasts(levels, np.ones(len(counts)))

@@ -72,10 +72,12 @@ class Sites:
     @classmethod
     def of(cls, evidence: Evidence, at: Working, scale: float, usable: Mask) -> "Sites":
         """The sites at a mode. Any linear model is taken for least squares."""
-        family, rows = evidence.family, evidence.rows
+        family = evidence.family
+        rows = evidence.rows
         distance = np.abs(np.atleast_2d(at.residual)).max(axis=0)
         excess = np.maximum(distance / (_FARTHEST_SITE * family.unit(scale)), 1.0)
-        target, information = at.eta + at.residual / excess, at.information * excess
+        target = at.eta + at.residual / excess
+        information = at.information * excess
         found = cls(evidence, scale, target, information, at.sound, at.blur, usable)
         if family.linear:
             variance = family.row_variance(rows, at.eta, scale) + at.blur
@@ -97,7 +99,8 @@ class Sites:
         typical = max(
             np.median(rowwise.size(self.information)), self.evidence.family.unit(self.scale) ** -2
         )
-        found, least = self.information * share, _LEAST_WEIGHT * typical
+        found = self.information * share
+        least = _LEAST_WEIGHT * typical
         return np.maximum(found, least) if found.ndim == 1 else rowwise.plus(found, least)
 
     @property
@@ -107,7 +110,9 @@ class Sites:
 
     def updated(self, cavity: Cavity) -> "Sites":
         """The sites that suit the predictions."""
-        family, rows, states = self.evidence.family, self.evidence.rows, len(cavity.mean)
+        family = self.evidence.family
+        rows = self.evidence.rows
+        states = len(cavity.mean)
         if family.linear and not self.evidence.mixture.robust:
             return self
         every = rows.take(np.tile(np.arange(len(rows.y)), states))
@@ -138,13 +143,15 @@ class Sites:
         log_f, first, precision, gradient, at, of_thresholds = tilt(
             family, every, mean, variance, scale
         )
-        sound, weight = soundness(log_f), by_row(precision)
+        sound = soundness(log_f)
+        weight = by_row(precision)
         total = by_row(rowwise.times(precision, first) + gradient)
         left = _DAMPING / (1 + rowwise.size(weight) * self.blur)
         weight = left * weight + (1 - _DAMPING) * self.information
         total = left * total + (1 - _DAMPING) * rowwise.times(self.information, self.target)
         if family.free_scale:
-            mass, (low, high) = sound * rows.mass, self.evidence.scale_range
+            mass = sound * rows.mass
+            low, high = self.evidence.scale_range
             step = mass @ by_row(at.t) / (mass @ by_row(at.tt) + 1e-100)
             scale = min(max(scale_step(family, scale, _DAMPING * float(step), True), low), high)
         target = rowwise.solve(weight, total)
@@ -156,7 +163,8 @@ class Sites:
     def _with_thresholds(self, scores: Array) -> "Sites":
         """After a scoring step in the gaps of ordered classes, which widen with all that the
         average explains. The information is the sum of the ``scores``' squares."""
-        now, mass = Nuisance(self.evidence.family, self.scale), self.sound * self.evidence.rows.mass
+        now = Nuisance(self.evidence.family, self.scale)
+        mass = self.sound * self.evidence.rows.mass
         step = least_squares(scores, mass, np.ones(len(mass)))
         new = now.with_others(now.others + clip(step, *now.step_bounds(1.0)))
         return replace(self, evidence=self.evidence.at_shape(new.others))
@@ -214,14 +222,19 @@ def _tilted_classes(
 ) -> _Tilted:
     """From points of the prediction, weighted by the likelihood. The site has the mean score and
     the mean curvature."""
-    total, moved, gradient, precision = 0.0 * rows.y, 0.0 * mean, 0.0 * mean, 0.0 * variance
+    total = 0.0 * rows.y
+    moved = 0.0 * mean
+    gradient = 0.0 * mean
+    precision = 0.0 * variance
     for shift in rowwise.normal_points(variance):
         at = family.likelihood(rows, mean + shift, scale)
         chance = np.exp(at.log_f)
-        total, gradient = total + chance, gradient + chance * at.e
+        total = total + chance
+        gradient = gradient + chance * at.e
         moved += chance * shift
         precision += chance * family.fisher(rows, mean + shift, scale)[0]
-    gradient, precision = gradient / total, rowwise.positive(precision / total, len(total))
+    gradient = gradient / total
+    precision = rowwise.positive(precision / total, len(total))
     first = mean + moved / total
     # A surely misclassified row has a gradient but no curvature, so its site lies far off.
     distance = np.linalg.norm(rowwise.solve(precision, gradient), axis=0)

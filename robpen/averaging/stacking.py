@@ -31,12 +31,11 @@ def dense_share(found: Search, problem: SamplingProblem, chain: Chain, alone: Ch
     groups = found.evidence.columns.groups
     if found.plain or problem.sites.count > _ROWS_FOR_TRUST * len(groups.order):
         return 0.0
-    states, weights = (
-        min(_STACKED_CELLS // len(problem.weights) + 1, _STACKED_STATES),
-        problem.sites.weights,
-    )
+    states = min(_STACKED_CELLS // len(problem.weights) + 1, _STACKED_STATES)
+    weights = problem.sites.weights
     own = _left_out(problem, chain, states)
-    errors, gaps = problem.sites.target - own, _left_out(problem, alone, 1 + states // 10) - own
+    errors = problem.sites.target - own
+    gaps = _left_out(problem, alone, 1 + states // 10) - own
     weighted_gaps = np.atleast_2d(rowwise.times(weights, gaps))
     size = np.sum(weighted_gaps * gaps) + 1e-100
     best = np.sum(weighted_gaps * errors) / size
@@ -47,10 +46,13 @@ def dense_share(found: Search, problem: SamplingProblem, chain: Chain, alone: Ch
 
 def _left_out(problem: SamplingProblem, chain: Chain, states: int) -> Array:
     """Each row's prediction, with the states reweighted as if the row had not been seen."""
-    cavity, sites = problem.cavity(chain, states), problem.sites
-    own, surprise = rowwise.inverse(sites.information), []
+    cavity = problem.cavity(chain, states)
+    sites = problem.sites
+    own = rowwise.inverse(sites.information)
+    surprise = []
     for mean, variance, inflation in zip(*cavity, strict=True):
-        variance, errors = variance + inflation * own, sites.target - mean
+        variance = variance + inflation * own
+        errors = sites.target - mean
         squares = np.atleast_2d(errors * rowwise.solve(variance, errors)).sum(axis=0)
         surprise.append(-log_student(squares, rowwise.size(variance)))
     weights = np.exp(surprise - np.max(surprise, axis=0))

@@ -119,7 +119,8 @@ def _at_a_near_end(line: Array, center: float) -> int:
     Such a heap just beside the median, as in a spline's column or a hinge, is a tie in all but
     name. It would make the spread as small as the gap between the two.
     """
-    middle, count = _deviation(line, center, len(line) // 2), 0
+    middle = _deviation(line, center, len(line) // 2)
+    count = 0
     for end in (line[0], line[-1]):
         if abs(end - center) <= middle:
             count = max(count, int(np.count_nonzero(line == end)))
@@ -131,7 +132,8 @@ def _medians(block: Array, centered: bool, many: int, columns: Index, out: Array
     """Fill in the bulk of some columns, from their sorted cells in the rows of ``block``."""
     n = block.shape[1]
     for j in range(len(block)):
-        line, tied = block[j], 0
+        line = block[j]
+        tied = 0
         center = line[(n - 1) // 2] / 2 + line[n // 2] / 2 if centered else 0.0
         for i in range(n):
             tied += line[i] == center
@@ -144,4 +146,6 @@ def _medians(block: Array, centered: bool, many: int, columns: Index, out: Array
         # they are the very point.
         doubtful = _deviation(line, center, max(n - many, 0)) > DOUBTFUL * spread
         reach = DOUBTFUL if doubtful and 2 * tied < n and not skewed else FAR
-        out[0, columns[j]], out[1, columns[j]], out[2, columns[j]] = center, spread, reach
+        out[0, columns[j]] = center
+        out[1, columns[j]] = spread
+        out[2, columns[j]] = reach

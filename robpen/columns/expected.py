@@ -46,14 +46,16 @@ def expected(columns: Columns, gaps: Any, group: int) -> Expected:
     covariances[group] = covariances[: groups.lead] = 0.0
     near = np.argsort(-covariances)[: min(_CANDIDATES, np.count_nonzero(covariances))]
     variance = float(weights @ target**2)
-    mean, unexplained = np.full(len(target), level), np.full(len(target), variance)
+    mean = np.full(len(target), level)
+    unexplained = np.full(len(target), variance)
     if len(near):
         Z, known = known_cells(columns, gaps, near)
         Z -= (Z @ weights)[:, None] * groups.intercept
         # Among so many columns, about one of pure noise explains this share by chance.
         chance = (2 * math.log(len(groups)) + 2) * (weights @ weights)
         slopes = _forward((Z * weights) @ Z.T, Z @ (weights * target), variance, chance)
-        mean, lost = mean + slopes @ Z, slopes**2 @ ~known
+        mean = mean + slopes @ Z
+        lost = slopes**2 @ ~known
         left = weights @ (target - slopes @ Z) ** 2
         unexplained = np.minimum(np.maximum(left - weights @ lost, 0.0) + lost, variance)
     return Expected(mean, np.maximum(unexplained, _LEAST))
@@ -61,7 +63,8 @@ def expected(columns: Columns, gaps: Any, group: int) -> Expected:
 
 def _forward(gram: Array, cross: Array, variance: float, least: float) -> Array:
     """The slopes of a forward selection that ends once no column explains the share ``least``."""
-    slopes, chosen = np.zeros(len(gram)), list[int]()
+    slopes = np.zeros(len(gram))
+    chosen = list[int]()
     while len(chosen) < len(gram):
         through = np.linalg.solve(gram[np.ix_(chosen, chosen)], gram[chosen])
         left = gram.diagonal() - np.sum(gram[chosen] * through, axis=0)

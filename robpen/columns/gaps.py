@@ -34,7 +34,8 @@ def filled(X: Any) -> tuple[Any, Any]:
 
 def lacking(gaps: Any, columns: Index) -> Mask:
     """The rows that lack a cell in any of these columns."""
-    found, starts = np.zeros(gaps.shape[0], dtype=bool), gaps.indptr
+    found = np.zeros(gaps.shape[0], dtype=bool)
+    starts = gaps.indptr
     columns = columns[columns != INTERCEPT]
     for j in columns[starts[columns + 1] > starts[columns]].tolist():
         found[gaps.indices[starts[j] : starts[j + 1]]] = True

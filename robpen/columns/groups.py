@@ -35,7 +35,9 @@ class Groups:
         sizes = np.bincount(labels)
         factor = np.bincount(labels, factors) / np.maximum(sizes, 1)
         if intercept:
-            order, sizes, factor = np.r_[INTERCEPT, order], np.r_[1, sizes], np.r_[0.0, factor]
+            order = np.r_[INTERCEPT, order]
+            sizes = np.r_[1, sizes]
+            factor = np.r_[0.0, factor]
         return cls(order, np.r_[0, np.cumsum(sizes)], factor)
 
     def __len__(self) -> int:
@@ -59,7 +61,8 @@ class Groups:
         """The same groups for so many linear predictors."""
         if count == self.count:
             return self
-        order, bounds = self.order[:: self.count], self.bounds // self.count
+        order = self.order[:: self.count]
+        bounds = self.bounds // self.count
         return Groups(np.repeat(order, count), bounds * count, self.factor, count, self.heredity)
 
     @cached_property

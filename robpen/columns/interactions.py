@@ -36,7 +36,8 @@ def needs_among(labels: Index, interactions: Sequence[Interaction]) -> Any:
         for own in set(labels[term.columns].tolist())
         for other in set(labels[term.parents].tolist()) - {own}
     ]
-    count, where = labels.max() + 1, np.array(pairs, np.intp).reshape(-1, 2).T
+    count = labels.max() + 1
+    where = np.array(pairs, np.intp).reshape(-1, 2).T
     return sparse.csr_array((np.ones(len(pairs), bool), tuple(where)), (count, count))
 
 
@@ -104,7 +105,8 @@ class _UsableRows(NamedTuple):
         return self.gaps[:, columns.ravel()].T.toarray().reshape(*columns.shape, -1)
 
     def beyond(self, columns: Index, reach: float) -> Mask:
-        center, spread = self.bulk.center[columns, None], self.bulk.spread[columns, None]
+        center = self.bulk.center[columns, None]
+        spread = self.bulk.spread[columns, None]
         return (np.abs(self.cells(columns) - center) > reach * spread) & (spread > 0)
 
     def gross(self, columns: Index) -> Mask:
@@ -139,18 +141,21 @@ def _center(rows: _UsableRows, terms: Interaction, intercept: bool) -> _Centered
     def mean(block: Array) -> Array:
         return np.sum(block * weights, axis=-1, keepdims=True)
 
-    products, parents = rows.cells(terms.columns), rows.cells(terms.parents)
+    products = rows.cells(terms.columns)
+    parents = rows.cells(terms.parents)
     parent_means = intercept * mean(parents)
     scales = np.sqrt(mean((parents - parent_means) ** 2))
     scales[scales <= np.sqrt(_NOTHING_LEFT) * np.abs(parent_means)] = np.inf
     Z = (parents - parent_means) / scales
     inverse = np.linalg.pinv((Z * weights) @ Z.swapaxes(1, 2), ALIASED, hermitian=True)
     center = intercept * mean(products)
-    left, slopes = products - center, np.zeros((*terms.columns.shape, Z.shape[1]))
+    left = products - center
+    slopes = np.zeros((*terms.columns.shape, Z.shape[1]))
     # The second pass takes up the rounding errors of the first.
     for _ in range(2):
         step = (left * weights) @ Z.swapaxes(1, 2) @ inverse
-        left, slopes = left - step @ Z, slopes + step
+        left = left - step @ Z
+        slopes = slopes + step
     slopes = slopes / scales.swapaxes(1, 2)
 
     spread = np.sqrt(mean(left**2))

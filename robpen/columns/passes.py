@@ -52,9 +52,12 @@ def standardized(
     The constants are those of these columns. The intercept's cells are 1.
     """
     if isinstance(rows, slice):
-        X, rows = X if rows == slice(None) else X[rows], None
+        X = X if rows == slice(None) else X[rows]
+        rows = None
     if sparse.issparse(X):
-        X, columns, rows = raw_block(X, columns, rows).T, np.arange(len(columns)), None
+        X = raw_block(X, columns, rows).T
+        columns = np.arange(len(columns))
+        rows = None
     out = np.empty((len(columns), X.shape[0] if rows is None else len(rows)))
     data, pitch = _flat(X.T if _is_by_column(X) else X)
     steps = (1, pitch) if _is_by_column(X) else (pitch, 1)
@@ -93,7 +96,9 @@ def _is_by_column(X: np.ndarray) -> bool:
 
 def _constants(count: int, center: Array, scale: Array, limit: Any) -> Array:
     constants = np.empty((3, count))
-    constants[0], constants[1], constants[2] = center, 1 / scale, limit
+    constants[0] = center
+    constants[1] = 1 / scale
+    constants[2] = limit
     return constants
 
 
@@ -132,12 +137,15 @@ def _pick(
     """``down`` and ``across`` are the steps between rows and columns. No ``rows`` means all."""
     for first in range(0, out.shape[1], _PICKED_ROWS):
         for a in range(len(columns)):
-            line, start = out[a, first : first + _PICKED_ROWS], columns[a] * across
+            line = out[a, first : first + _PICKED_ROWS]
+            start = columns[a] * across
             # Fetching in a loop of its own lets the compiler vectorize the arithmetic.
             for i in range(len(line)):
                 row = rows[first + i] if len(rows) else first + i
                 line[i] = 1.0 if columns[a] == INTERCEPT else data[np.uintp(start + row * down)]
-            center, factor, limit = constants[0, a], constants[1, a], constants[2, a]
+            center = constants[0, a]
+            factor = constants[1, a]
+            limit = constants[2, a]
             for i in range(len(line)):
                 line[i] = _cell(line[i], center, factor, limit, SIGNED)
 
@@ -149,9 +157,12 @@ def _by_column(
     n = vectors.shape[1]
     for j in range(out.shape[1]):
         column = data[j * pitch : j * pitch + n]
-        center, factor, limit = constants[0, j], constants[1, j], constants[2, j]
+        center = constants[0, j]
+        factor = constants[1, j]
+        limit = constants[2, j]
         for b in range(len(vectors)):
-            total, power = 0.0, powers[b]
+            total = 0.0
+            power = powers[b]
             for i in range(n):
                 total += _cell(column[i], center, factor, limit, power) * vectors[b, i]
             out[b, j] = total
@@ -163,18 +174,22 @@ def _by_row(
 ) -> None:
     """Four rows at a time share the loads of a column's constants. Those past the last weigh 0."""
     n, p = vectors.shape[1], out.shape[1]
-    starts, weights = np.empty(4, np.uintp), np.empty(4)
+    starts = np.empty(4, np.uintp)
+    weights = np.empty(4)
     for first in range(0, p, _TILE):
         last = min(first + _TILE, p)
-        center, factor = constants[0, first:last], constants[1, first:last]
+        center = constants[0, first:last]
+        factor = constants[1, first:last]
         limit = constants[2, first:last]
         for i in range(0, n, 4):
             for b in range(len(vectors)):
                 for k in range(4):
                     starts[k] = min(i + k, n - 1) * pitch + first
                     weights[k] = vectors[b, i + k] if i + k < n else 0.0
-                total, power = out[b, first:last], powers[b]
-                (r0, r1, r2, r3), (w0, w1, w2, w3) = starts, weights
+                total = out[b, first:last]
+                power = powers[b]
+                r0, r1, r2, r3 = starts
+                w0, w1, w2, w3 = weights
                 for j in range(np.uintp(last - first)):
                     own = center[j], factor[j], limit[j], power
                     total[j] += (
@@ -197,12 +212,16 @@ def _sparse(
 ) -> None:
     n = vectors.shape[1]
     for b in range(len(vectors)):
-        everything, power = 0.0, powers[b]
+        everything = 0.0
+        power = powers[b]
         for i in range(n):
             everything += vectors[b, i]
         for j in range(out.shape[1]):
-            center, factor, limit = constants[0, j], constants[1, j], constants[2, j]
-            total, stored = 0.0, 0.0
+            center = constants[0, j]
+            factor = constants[1, j]
+            limit = constants[2, j]
+            total = 0.0
+            stored = 0.0
             for at in range(starts[j], starts[j + 1]):
                 weight = vectors[b, rows[at]]
                 total += _cell(data[at], center, factor, limit, power) * weight

@@ -10,7 +10,8 @@ def spaced_rows(mass: Array, most: int) -> Index:
     if _observations(mass) <= most:
         return _evenly(mass, most)
     # Steps of the golden ratio cover the rows evenly, and fall in with no pattern among them.
-    total, places = np.cumsum(mass), np.sort(np.arange(1, most + 1) * (1 + 5**0.5) / 2 % 1)
+    total = np.cumsum(mass)
+    places = np.sort(np.arange(1, most + 1) * (1 + 5**0.5) / 2 % 1)
     return np.searchsorted(total, places * total[-1])
 
 
@@ -23,7 +24,8 @@ def ranked_rows(values: Array, mass: Array, most: int) -> Index:
 def even_quantiles(values: Array, mass: Array, most: int) -> Array:
     """The values of those rows in order, along the last axis."""
     counted = mass > 0
-    values, mass = values.compress(counted, axis=-1), mass[counted]
+    values = values.compress(counted, axis=-1)
+    mass = mass[counted]
     if mass.min() < mass.max():
         return np.apply_along_axis(lambda line: line[ranked_rows(line, mass, most)], -1, values)
     # Sorting values is several times faster than finding their order.
@@ -36,5 +38,6 @@ def _observations(mass: Array) -> int:
 
 
 def _evenly(mass: Array, most: int) -> Index:
-    total, count = np.cumsum(mass), min(_observations(mass), most)
+    total = np.cumsum(mass)
+    count = min(_observations(mass), most)
     return np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])

@@ -47,7 +47,8 @@ class Columns:
         together: Index | None = None,
         levels: Levels | None = None,
     ) -> None:
-        self.X, self._levels = X, levels
+        self.X = X
+        self._levels = levels
         self._arguments = groups, standardized, bulk
         self.weights = weights = weights / weights.sum()
         self.center, self.scale, self._reach = _moments(X, weights, groups.intercept, bulk, near)
@@ -58,7 +59,8 @@ class Columns:
         constant = self.scale == 0
         self.scale[constant] = 1.0
         self._deviation = self.scale.copy()
-        count, groups = groups.count, groups.repeated(1)
+        count = groups.count
+        groups = groups.repeated(1)
         #: The groups with each column once. Blocks of columns follow these.
         self.distinct = groups.without(constant[groups.order])
         self._rotations: dict[int, Array] = {}
@@ -90,8 +92,10 @@ class Columns:
 
     def on_rows(self, index: Index | Mask) -> "Columns":
         """The same scaling, on some of the rows."""
-        found, weights = copy.copy(self), self.weights[index]
-        found.X, found.weights = self.X[index], weights / weights.sum()
+        found = copy.copy(self)
+        weights = self.weights[index]
+        found.X = self.X[index]
+        found.weights = weights / weights.sum()
         found._levels = None if self._levels is None else self._levels[index]
         return found
 
@@ -114,7 +118,8 @@ class Columns:
     def _drop_spanned(self, kept: Index) -> None:
         """A column lies in the span of the kept groups and the levels if it is orthogonal to what
         those leave of arbitrary vectors. That takes one pass over the design."""
-        groups, weights = self.distinct, self.weights
+        groups = self.distinct
+        weights = self.weights
         if not groups.free.any() or (len(kept) <= groups.intercept and self._levels is None):
             return
         block = np.vstack(
@@ -134,7 +139,9 @@ class Columns:
 
     def _all_rotations(self) -> Any:
         """The rotations as one sparse matrix over the positions of ``groups``."""
-        bounds, blocks, done = self.distinct.bounds, [], 0
+        bounds = self.distinct.bounds
+        blocks = []
+        done = 0
         for group, rotation in self._rotations.items():
             blocks += [sparse.identity(bounds[group] - done)] * int(bounds[group] > done)
             blocks.append(rotation)
@@ -167,7 +174,8 @@ class Columns:
         """
         columns = self.distinct.columns(chosen)
         limit = self._reach[columns] if trimmed else np.inf
-        center, scale = self.center[columns], self.scale[columns]
+        center = self.center[columns]
+        scale = self.scale[columns]
         return self._rotate(
             chosen, passes.standardized(self.X, columns, center, scale, limit, rows)
         )
@@ -188,7 +196,9 @@ class Columns:
 
     def products(self, vector: Array) -> Array:
         """The inner product of every standardized, trimmed column with ``vector``, by position."""
-        center, scale, reach = self.center[:-1], self.scale[:-1], self._reach[:-1]
+        center = self.center[:-1]
+        scale = self.scale[:-1]
+        reach = self._reach[:-1]
         vectors = np.atleast_2d(vector)
         found = passes.products(self.X, vectors, center, scale, limit=reach)
         found = np.append(found, vectors.sum(axis=1, keepdims=True), axis=1).T[self.distinct.order]
@@ -219,7 +229,9 @@ class Columns:
 
         Those of several classes come out against the first.
         """
-        columns, count, shape = self.distinct.columns(chosen), self.groups.count, coef.shape
+        columns = self.distinct.columns(chosen)
+        count = self.groups.count
+        shape = coef.shape
         if count > 1 and coef.size:
             coef = against_first(count) @ coef.reshape(len(columns), count, -1)
             coef = coef.reshape(len(columns), -1)
@@ -233,7 +245,8 @@ class Columns:
 
     def from_user(self, chosen: Index, coef: Array) -> Array:
         """The reverse, for one vector of coefficients."""
-        columns, count = self.distinct.columns(chosen), self.groups.count
+        columns = self.distinct.columns(chosen)
+        count = self.groups.count
         coef = coef.reshape(len(columns), count).copy()
         if self.distinct.intercept:
             coef[0] += self.center[columns] @ coef
@@ -244,13 +257,16 @@ class Columns:
 
     def reported_columns(self, chosen: Index) -> Index:
         """The columns that get a coefficient from the chosen groups, in the order of the design."""
-        own, heredity = self.distinct.columns(chosen), self.groups.heredity
+        own = self.distinct.columns(chosen)
+        heredity = self.groups.heredity
         return np.sort(own) if heredity is None else heredity.behind(own)
 
     def reported(self, chosen: Index, coef: Array) -> Array:
         """Standardized coefficients, along the first axis, as those of these columns."""
-        columns, count = self.reported_columns(chosen), self.groups.count
-        own, width = self.distinct.columns(chosen), count * math.prod(coef.shape[1:])
+        columns = self.reported_columns(chosen)
+        count = self.groups.count
+        own = self.distinct.columns(chosen)
+        width = count * math.prod(coef.shape[1:])
         found = np.zeros((len(columns), width))
         found[np.searchsorted(columns, own)] = self.to_user(chosen, coef).reshape(len(own), width)
         if self.groups.heredity is not None:
@@ -266,24 +282,31 @@ def _moments(
     The intercept's come last. A constant has the standard deviation 0. The sums are taken around a
     rough center and scale: the bulk's, those of columns that are ``near``, or else a first pass's.
     """
-    p, limit = X.shape[1], np.full(X.shape[1], np.inf)
+    p = X.shape[1]
+    limit = np.full(X.shape[1], np.inf)
     if bulk is not None:
-        center, limit = bulk.center, bulk.reach
+        center = bulk.center
+        limit = bulk.reach
         rough = np.where(bulk.spread > 0, bulk.spread, 1.0)
     elif near is not None:
-        center, rough = near.center[:-1], near._deviation[:-1]
+        center = near.center[:-1]
+        rough = near._deviation[:-1]
     else:
         # Each pass divides by a number so large that no cell is cut off and no square overflows.
-        wide, center, heavy = np.full(p, 1e260), np.zeros(p), weights[None] * 1e260
+        wide = np.full(p, 1e260)
+        center = np.zeros(p)
+        heavy = weights[None] * 1e260
         if centered:
             center = passes.products(X, heavy, center, wide)[0]
         rough = passes.products(X, heavy, center, wide, passes.ABSOLUTE)[0]
-    rough, powers = clip(rough, 1e-300, 1e300), (passes.SIGNED, passes.SQUARED)
+    rough = clip(rough, 1e-300, 1e300)
+    powers = (passes.SIGNED, passes.SQUARED)
     shift, squares = passes.products(X, np.array([weights, weights]), center, rough, powers, limit)
     shift *= centered
     if near is not None and np.any((squares > _ASTRAY) | (squares - shift**2 < 1 / _ASTRAY)):
         return _moments(X, weights, centered, None, None)
-    deviation, center = np.sqrt(np.maximum(squares - shift**2, 0.0)), center + shift * rough
+    deviation = np.sqrt(np.maximum(squares - shift**2, 0.0))
+    center = center + shift * rough
     varies = rough * deviation > np.maximum(_CONSTANT * np.abs(center), 1e-300)
     return (
         np.append(center, 0.0),

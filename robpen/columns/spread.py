@@ -33,7 +33,8 @@ class Spread:
     @classmethod
     def of(cls, columns: Index, values: Array, mass: Array) -> "Spread":
         """No difference yet, along the ``values`` of these columns, one in each row."""
-        bulk, kept = Bulk.of(values.T, mass, True), values[:, mass > 0]
+        bulk = Bulk.of(values.T, mass, True)
+        kept = values[:, mass > 0]
         low = np.maximum(bulk.center - FAR * bulk.spread, kept.min(axis=1))
         high = np.minimum(bulk.center + FAR * bulk.spread, kept.max(axis=1))
         width = np.where(high > low, high - low, 1.0)

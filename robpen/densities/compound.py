@@ -43,7 +43,8 @@ def series(s: Array, a: float) -> tuple[Array, Array]:
     largest = m.max(initial=0.0)
     j = np.arange(largest + 10 * math.sqrt(largest) + _NEGLIGIBLE)
     sums = _sum_terms(s[summed], m, a, special.gammaln(j + 1) + special.gammaln(j * a))
-    log_sum[summed], count[summed] = sums[0] - (1 + a) * m, sums[1] - m
+    log_sum[summed] = sums[0] - (1 + a) * m
+    count[summed] = sums[1] - m
     return log_sum, count
 
 
@@ -56,7 +57,8 @@ def _sum_terms(s: Array, m: Array, a: float, log_divisors: Array) -> Array:
         # Where the terms change slowly, every few stand for those between them.
         stride = max(int(math.sqrt(m[i] / (1 + a)) / 2), 1)
         largest = middle * s[i] - log_divisors[middle]
-        total, moment = 1.0, float(middle)
+        total = 1.0
+        moment = float(middle)
         for step in (-stride, stride):
             j = middle + step
             while 1 <= j < len(log_divisors):

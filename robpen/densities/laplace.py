@@ -42,7 +42,9 @@ class Laplace(Density):
         """
         if kink is None:
             return self.score(z), 1.0, None
-        width, dual, least = _FIRST_WIDTH, np.zeros_like(z), max(_LAST_WIDTH, kink.tolerance)
+        width = _FIRST_WIDTH
+        dual = np.zeros_like(z)
+        least = max(_LAST_WIDTH, kink.tolerance)
         if kink.last is not None:
             width, before, sign, curvature = kink.last
             moved = np.minimum(np.abs(z - before), 1.0).mean()

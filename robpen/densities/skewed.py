@@ -42,7 +42,8 @@ class Skewed(Density):
         return u, before, near
 
     def log_pdf(self, z: Array) -> Array:
-        (u, before, near), (_, tail, blur) = self._reduced(z), self._parts
+        u, before, near = self._reduced(z)
+        _, tail, blur = self._parts
         beyond = (blur / tail) * (blur / tail / 2 - u)
         return np.where(before > -20, near - u * u / 2, beyond) - math.log(tail)
 

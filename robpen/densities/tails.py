@@ -81,7 +81,8 @@ class ExtremeValue(Tailed):
 
     def log_beyond(self, z: Array, side: Array, power: float) -> Array:
         # Under a power of the density, power times exp(z) is gamma distributed.
-        x, above = power * np.exp(z), side > 0
+        x = power * np.exp(z)
+        above = side > 0
         share = np.empty(np.shape(x))
         share[above] = special.gammaincc(power, x[above])
         share[~above] = special.gammainc(power, x[~above])

@@ -357,7 +357,8 @@ class Family(ABC):
 
     def probes(self, row: Rows, eta: float, scale: float, z: Array) -> Array:
         """Responses for one row that lie about ``z`` standard deviations from its mean."""
-        mean, trials = self.mean(np.array([eta])).clip(1 / HUGE, HUGE), trials_of(row)
+        mean = self.mean(np.array([eta])).clip(1 / HUGE, HUGE)
+        trials = trials_of(row)
         variation = np.minimum(np.sqrt(self.row_variance(row, mean, scale)) / mean, 1.0)
         y = trials * mean * np.exp(np.clip(variation * z, -40, 40))
         top = trials if self.bounded else 1e15

@@ -49,9 +49,12 @@ class BetaBinomial(Binomial):
         return np.exp(np.maximum(log_p, -100)) / scale, np.exp(np.maximum(log_q, -100)) / scale
 
     def _at(self, y: Array, trials: Any, eta: Array, scale: float) -> Likelihood:
-        (a, b), (up, down), failures = self._shapes(eta, scale), self._link(eta)[2:], trials - y
+        a, b = self._shapes(eta, scale)
+        up, down = self._link(eta)[2:]
+        failures = trials - y
         log_f = _ways(y, a) + _ways(failures, b) - _ways(trials, a + b)
-        for_a, for_b = _gain(y, a), _gain(failures, b)
+        for_a = _gain(y, a)
+        for_b = _gain(failures, b)
         t = _gain(trials, a + b) - for_a - for_b if self.free_scale else None
         return Likelihood(log_f, up * for_a - down * for_b, t)
 
@@ -59,7 +62,8 @@ class BetaBinomial(Binomial):
         return self._in_chunks(trials_of(rows) + 0 * eta, eta, scale, power)
 
     def _sums(self, trials: Array, eta: Array, scale: float, power: float) -> Array:
-        trials, eta = trials[:, None], eta[:, None]
+        trials = trials[:, None]
+        eta = eta[:, None]
         y, weights = _nodes(trials, *self._shapes(eta, scale))
         at = self._at(y, trials, eta, scale)
         return integrate(weights, at.log_f, power, at.e, at.t).table()
@@ -73,11 +77,13 @@ class BetaBinomial(Binomial):
         return super().row_variance(rows, mean, scale) * (1 + trials_of(rows) * scale) / (1 + scale)
 
     def tails(self, rows: Rows, eta: Array, scale: Any) -> tuple[Array, Array]:
-        (a, b), trials = self._shapes(eta, scale), trials_of(rows)
+        a, b = self._shapes(eta, scale)
+        trials = trials_of(rows)
         return _below(rows.y, trials, a, b), _below(trials - rows.y, trials, b, a)
 
     def quantile(self, probability: float, rows: Rows, eta: Array, scale: Any) -> Array:
-        (a, b), trials = self._shapes(eta, scale), trials_of(rows)
+        a, b = self._shapes(eta, scale)
+        trials = trials_of(rows)
         low, high = np.full(len(a), -1.0), trials + 0 * a
         while np.any(high - low > 1):
             middle = np.ceil((low + high) / 2)
@@ -87,7 +93,8 @@ class BetaBinomial(Binomial):
         return high
 
     def mode(self, rows: Rows, eta: Array, scale: float) -> Array:
-        (a, b), trials = self._shapes(eta, scale), trials_of(rows)
+        a, b = self._shapes(eta, scale)
+        trials = trials_of(rows)
         inner = np.floor((trials + 1) * (a - 1) / np.maximum(a + b - 2, 1e-9))
         return np.where(np.minimum(a, b) > 1, clip(inner, 0, trials), trials * (a > b))
 
@@ -118,7 +125,8 @@ def _nodes(trials: Array, a: Array, b: Array) -> tuple[Array, Array]:
     # On the logit scale the tails fall as exponentials, whose rates are these effective shapes.
     shrink = (trials + 1) / (trials + 1 + a + b)
     left, right = (shape * shrink + 1e-9 for shape in (a, b))
-    middle, sd = np.log(left / right), np.sqrt(1 / left + 1 / right)
+    middle = np.log(left / right)
+    sd = np.sqrt(1 / left + 1 / right)
     edge = np.log(np.maximum(trials - 3, 3) / 3)
     first = clip(middle - 7 * sd - 8 / left, -edge, edge)
     last = clip(middle + 7 * sd + 8 / right, -edge, edge)
@@ -130,7 +138,8 @@ def _nodes(trials: Array, a: Array, b: Array) -> tuple[Array, Array]:
 def _below(y: Array, trials: Any, a: Array, b: Array) -> Array:
     """P(Y <= y). That is the chance that the (y + 1)th least of the trials' uniforms exceeds the
     beta variate, and is averaged over whichever of the two is the more concentrated."""
-    c, d = y + 1, np.maximum(trials - y, 1e-9)
+    c = y + 1
+    d = np.maximum(trials - y, 1e-9)
     nodes, weights = np.polynomial.hermite_e.hermegauss(24)
     over_order = np.minimum(c, d) > np.minimum(a, b)
     at = special.betaincinv(*np.where(over_order, [c, d], [a, b]), special.ndtr(nodes)[:, None])

@@ -73,7 +73,8 @@ class Binomial(Family):
         return trials_of(rows) * up * down, 0.0
 
     def tails(self, rows: Rows, eta: Array, scale: Any) -> tuple[Array, Array]:
-        trials, p = trials_of(rows), self.mean(eta)
+        trials = trials_of(rows)
+        p = self.mean(eta)
         return stats.binom.cdf(rows.y, trials, p), stats.binom.sf(rows.y - 1, trials, p)
 
     def quantile(self, probability: float, rows: Rows, eta: Array, scale: Any) -> Array:
@@ -134,7 +135,8 @@ def _at(y: Array, trials: Array | None, link: links.Chances) -> Likelihood:
     log_p, log_q, up, down = link
     if trials is None:
         return Likelihood(np.where(y, log_p, log_q), np.where(y, up, -down))
-    failures, excess = trials - y, counts.stirling_excess
+    failures = trials - y
+    excess = counts.stirling_excess
     size = np.maximum(trials, 1e-100)
     log_f = excess(trials) - excess(y) - excess(failures)
     log_f -= counts.half_deviance(y, size * np.exp(log_p))

@@ -39,7 +39,8 @@ def least_spread(residuals: Array, rows: Rows, fitted: int, at_least: float) -> 
 
     The least is a third of the normal scale that covers half of the rows not fitted exactly.
     """
-    share, sizes = min(0.5 + fitted / (2 * rows.n), 0.99), np.abs(residuals)
+    share = min(0.5 + fitted / (2 * rows.n), 0.99)
+    sizes = np.abs(residuals)
     reach = 3 * NormalDist().inv_cdf((1 + share) / 2)
     if rows.share @ (sizes < reach * at_least) >= share:
         return at_least

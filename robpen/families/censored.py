@@ -50,7 +50,8 @@ class Censored(LocationScale):
     def _limits(self, rows: Rows, eta: Array, scale: Any) -> tuple[Mask, Array, Array, Any]:
         """Which rows are censored; and of those the side, the standardized limit and sigma."""
         side = rows.sides
-        which, sigma = side != 0, sigma_of(rows, scale)
+        which = side != 0
+        sigma = sigma_of(rows, scale)
         sigma = sigma[which] if np.ndim(sigma) else sigma
         z = clip(standardized(rows.y[which], eta[which], sigma), *self.density.reach)
         return which, side[which], z, sigma
@@ -68,7 +69,8 @@ class Censored(LocationScale):
         at = super().likelihood(rows, eta, scale)
         which, side, z, sigma = self._limits(rows, eta, scale)
         at.log_f[which], score = self._beyond(z, side, 1.0)
-        at.e[which], at.t[which] = score / sigma, z * score
+        at.e[which] = score / sigma
+        at.t[which] = z * score
         return at
 
     def working(
@@ -83,7 +85,8 @@ class Censored(LocationScale):
         at.log_f[which] = (
             log_tail if power == 1 else (log_mass - log_tail) / (power - 1) - np.log(sigma)
         )
-        at.e[which], at.t[which] = score / sigma, z * score + 1 / power - 1
+        at.e[which] = score / sigma
+        at.t[which] = z * score + 1 / power - 1
         stiffness = at.stiffness + np.zeros(len(which))
         # The curvature fades as fast as the score where a limit is almost sure to hold, so that a
         # level whose rows are all censored runs off in a few steps.
@@ -106,13 +109,16 @@ class Censored(LocationScale):
         return Coupling(sigma * z, own, np.where(observed, self.density.curvature(z), 1.0))
 
     def retained(self, rows: Rows, eta: Array, scale: Any) -> Any:
-        found, (which, side, z, _) = np.ones(len(rows.y)), self._limits(rows, eta, scale)
+        found = np.ones(len(rows.y))
+        which, side, z, _ = self._limits(rows, eta, scale)
         found[which] = self._curvature(z, self._beyond(z, side, 1.0)[1])
         return found
 
     def fisher(self, rows: Rows, eta: Array, scale: float) -> tuple[Any, Any]:
-        (ee, tt), share = super().fisher(rows, eta, scale), self.retained(rows, eta, scale)
-        (which, _, z, _), tt = self._limits(rows, eta, scale), np.full(len(share), tt)
+        ee, tt = super().fisher(rows, eta, scale)
+        share = self.retained(rows, eta, scale)
+        which, _, z, _ = self._limits(rows, eta, scale)
+        tt = np.full(len(share), tt)
         tt[which] = share[which] * (1 + np.minimum(z, 3.0) ** 2)
         return ee * share, tt
 

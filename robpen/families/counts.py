@@ -67,7 +67,8 @@ def past_lattice(eta: Array) -> Array:
 
 def interpolate(points: Array, table: Array, eta: Array) -> Array:
     """The rows of ``table``, given at the lattice ``points``, at each ``eta``."""
-    out, windows = np.empty((len(table), len(eta))), sliding_window_view(table, POINTS, axis=1)
+    out = np.empty((len(table), len(eta)))
+    windows = sliding_window_view(table, POINTS, axis=1)
     first = points[POINTS // 2 - 1]
     _polynomials(windows @ _TO_POWERS, (clip(eta, LOWEST, HIGHEST) - first) / SPACING, out)
     return out
@@ -79,7 +80,8 @@ def _polynomials(coefs: Array, position: Array, out: Array) -> None:
     for row in range(len(coefs)):
         for i in range(len(position)):
             interval = np.uintp(position[i] if position[i] > 0 else 0.0)
-            x, value = position[i] - interval - 0.5, 0.0
+            x = position[i] - interval - 0.5
+            value = 0.0
             for power in range(POINTS):
                 value = value * x + coefs[row, interval, power]
             out[row, i] = value

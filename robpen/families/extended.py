@@ -76,7 +76,8 @@ class Extended(Family):
         return np.minimum(*self.tails(rows, eta, scale)) * self.at_limit(rows)
 
     def quantile(self, probability: float, rows: Rows, eta: Array, scale: Any) -> Array:
-        found, step = eta, _QUANTILE_SPAN
+        found = eta
+        step = _QUANTILE_SPAN
         for _ in range(_BISECTIONS):
             step /= 2
             z = self.distances(replace(rows, y=self.mean(found)), eta, scale)
@@ -136,7 +137,8 @@ class Amounts(Extended):
     ratio_name = "mean ratio"
 
     def _quasi(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
-        y, mean = np.minimum(y, counts.LARGEST_COUNT), bounded_mean(eta)
+        y = np.minimum(y, counts.LARGEST_COUNT)
+        mean = bounded_mean(eta)
         return 2 * np.maximum(counts.half_deviance(y, mean), 0.0), y - mean, mean
 
     def variance(self, mean: Array, scale: Any) -> Array:

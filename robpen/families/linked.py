@@ -88,7 +88,8 @@ class Linked(Family):
     ) -> Likelihood:
         """The same curvature. Nor does a row in range ask to more than double its distance from an
         end, near which its log density bends far more than it expects."""
-        at, mapped = self.likelihood(rows, eta, scale), self._mapped(eta)[0]
+        at = self.likelihood(rows, eta, scale)
+        mapped = self._mapped(eta)[0]
         expected = self.base.fisher(rows, mapped.usual, scale)[0] * mapped.slope**2
         needed = at.e / mapped.outward / (expected + 1e-300)
         takes = np.where(mapped.outside, needed > 0, needed > 1)

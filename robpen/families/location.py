@@ -85,7 +85,8 @@ class LocationScale(Family):
         return self.shape.difference(lambda family: family.density.log_pdf(z))
 
     def _skewness_moments(self, rows: Rows, eta: Array, scale: Any, power: float) -> Moments:
-        score, sigma = self.density.score(NODES), sigma_of(rows, scale)
+        score = self.density.score(NODES)
+        sigma = sigma_of(rows, scale)
         nuisance = np.array([NODES * score - 1, self._skewness_score(NODES)])
         at = integrate(WEIGHTS, self.density.log_pdf(NODES), power, score, nuisance)
         log_mass = at.log_mass - (power - 1) * np.log(sigma)
@@ -107,7 +108,8 @@ class LocationScale(Family):
         return Likelihood(log_f, score / scale, z * score - 1, *solver)
 
     def moments(self, rows: Rows, eta: Array, scale: Any, power: float) -> Moments:
-        (log_mass, _, ee, t, et, tt), scale = self.density.moments(power), sigma_of(rows, scale)
+        log_mass, _, ee, t, et, tt = self.density.moments(power)
+        scale = sigma_of(rows, scale)
         log_mass = log_mass - (power - 1) * np.log(scale)
         return Moments(log_mass, 0.0, ee / scale**2, t, et / scale, tt)
 

@@ -39,12 +39,15 @@ class Multinomial(Classes):
         return logits - np.log(np.exp(logits).sum(axis=0))
 
     def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
-        log_p, basis = self.log_mean(eta), class_basis(self.classes)
+        log_p = self.log_mean(eta)
+        basis = class_basis(self.classes)
         return Likelihood(log_p[self.own(rows)], basis.T @ (self.observed(rows) - np.exp(log_p)))
 
     def moments(self, rows: Rows, eta: Array, scale: Any, power: float) -> Moments:
-        log_p, basis = self.log_mean(eta), class_basis(self.classes)
-        tilted, scores = np.exp(power * log_p), basis[:, :, None] - basis.T @ np.exp(log_p)
+        log_p = self.log_mean(eta)
+        basis = class_basis(self.classes)
+        tilted = np.exp(power * log_p)
+        scores = basis[:, :, None] - basis.T @ np.exp(log_p)
         mass = tilted.sum(axis=0)
         weighted = scores * (tilted / mass)[:, None]
         return Moments(

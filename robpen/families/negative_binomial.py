@@ -32,7 +32,8 @@ class NegativeBinomial(Dispersed):
     ratio_name = "rate ratio"
 
     def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
-        y, size = np.minimum(rows.y, counts.LARGEST_COUNT), 1 / scale
+        y = np.minimum(rows.y, counts.LARGEST_COUNT)
+        size = 1 / scale
         if 2 * y.max() < len(y):
             # Special functions are slow, and many rows share few counts.
             at = y.astype(np.intp)
@@ -66,7 +67,8 @@ class NegativeBinomial(Dispersed):
         return mean + scale * mean**2
 
     def tails(self, rows: Rows, eta: Array, scale: Any) -> tuple[Array, Array]:
-        y, odds = np.minimum(rows.y, 1e15), scale * bounded_mean(eta)
+        y = np.minimum(rows.y, 1e15)
+        odds = scale * bounded_mean(eta)
         above = special.betainc(np.maximum(y, 1), 1 / scale, odds / (1 + odds))
         return special.betainc(1 / scale, y + 1, 1 / (1 + odds)), np.where(y > 0, above, 1.0)
 
@@ -81,8 +83,10 @@ class NegativeBinomial(Dispersed):
 
     def fisher(self, rows: Rows, eta: Array, scale: float) -> tuple[Any, Any]:
         # The dispersion's only sets the length of steps. This form is exact at either end of eta.
-        mean, size = bounded_mean(eta), 1 / scale
-        extra, limit = mean / (size + mean), size**2 * special.zeta(2, size) - size
+        mean = bounded_mean(eta)
+        size = 1 / scale
+        extra = mean / (size + mean)
+        limit = size**2 * special.zeta(2, size) - size
         return size * extra, extra**2 / (extra / limit + 2 * (1 - extra) * (1 + scale))
 
     def scale_range(self, rows: Rows) -> tuple[float, float]:

@@ -105,7 +105,8 @@ class Ordinal(Classes):
         # log F is concave. That bound on the ratio holds too where the link has cut eta off.
         log_ratio = np.minimum(log_far - log_near, -(upper - lower) * near_slope)
         rest = -np.expm1(log_ratio)
-        at_near, at_far = near_slope / rest, far_slope * np.exp(log_ratio) / rest
+        at_near = near_slope / rest
+        at_far = far_slope * np.exp(log_ratio) / rest
         e = np.where(from_below, at_far - at_near, at_near - at_far)
         return _Interval(log_near + np.log(rest), e, np.where(from_below, at_near, at_far))
 
@@ -149,7 +150,8 @@ class Ordinal(Classes):
         """With the first threshold held, gap j raises the upper threshold of class j + 1, and both
         of any higher class, which has the score -e. A gap below the anchor also lowers all the
         thresholds, which adds e."""
-        at, widened = self._interval(rows.y.astype(np.intp), eta), np.arange(1, self.classes - 1)
+        at = self._interval(rows.y.astype(np.intp), eta)
+        widened = np.arange(1, self.classes - 1)
         beyond = rows.y - widened[:, None]
         return at.upper * (beyond == 0) + at.e * (self._below_anchor - (beyond > 0))
 
@@ -158,8 +160,10 @@ class Ordinal(Classes):
         score -e wherever the higher has any, so their product is -e times that of the higher."""
         at = self._every_class(eta)
         of_eta, tilted = _of_eta(at, power)
-        own, upper = tilted[1:-1] * at.upper[1:-1], at.upper[1:-1]
-        e_above, ee_above = _above(tilted * at.e)[1:], _above(tilted * at.e**2)[1:]
+        own = tilted[1:-1] * at.upper[1:-1]
+        upper = at.upper[1:-1]
+        e_above = _above(tilted * at.e)[1:]
+        ee_above = _above(tilted * at.e**2)[1:]
         t = own - e_above
         et = own * at.e[1:-1] - ee_above
         gaps = np.arange(len(self.gaps))
@@ -188,7 +192,8 @@ class Ordinal(Classes):
         return self._standardized(rows.y, eta)
 
     def _standardized(self, y: Array, eta: Array) -> Array:
-        chances, numbers = self.mean(eta), np.arange(self.classes)
+        chances = self.mean(eta)
+        numbers = np.arange(self.classes)
         mean = numbers @ chances
         variance = np.sum(chances * (numbers[:, None] - mean) ** 2, axis=0)
         return (y - mean) / np.sqrt(variance + 1e-30)

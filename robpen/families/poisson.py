@@ -24,7 +24,8 @@ class Poisson(Family):
     ratio_name = "rate ratio"
 
     def likelihood(self, rows: Rows, eta: Array, scale: Any) -> Likelihood:
-        y, mean = np.minimum(rows.y, counts.LARGEST_COUNT), bounded_mean(eta)
+        y = np.minimum(rows.y, counts.LARGEST_COUNT)
+        mean = bounded_mean(eta)
         return Likelihood(counts.log_poisson(y, mean), y - mean)
 
     def moments(self, rows: Rows, eta: Array, scale: float, power: float) -> Moments:
@@ -40,7 +41,8 @@ class Poisson(Family):
         return mean
 
     def tails(self, rows: Rows, eta: Array, scale: Any) -> tuple[Array, Array]:
-        y, mean = np.minimum(rows.y, counts.LARGEST_COUNT), bounded_mean(eta)
+        y = np.minimum(rows.y, counts.LARGEST_COUNT)
+        mean = bounded_mean(eta)
         return special.gammaincc(y + 1, mean), special.gammainc(y, mean)
 
     def quantile(self, probability: float, rows: Rows, eta: Array, scale: Any) -> Array:

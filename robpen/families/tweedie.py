@@ -98,7 +98,8 @@ class Tweedie(Dispersed):
         between = ts + c * tt
         squares = np.array([[tt, between], [between, ss + c * (ts + between)]])
         own = slice(not self.free_scale, None)
-        first, cross = np.array([t, s + c * t]), np.array([et, es + c * et])
+        first = np.array([t, s + c * t])
+        cross = np.array([et, es + c * et])
         return Moments(log_mass, e, ee, first[own], cross[own], squares[own, own])
 
     def suited_to(self, rows: Rows) -> "Tweedie":
@@ -115,7 +116,8 @@ class Tweedie(Dispersed):
         return (2 - self.power) / (self.power - 1)
 
     def _compound(self, rows: Rows, eta: Array, scale: Any) -> _Compound:
-        p, eta = self.power, clip(eta, -7 * ETA_LIMIT, 7 * ETA_LIMIT)
+        p = self.power
+        eta = clip(eta, -7 * ETA_LIMIT, 7 * ETA_LIMIT)
         log_phi = np.log(self.reported_scale(scale) / self.precision_of(rows))
         log_rate = clip((2 - p) * eta - log_phi - math.log(2 - p), -ETA_LIMIT, ETA_LIMIT)
         return _Compound(log_rate, eta - log_rate - math.log(self._a))
@@ -163,7 +165,8 @@ class Tweedie(Dispersed):
 
     def tails(self, rows: Rows, eta: Array, scale: Any) -> tuple[Array, Array]:
         log_rate, log_unit = self._compound(rows, eta, scale)
-        rate, positive = np.exp(log_rate), np.broadcast_to(rows.y > 0, log_rate.shape)
+        rate = np.exp(log_rate)
+        positive = np.broadcast_to(rows.y > 0, log_rate.shape)
         u = np.exp(_log_ratio(rows.y, log_unit))
         above = np.ones(rate.shape)
         above[positive] = _above(u[positive], rate[positive], self._a)
@@ -176,7 +179,8 @@ class Tweedie(Dispersed):
         log_rate, log_unit = self._compound(rows, eta, scale)
         positive = np.exp(-np.exp(log_rate)) < probability
         rate = np.exp(log_rate[positive])
-        x, step = np.log(self._a * rate), _QUANTILE_SPAN
+        x = np.log(self._a * rate)
+        step = _QUANTILE_SPAN
         for _ in range(_BISECTIONS):
             step /= 2
             x += step * np.sign(_above(np.exp(x), rate, self._a) - (1 - probability))
@@ -255,7 +259,8 @@ def _at_amount(x: Array, log_rate: Array, a: float) -> Likelihood:
 @lru_cache(maxsize=32)
 def _table(p: float, power: float, low: int, high: int, with_power: bool) -> Array:
     """The moments on the lattice of log rates. The zero is one more node, with the weight 1."""
-    family, log_rate = Tweedie(power=p), counts.lattice(low, high)[:, None]
+    family = Tweedie(power=p)
+    log_rate = counts.lattice(low, high)[:, None]
     a = family._a
     x, weights = compound.nodes(np.exp(log_rate[:, 0]), a)
     parts = zip(_at_zero(log_rate, a)[:3], _at_amount(x, log_rate, a)[:3], strict=True)

@@ -103,11 +103,14 @@ class ZeroInflated(Family):
 
         These are the base's sums, with its own term for zero exchanged for the inflated one.
         """
-        base, base_zero = self.base.moments(rows, eta, scale, power), self._base_at_zero(eta, scale)
-        zero, log_rest = self._with_zeros(base_zero, True), power * math.log1p(-self.share)
+        base = self.base.moments(rows, eta, scale, power)
+        base_zero = self._base_at_zero(eta, scale)
+        zero = self._with_zeros(base_zero, True)
+        log_rest = power * math.log1p(-self.share)
         usual = -1 / (1 - self.share)
         of_base = _products(base.e, base.t, usual, len(eta))
-        of_base[1, 1], of_base[2, 2] = base.ee, base.tt
+        of_base[1, 1] = base.ee
+        of_base[2, 2] = base.tt
         of_base[1, 2] = of_base[2, 1] = base.et
         sums = np.exp(base.log_mass + log_rest) * of_base
         if self.discrete:

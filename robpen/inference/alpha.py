@@ -42,11 +42,15 @@ def choose_alpha(spec: Specification, found: Search) -> AlphaTable:
     turn, until the winner repeats. A pilot at alpha = 1 is so noisy that it often elects itself.
     """
     problem = prepare(with_alpha(spec, _SELECTING), found)
-    columns, robust = problem.columns, problem.robust
-    chosen, k = robust.groups, len(robust.coef)
-    Z, local = columns.take(chosen), columns.groups.take(chosen)
+    columns = problem.columns
+    robust = problem.robust
+    chosen = robust.groups
+    k = len(robust.coef)
+    Z = columns.take(chosen)
+    local = columns.groups.take(chosen)
     slopes = slice(local.lead * (k > local.lead), k)
-    fits, variance = [], np.full(len(ALPHAS), np.nan)
+    fits = []
+    variance = np.full(len(ALPHAS), np.nan)
     for i, alpha in enumerate(ALPHAS):
         objective = Objective(
             at_alpha(problem.objective.loss, float(alpha)), problem.objective.rows
@@ -58,7 +62,8 @@ def choose_alpha(spec: Specification, found: Search) -> AlphaTable:
             variance[i] = covariance.diagonal()[slopes].sum()
     coefs = np.array([fit.coef for fit in fits])
     nearest = np.argmin(np.abs(ALPHAS - _SELECTING) + ~np.isfinite(variance))
-    winner, seen = int(nearest), set()
+    winner = int(nearest)
+    seen = set()
     bias = np.full(len(ALPHAS), np.nan)
     while np.isfinite(variance).any() and winner not in seen:
         seen.add(winner)

@@ -51,7 +51,8 @@ def left_out_sums(sums: Array, labels: Index, predictors: Predictors, weights: A
 def fewest_on_a_side(dummy: Array, labels: Index, freq: Array) -> float:
     """For a column of two values, the number of clusters that hold the one which fewer hold."""
     live = freq > 0
-    dummy, labels = dummy[live], labels[live]
+    dummy = dummy[live]
+    labels = labels[live]
     low, high = dummy == dummy.min(), dummy == dummy.max()
     if not (low ^ high).all():
         return np.inf

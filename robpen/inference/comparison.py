@@ -41,7 +41,8 @@ class Comparison:
 
     def errors(self, mapping: Array) -> Array:
         """The standard errors of the differences in these combinations of the coefficients."""
-        k, rows = mapping.shape[1], self.plain.equations.objective.rows
+        k = mapping.shape[1]
+        rows = self.plain.equations.objective.rows
         own = self.sandwich.influence[:k] / self.solver.objective.rows.effective
         gaps = mapping @ (own - self.plain.influence[:k] / rows.effective)
         sizes = np.abs(gaps).max(axis=1) + 1e-300

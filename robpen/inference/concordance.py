@@ -49,14 +49,18 @@ def tied_ranks(eta: Array) -> Index:
 def _count(
     places: Index, side: Array, ranks: Index, mass: Array, tree: Array
 ) -> tuple[float, float]:
-    alike, pairs, joined, waiting = 0.0, 0.0, 0.0, 0
+    alike = 0.0
+    pairs = 0.0
+    joined = 0.0
+    waiting = 0
     for i in range(len(places)):
         while places[waiting] < places[i]:
             at = ranks[waiting] + 1
             while side[waiting] <= 0 and at < len(tree):
                 tree[at] += mass[waiting]
                 at += at & -at
-            joined, waiting = joined + mass[waiting] * (side[waiting] <= 0), waiting + 1
+            joined = joined + mass[waiting] * (side[waiting] <= 0)
+            waiting = waiting + 1
         if side[i] >= 0:
             pairs += mass[i] * joined
             for at in (ranks[i], ranks[i] + 1):

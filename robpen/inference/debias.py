@@ -51,7 +51,9 @@ class Debiasing:
 
     def of_group(self, group: int) -> Debiased:
         """The estimates for one group."""
-        columns, groups, base = self.problem.columns, self.problem.columns.groups, self.base
+        columns = self.problem.columns
+        groups = self.problem.columns.groups
+        base = self.base
         chosen = groups.with_parents(np.union1d(base.groups, [group]))
         extra, objective = self._complete(chosen, np.setdiff1d(self._confounders(group), chosen))
         if objective.rows.n <= groups.sizes[np.r_[chosen, extra]].sum() + 1:
@@ -62,7 +64,8 @@ class Debiasing:
         extra = np.setdiff1d(extra, columns.redundant(np.r_[chosen, extra]))
         chosen = groups.with_parents(np.union1d(chosen, extra))
 
-        Z, family = columns.take(chosen), objective.loss.family
+        Z = columns.take(chosen)
+        family = objective.loss.family
         coef = groups.carry(base.groups, base.coef, chosen)
         if family.linear and family.smooth:
             fit = descend(objective, Z, chosen, coef, base.scale, steps=1)
@@ -86,10 +89,12 @@ class Debiasing:
 
     def _complete(self, chosen: Index, extra: Index) -> tuple[Index, Objective]:
         """The confounders that leave enough complete rows, and the loss on those rows."""
-        groups, objective = self.problem.columns.groups, self.problem.objective
+        groups = self.problem.columns.groups
+        objective = self.problem.objective
         if self.cells.gaps is None:
             return extra, objective
-        rows, taken = objective.rows, chosen
+        rows = objective.rows
+        taken = chosen
         for group in extra:
             if self.cells.affords(groups.columns(np.append(taken, group)), rows):
                 taken = np.append(taken, group)
@@ -102,8 +107,11 @@ class Debiasing:
         If there are few groups, and they cost no rows, that is taken to be all. The group's own
         interactions are none of them: they would change what its coefficient means.
         """
-        columns, objective, base = self.problem.columns, self.problem.objective, self.base
-        rows, family = objective.rows, objective.loss.family
+        columns = self.problem.columns
+        objective = self.problem.objective
+        base = self.base
+        rows = objective.rows
+        family = objective.loss.family
         candidates = self.scaled.groups.free & (columns.groups.sizes > 0)
         if (heredity := columns.groups.heredity) is not None:
             candidates &= heredity.parents[:, [group]].toarray().ravel() == 0

@@ -41,12 +41,14 @@ def robust_distances(block: Array, freq: Array) -> tuple[Array, float]:
     scale = MAD_TO_SD * np.median(np.abs(block[:, sample] - center), axis=1, keepdims=True)
     graded = np.array([len(np.unique(column)) > 2 for column in block[:, sample]], dtype=bool)
     graded &= (block[:, sample] == center).mean(axis=1) < 0.5
-    k, n = int(graded.sum()), len(sample)
+    k = int(graded.sum())
+    n = len(sample)
     if not k:
         return np.zeros(len(freq)), np.inf
     limit = 1e40 * scale[graded]
     block = np.clip(block[graded] - center[graded], -limit, limit) / scale[graded]
-    points, cutoff = block[:, sample], special.chdtri(k, FLAG_PROBABILITY)
+    points = block[:, sample]
+    cutoff = special.chdtri(k, FLAG_PROBABILITY)
     if n < 3 * k:
         # Too few rows for a scatter matrix: the columns are taken as uncorrelated.
         return np.linalg.norm(_straightened(block, points), axis=0), float(np.sqrt(cutoff))
@@ -69,7 +71,8 @@ def _from_core(points: Array, blur: Array) -> Array:
     core = np.argsort(np.sum(points**2, axis=0), kind="stable")[:size]
     for _ in range(_CONCENTRATION_STEPS):
         squares = _squares(points, points[:, core], blur)
-        before, core = core, np.argsort(squares, kind="stable")[:size]
+        before = core
+        core = np.argsort(squares, kind="stable")[:size]
         if set(before) == set(core):
             break
     return squares
@@ -79,7 +82,8 @@ def _settled(points: Array, bulk: Mask, blur: Array, reach: float) -> Mask:
     """The rows whose squared distance from the bulk is within ``reach``, once they are the bulk."""
     for _ in range(_CONCENTRATION_STEPS):
         straight = _straightened(points, points[:, bulk])
-        before, bulk = bulk, _squares(straight, straight[:, bulk], blur) <= reach
+        before = bulk
+        bulk = _squares(straight, straight[:, bulk], blur) <= reach
         if np.array_equal(before, bulk) or bulk.sum() < 2:
             return before
     return bulk
@@ -96,7 +100,8 @@ def _straightened(points: Array, bulk: Array) -> Array:
         short, long = sorted((middle - low, high - middle))
         g = np.log(long / short) / _DECILE if short else np.inf if long else 0.0
         if g > _CLEAR_SKEW / np.sqrt(bulk.shape[1]):
-            g, side = min(g, _MOST_SKEW), np.sign(high + low - 2 * middle)
+            g = min(g, _MOST_SKEW)
+            side = np.sign(high + low - 2 * middle)
             beyond = side * (column - middle)
             z = np.log1p(np.maximum(beyond, 0) / long * np.expm1(g * _DECILE)) / g
             z += np.minimum(beyond, 0) / (short or long) * _DECILE

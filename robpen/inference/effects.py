@@ -45,7 +45,8 @@ class LevelErrors:
 
     def variances(self, combinations: Any) -> Array:
         """Of combinations of the levels' coefficients, one in each row of a sparse matrix."""
-        absorbed, squares = self.absorbed, combinations.power(2)
+        absorbed = self.absorbed
+        squares = combinations.power(2)
         if len(absorbed.levels.factors) == 1:
             found = squares @ absorbed.inverse
         else:
@@ -65,10 +66,12 @@ class LevelErrors:
 
 def _left_of(equations: Equations, absorbed: Absorbed, factor: int) -> float:
     """The sum of squares of a factor's effects that the other terms cannot make up."""
-    levels, weights = absorbed.levels, absorbed.weights
+    levels = absorbed.levels
+    weights = absorbed.weights
     own = np.repeat(np.arange(len(levels.factors)) == factor, levels.sizes)
     block = np.vstack([equations.Z, levels.at(own * equations.fit.effects)])
     if others := levels.factors[:factor] + levels.factors[factor + 1 :]:
         block = Absorbed(Levels(others), weights).within(block)[0]
-    Z, effects = block[:-1], block[-1]
+    Z = block[:-1]
+    effects = block[-1]
     return float(weights @ (effects - least_squares(Z, weights, effects) @ Z) ** 2)

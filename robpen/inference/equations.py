@@ -147,15 +147,18 @@ class Equations:
     @cached_property
     def expected(self) -> tuple[Array, Array]:
         """Under the model, each row's curvature and variance."""
-        objective, fit = self.objective, self.fit
+        objective = self.objective
+        fit = self.fit
         curvature, variance = self.loss.expected(objective.rows, fit.eta, fit.scale)
         if objective.rows.censored is not None:
             share = self.loss.family.retained(objective.rows, fit.eta, fit.scale)
-            curvature, variance = curvature * share, variance * share
+            curvature = curvature * share
+            variance = variance * share
         # A discarded row whose predictors are far out must not pass for a wealth of information.
         lost = fit.terms.kept < DISCARDED
         if lost.any() and (lost := lost & beyond(self.Z, _FAR_PREDICTOR)).any():
-            curvature, variance = np.where(lost, 0.0, curvature), np.where(lost, 0.0, variance)
+            curvature = np.where(lost, 0.0, curvature)
+            variance = np.where(lost, 0.0, variance)
         if self.fit.shape is None:
             return curvature, variance
         solved = np.ix_(*[np.append(0, 1 + self._solved)] * 2)
@@ -164,21 +167,24 @@ class Equations:
     @property
     def model_variance(self) -> Array:
         """Under the model, each row's variance, times the weight that it has beyond its mass."""
-        family, rows = self.loss.family, self.objective.rows
+        family = self.loss.family
+        rows = self.objective.rows
         # The part of the user's inverse variances that the family does not hold is in the weights.
         given = 1.0 if rows.precision is None else rows.precision / family.precision_of(rows)
         return self.expected[1] * (rows.relative / given)
 
     def total(self, each: Array) -> Array:
         """Sum a matrix for each row into one over the parameters."""
-        mass, blocks = self.objective.rows.mass, self._blocks
+        mass = self.objective.rows.mass
+        blocks = self._blocks
         sums = [[a.cross(each[i, j] * mass, b) for j, b in blocks] for i, a in blocks]
         return self.with_held(np.block(sums))
 
     def _scores_at(self, Z: Array, terms: Terms, spread: Array | None) -> Array:
         """The estimating functions of any rows, one column for each, with the penalty's share."""
         loss = self.loss
-        k, n = len(self.fit.coef), len(terms.kept)
+        k = len(self.fit.coef)
+        n = len(terms.kept)
         scores = np.empty((self.size, n))
         by_column = scores[:k].reshape(len(Z), loss.family.predictors, n)
         np.multiply(Z[:, None], terms.score, out=by_column)
@@ -213,12 +219,15 @@ class Equations:
 
     def _derivatives(self) -> tuple[Array, Array]:
         """Minus the derivatives of each row's scores, and of its part in the divisor."""
-        family, fit, scale = self.loss.family, self.fit, self.fit.scale
+        family = self.loss.family
+        fit = self.fit
+        scale = self.fit.scale
         information = family.fisher(self.objective.rows, fit.eta, scale)[0]
         information = np.diagonal(information).T if family.predictors > 1 else information
         unit = 1 / np.sqrt(np.maximum(information, family.unit(scale) ** -2.0))
         # The floor keeps the step from vanishing in the rounding of a large eta.
-        steps, size = np.maximum(_WIDTH * unit, 1e-13 * np.abs(fit.eta)), family.predictors
+        steps = np.maximum(_WIDTH * unit, 1e-13 * np.abs(fit.eta))
+        size = family.predictors
         size += len(self._solved)
         falls = np.empty((size + 1, size, len(fit.terms.kept)))
         for j, which in enumerate(np.eye(family.predictors)):
@@ -266,7 +275,9 @@ class Equations:
         """Minus the derivative of the summed estimating functions: Psi_n."""
         observed, falls = self._derivatives()
         matrix = self.total(self.expected[0] if model_based else observed)
-        loss, rows, k = self.loss, self.objective.rows, len(self.fit.coef)
+        loss = self.loss
+        rows = self.objective.rows
+        k = len(self.fit.coef)
         matrix[:k, :k] *= loss.family.curvature_left(1 + loss.robustness, self.fitted / rows.n)
         if self.penalty is not None:
             matrix[:k, :k] += rows.effective * self._divisor[0] * self.penalty[1]
@@ -279,7 +290,9 @@ class Equations:
     def at_limit(self, separation: Separation) -> "Equations":
         """The equations far out along the unbounded directions. There the weak prior is gone, and
         a penalty on those directions alone keeps the Jacobian invertible."""
-        fit, loss, rows = self.fit, self.loss, self.objective.rows
+        fit = self.fit
+        loss = self.loss
+        rows = self.objective.rows
         terms = loss.terms(rows, separation.eta, fit.scale)
         limit = Fit(fit.groups, fit.coef, fit.scale, separation.eta, terms, Status.CONVERGED)
         limit = replace(limit, shape=fit.shape)
@@ -292,7 +305,8 @@ class Equations:
 
     def prior_variance(self) -> Array:
         """What a prior that is the fit's restraint adds to the variance of the summed scores."""
-        k, matrix = len(self.fit.coef), np.zeros((self.size, self.size))
+        k = len(self.fit.coef)
+        matrix = np.zeros((self.size, self.size))
         if self.fit.restraint is not None:
             matrix[:k, :k] = (
                 self.objective.rows.effective * self._divisor[0] ** 2 * self.fit.restraint

@@ -60,7 +60,8 @@ class Errors:
         combinations[:, : len(self.parameters)] = points @ self.mapping
         last = slice(len(self.matrix) - count, None)
         combinations[:, last] = beyond
-        shared, own = combinations @ self.matrix[:, last], self.matrix[last, last]
+        shared = combinations @ self.matrix[:, last]
+        own = self.matrix[last, last]
         return np.sqrt(np.abs(np.sum(shared @ np.linalg.pinv(own) * shared, axis=1)))
 
     def _single(self, positions: Index) -> Any:
@@ -104,7 +105,8 @@ class Errors:
 
     def test(self, positions: Index, used: Index, coef: Array) -> JointTest:
         """Test that some of the coefficients, whose columns are ``used``, are all zero."""
-        count, k = len(positions), len(self.parameters)
+        count = len(positions)
+        k = len(self.parameters)
         if self.levels is None:
             mapping = self.mapping[positions]
             return joint_test(mapping, self.parameters, self.matrix[:k, :k], self.freedom)

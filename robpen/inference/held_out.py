@@ -54,7 +54,8 @@ def _one_fold(
     """The test rows' linear predictors, and beside each the mean of the training rows'."""
     train, test = split
     found = fit_on(train)
-    fit, rows = found.reported, found.problem.objective.rows
+    fit = found.reported
+    rows = found.problem.objective.rows
     eta = predicted(spec, found.problem, [fit], test)[0]
     if spec.gaps is not None:
         eta = np.where(lacking(spec.gaps, found.needed)[test], np.nan, eta)
@@ -68,7 +69,9 @@ def _one_fold(
 def eta_variance(spec: Specification, options: Options, found: Estimate) -> float:
     """The variance of eta that the held-out errors of the whole procedure call for; 0 where the
     fit's own is to be trusted."""
-    rows, fit, path = found.problem.objective.rows, found.reported, found.path
+    rows = found.problem.objective.rows
+    fit = found.reported
+    path = found.path
     shrunken = found.is_shrunken(fit)
     settled = found.search.plain and np.array_equal(fit.groups, found.search.best.groups)
     settled = settled and _ROWS_FOR_NO_COST * found.problem.size(fit) <= rows.n
@@ -98,7 +101,8 @@ def _estimate_on(spec: Specification, options: Options, rows: Index) -> Estimate
 
 def _excess(family: Family, found: Estimate, eta: Array, counted: Mask) -> float:
     """By the method of moments, on the rows that the fit takes for sound."""
-    rows, fit = found.problem.objective.rows.take(counted), found.reported
+    rows = found.problem.objective.rows.take(counted)
+    fit = found.reported
     mean = family.moderate_mean(eta[counted])
     scale = found.problem.objective.loss.row_scale(eta[counted], fit.scale)
     variance = family.row_variance(rows, mean, scale)

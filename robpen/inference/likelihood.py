@@ -37,7 +37,9 @@ class LikelihoodStatistics:
     @cached_property
     def inflation(self) -> float:
         """The variance by statsmodels' estimate, over that by the fit's own scale."""
-        loss, rows, fit = self.objective.loss, self.objective.rows, self.fit
+        loss = self.objective.loss
+        rows = self.objective.rows
+        fit = self.fit
         if (
             loss.family.discrete
             or loss.family.censorable
@@ -92,7 +94,8 @@ class LikelihoodStatistics:
     @cached_property
     def llf(self) -> float:
         """The log-likelihood of the rows that were fitted."""
-        rows, scale = self.objective.rows, self.fit.scale
+        rows = self.objective.rows
+        scale = self.fit.scale
         if self._by_pearson and self.scale > 0:
             is_sigma = self.objective.loss.family.scale_name == "sigma"
             scale *= math.sqrt(self.inflation) if is_sigma else self.inflation

@@ -31,8 +31,10 @@ def multi_split(
     tasks = [(spec, split, seed) for split in splits]
     found = workers.map(_one_split, tasks, "sample splitting")
     used = np.unique(np.concatenate([columns for columns, _ in found]))
-    table, p = np.ones((len(splits), len(used))), spec.X.shape[1]
-    pvalues, frequency = np.ones(p), np.zeros(p)
+    table = np.ones((len(splits), len(used)))
+    p = spec.X.shape[1]
+    pvalues = np.ones(p)
+    frequency = np.zeros(p)
     for row, (columns, values) in zip(table, found, strict=True):
         row[np.searchsorted(used, columns)] = values
         frequency[columns] += 1
@@ -46,7 +48,8 @@ def _one_split(spec: Specification, split: Split, seed: int) -> tuple[Index, Arr
     """The columns that one half selects, and their Bonferroni p-values on the other half."""
     first, second = split
     half = estimate(spec.on_rows(first), Options(seed=seed))
-    local, count = spec.groups.take(half.reported.groups).repeated(1), spec.groups.count
+    local = spec.groups.take(half.reported.groups).repeated(1)
+    count = spec.groups.count
     lead = int(local.intercept)
     selected = local.order[lead:]
     if not len(selected):
@@ -66,7 +69,8 @@ def _one_split(spec: Specification, split: Split, seed: int) -> tuple[Index, Arr
         spec, X=spec.X[:, selected], groups=fixed, penalty=None, gaps=None, factors=factors
     )
     tested = estimate(small.on_rows(second), Options(seed=seed))
-    columns, fit = tested.problem.columns, tested.reported
+    columns = tested.problem.columns
+    fit = tested.reported
     held = spec.dependence and spec.dependence.take(second)
     # Small p-values from half a sample need the conservative form of the sandwich.
     equations = Equations(tested.problem.objective, partial(columns.take, fit.groups), fit)

@@ -56,8 +56,12 @@ class Optimality:
 
 def check(problem: Problem, equations: Equations, shrinkage: Shrinkage | None) -> Optimality:
     """The conditions at a penalized solution."""
-    loss, rows, fit = problem.objective.loss, problem.objective.rows, equations.fit
-    k, terms, divisor = len(fit.coef), fit.terms, fit.terms.divisor(rows)
+    loss = problem.objective.loss
+    rows = problem.objective.rows
+    fit = equations.fit
+    k = len(fit.coef)
+    terms = fit.terms
+    divisor = fit.terms.divisor(rows)
     typical = (
         np.sqrt(np.mean(terms.score**2 @ rows.share)) + divisor * 1e-9 * problem.objective.spread
     )

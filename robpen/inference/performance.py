@@ -63,7 +63,8 @@ class Performance:
         def log_odds(eta: Array) -> Array:
             return special.logit(family.mean(eta).clip(1e-15, 1 - 1e-15))
 
-        each, level = log_odds(self.eta), log_odds(self.eta - self.drift)
+        each = log_odds(self.eta)
+        level = log_odds(self.eta - self.drift)
         return [
             self._as_binary(Binomial(), y, eta, eta - without)
             for y, eta, without in zip(family.observed(self.rows), each, level, strict=True)
@@ -84,11 +85,13 @@ class Performance:
         A censored row has no known error. There it is the standard deviation of the errors in a
         model that has the predictions as its offset.
         """
-        family, rows = self.family, self.rows
+        family = self.family
+        rows = self.rows
         if family.censorable:
             fit = self._refit(replace(rows, offset=self.eta), np.empty((len(rows.y), 0)))[0]
             return fit.scale * math.sqrt(family.density.variance)  # type: ignore[attr-defined]
-        mean, observed = family.moderate_mean(self.eta), family.observed(rows)
+        mean = family.moderate_mean(self.eta)
+        observed = family.observed(rows)
         squares = np.minimum(np.abs(observed - mean), HUGE**2) ** 2
         if family.bounded and family.discrete:
             squares += observed * (1 - observed)
@@ -123,13 +126,15 @@ class Performance:
 
     def calibration(self) -> Calibration:
         """The means by tenths of the predictions; if censored, the shares beyond the horizon."""
-        family, rows = self.family, self.rows
+        family = self.family
+        rows = self.rows
         if family.censorable:
             at_horizon = replace(rows, y=np.full(len(rows.y), self.horizon), censored=None)
             predicted = 1 - family.tails(at_horizon, self.eta, self.scale)[0]
         else:
             predicted = family.moderate_mean(self.eta)
-        ranks, weights = tied_ranks(self.eta - self.drift), self._weights
+        ranks = tied_ranks(self.eta - self.drift)
+        weights = self._weights
         totals = np.bincount(ranks, weights)
         middles = (np.cumsum(totals) - totals / 2) / totals.sum()
         count = np.clip(np.sum(rows.freq * trials_of(rows)) // _GROUP_ROWS, 2, _GROUPS)
@@ -142,7 +147,8 @@ class Performance:
 
     def _observed(self, own: Mask) -> tuple[float, float]:
         """What a group of rows shows, and its standard error."""
-        rows, weights = self.rows.take(own), self._weights[own]
+        rows = self.rows.take(own)
+        weights = self._weights[own]
         if self.family.censorable:
             values, above = kaplan_meier(rows.y, rows.sides, rows.mass)
             first = 1 - rows.share @ (rows.sides < 0)

@@ -37,7 +37,8 @@ class Procedure:
 
     def run(self) -> Outcome:
         """Find the confounders, the support and the sound rows, and then fit."""
-        spec, options = self.spec, self.options
+        spec = self.spec
+        options = self.options
         if options.refit:
             spec = with_confounders(spec, self.kept)
         spec, found = search_named(spec, self.spread, options.seed)

@@ -41,7 +41,8 @@ class Sandwich:
     def obstacle(self) -> str | None:
         """Why there are no standard errors, if there are none."""
         equations = self.equations
-        status, k = equations.fit.status, equations.fitted
+        status = equations.fit.status
+        k = equations.fitted
         if status is Status.EXACT:
             return "the fit is exact"
         if k >= equations.objective.rows.n:
@@ -89,14 +90,16 @@ class Sandwich:
     @cached_property
     def own_leverage(self) -> Array:
         """The part of the leverage that is not due to absorbed levels, per predictor."""
-        inverse, Z = self._information_inverse, self._whitened
+        inverse = self._information_inverse
+        Z = self._whitened
         hat = quadratic_forms(inverse, Z).reshape(self.groups.count, -1)
         return hat.mean(axis=0) * self.equations.objective.rows.relative
 
     @cached_property
     def leverage(self) -> Array:
         """The diagonal of the hat matrix under the robustness weights."""
-        equations, hat = self.equations, self.own_leverage
+        equations = self.equations
+        hat = self.own_leverage
         if equations.absorbed is not None:
             weights = equations.weights * equations.objective.rows.relative
             hat = hat + weights * equations.absorbed.leverage
@@ -105,7 +108,8 @@ class Sandwich:
     @cached_property
     def levels(self) -> LevelErrors:
         """The errors of the absorbed levels, of a fit that has any."""
-        objective, absorbed = self.equations.objective, self.equations.absorbed
+        objective = self.equations.objective
+        absorbed = self.equations.absorbed
         assert absorbed is not None
         separation = self.equations.fit.separation
         if separation is not None and separation.levels is not None:
@@ -148,7 +152,8 @@ class Sandwich:
     @cached_property
     def omega(self) -> Array:
         """Omega_n, with the adjustment of the covariance type."""
-        equations, rows = self.equations, self.equations.objective.rows
+        equations = self.equations
+        rows = self.equations.objective.rows
         if self.separated:
             return equations.total(equations.model_variance) + equations.prior_variance()
         if self._model_based and equations.objective.loss.family.censorable:
@@ -163,7 +168,9 @@ class Sandwich:
         if self.cov_type == "nonrobust":
             factor = LikelihoodStatistics(equations.objective, equations.fit).inflation
             return equations.total(equations.model_variance) * factor
-        rare, scores, left = self.rare, equations.scores, rows.n - equations.fitted
+        rare = self.rare
+        scores = equations.scores
+        left = rows.n - equations.fitted
         if self.dependence is None:
             inflation = self._inflation()
             omega = weighted_gram(scores, rows.mass * rows.relative * inflation)
@@ -178,19 +185,22 @@ class Sandwich:
             shortfall = variance * ratio**2
             shortfall *= rows.n / left
             shortfall = np.maximum(shortfall - equations.fit.terms.score**2 * inflation, 0.0)
-            k, Z = len(equations.fit.coef), equations.within[:, rare]
+            k = len(equations.fit.coef)
+            Z = equations.within[:, rare]
             omega[:k, :k] += (Z * (shortfall * rows.mass * rows.relative)[rare]) @ Z.T
         return omega
 
     def _of_dependent(self, dependence: Dependence, scores: Array) -> Array:
         """Omega_n for dependent rows. Many clusters get statsmodels' factor, (n - 1) / (n - k)."""
-        equations, rows = self.equations, self.equations.objective.rows
+        equations = self.equations
+        rows = self.equations.objective.rows
         if not isinstance(dependence, Clusters):
             return dependence.covariance(scores, rows.freq)
         if not dependence.jackknife:
             left = rows.n - equations.fitted + nested_levels(rows, dependence)
             return dependence.covariance(scores, rows.freq) * ((rows.n - 1) / left)
-        labels, predictors = dependence.codes[:, 0], Predictors(equations.within, self.groups.count)
+        labels = dependence.codes[:, 0]
+        predictors = Predictors(equations.within, self.groups.count)
         weights = equations.weights * rows.mass
         sums = left_out_sums(sums_by(labels, scores), labels, predictors, weights)
         return sums @ sums.T
@@ -198,7 +208,8 @@ class Sandwich:
     @property
     def _left(self) -> float:
         """The effective sample size, less its share of the coefficients."""
-        rows, k = self.equations.objective.rows, len(self.equations.fit.coef)
+        rows = self.equations.objective.rows
+        k = len(self.equations.fit.coef)
         left = rows.effective * (1 - rows.absorbed / rows.n) - k
         return left if rows.weight is None else max(left, 1.0)
 
@@ -278,10 +289,12 @@ class Sandwich:
     @cached_property
     def cooks(self) -> Array:
         """Cook's distance of each row."""
-        k, n = len(self.equations.fit.coef), len(self.equations.objective.rows.y)
+        k = len(self.equations.fit.coef)
+        n = len(self.equations.objective.rows.y)
         if self.obstacle or not k:
             return np.full(n, np.nan)
-        scores, moves = self.equations.scores, self.influence_of(np.eye(self.equations.size))[:k]
+        scores = self.equations.scores
+        moves = self.influence_of(np.eye(self.equations.size))[:k]
         squares = quadratic_forms(moves.T @ self.precision @ moves, scores)
         return np.maximum(squares, 0.0) * self._deleted**2 / k
 

@@ -65,7 +65,8 @@ def of_counts(family: Family, rows: Rows, eta: Array, scale: float, freedom: Fre
     if isinstance(family, Linked):
         found = of_counts(family.base, rows, family.usual(eta), scale, freedom)
         return replace(found, family=Linked(found.family, family.link, found.shift), shift=0.0)
-    bases, zeros_allowed = [family], freedom.zeros
+    bases = [family]
+    zeros_allowed = freedom.zeros
     if isinstance(family, QuasiGamma | Amounts):
         zeros_allowed = True
         bases = [Gamma()]
@@ -93,7 +94,8 @@ def _most_likely(
 ) -> tuple[float, Scatter]:
     """The least deviance over the logs of a free dispersion and of a share of zeros."""
     counted = rows.mass > 0
-    rows, eta = rows.take(counted), eta[counted]
+    rows = rows.take(counted)
+    eta = eta[counted]
 
     def scatter_at(logs: Array) -> Scatter:
         found = Scatter(base, math.exp(logs[0]) if base.free_scale else None)

@@ -22,7 +22,8 @@ _EXTREMES = 8
 
 def efficiency(loss: Loss, rows: Rows, fit: Fit) -> float:
     """Maximum likelihood's variance as a share of the fit's, under the model, at a typical row."""
-    (rows, eta), scale = typical_rows(rows, fit, 25), fit.scale
+    rows, eta = typical_rows(rows, fit, 25)
+    scale = fit.scale
     curvature, variance = loss.expected(rows, eta, scale)
     information = loss.family.fisher(rows, eta, loss.row_scale(eta, scale))[0]
     count = loss.family.predictors
@@ -72,7 +73,8 @@ def model_influence(
 def standardized_sensitivity(loss: Loss, rows: Rows, fit: Fit, reach: Reach | None) -> Array:
     """The largest influence over y at the median row: on eta, in standard deviations of one
     observation's estimate of it, and on a free scale, relative to that scale."""
-    (row, eta), scale = typical_rows(rows, fit, 1), fit.scale
+    row, eta = typical_rows(rows, fit, 1)
+    scale = fit.scale
     probes = _probes(loss, row, eta[..., 0], scale)
     curves = model_influence(loss, probes, np.repeat(eta, len(probes.y), axis=-1), scale, reach)
     if eta.ndim > 1:
@@ -106,7 +108,8 @@ def gross_error_sensitivity(sandwich: Sandwich, to_user: Array) -> Array:
     reach = mapping[:, : len(fit.coef)] @ rowwise.stacked(roots, Z)
     for i in _extremes(reach) % Z.shape[1]:
         probes = _probes(loss, rows.take(slice(i, i + 1)), fit.eta[..., i], fit.scale)
-        again, spread = np.full(len(probes.y), i), equations.spread_columns
+        again = np.full(len(probes.y), i)
+        spread = equations.spread_columns
         spread = None if spread is None else spread[:, again]
         curves = np.abs(mapping @ equations.at(probes, Z[:, again], fit.eta[..., again], spread))
         found = np.where(_rising(curves) & (not _bounded(loss)), np.inf, curves.max(axis=1))

@@ -26,7 +26,8 @@ def kaplan_meier(y: Array, side: Array, mass: Array) -> tuple[Array, Array]:
     for _ in range(_TURNBULL_STEPS):
         from_above = np.cumsum(above / (np.cumsum(shares[::-1])[::-1] + 1e-300))
         from_below = np.cumsum((below / (np.cumsum(shares) + 1e-300))[::-1])[::-1]
-        before, shares = shares, (exact + shares * (from_above + from_below)) / mass.sum()
+        before = shares
+        shares = (exact + shares * (from_above + from_below)) / mass.sum()
         if np.abs(shares - before).sum() < _CURVE_TOLERANCE:
             break
     return values, 1 - np.cumsum(shares)[1:-1]

@@ -37,25 +37,26 @@ def x_distances(X: Any, columns: Index, freq: Array) -> Array:
     if len(columns) <= min(_FEW_COLUMNS, freq.sum() / 5):
         distances, cutoff = robust_distances(dense(X, columns), freq)
         return distances / cutoff
-    sample, parts = (
-        np.unique(spaced_rows(freq, _COMPONENT_ROWS)),
-        list(_standardized(X, columns, freq)),
-    )
+    sample = np.unique(spaced_rows(freq, _COMPONENT_ROWS))
+    parts = list(_standardized(X, columns, freq))
     kernel = sum(
         (_dense(block @ block.T) for block in (part(sample) for part in parts)), np.zeros(())
     )
-    size, own = max(int(_CORE * len(sample)), 2), kernel.diagonal()
+    size = max(int(_CORE * len(sample)), 2)
+    own = kernel.diagonal()
     core = np.sort(np.argsort(own, kind="stable")[:size])
     for _ in range(_CORE_STEPS):
         space = _Space(kernel[np.ix_(core, core)])
         found = space.split(own, kernel[:, core] @ space.weights, core)
         oddness = _oddness(*found, np.ones(len(sample)))
-        before, core = core, np.sort(np.argsort(oddness, kind="stable")[:size])
+        before = core
+        core = np.sort(np.argsort(oddness, kind="stable")[:size])
         if np.array_equal(before, core):
             break
     bulk = np.union1d(core, np.flatnonzero(oddness <= 1))
     space = _Space(kernel[np.ix_(bulk, bulk)])
-    norms, products = np.zeros(len(freq)), np.zeros((len(freq), space.weights.shape[1]))
+    norms = np.zeros(len(freq))
+    products = np.zeros((len(freq), space.weights.shape[1]))
     for block in (part(None) for part in parts):
         norms += (block * block).sum(axis=1)
         products += block @ (block[sample[bulk]].T @ space.weights)
@@ -90,14 +91,16 @@ class _Space:
     """The mean and the principal components of a core of rows, from their inner products."""
 
     def __init__(self, kernel: Array) -> None:
-        m, self._means = len(kernel), kernel.mean(axis=1)
+        m = len(kernel)
+        self._means = kernel.mean(axis=1)
         kernel = kernel - self._means[:, None] - self._means + self._means.mean()
         values, vectors = (part[..., ::-1] for part in np.linalg.eigh(kernel))
         # A component with four times the variance of the average one after it is no noise.
         after = (values.sum() - np.cumsum(values)) / np.maximum(m - 2 - np.arange(m), 1)
         clear = (values > 4 * after) & (values > 1e-9 * values[0])
         count = min(int(np.argmin(np.append(clear, False))), _MOST_COMPONENTS, m // 5)
-        self._values, self._vectors = values[:count], vectors[:, :count]
+        self._values = values[:count]
+        self._vectors = vectors[:, :count]
         #: The combinations of the core's rows that give its mean, and then each component.
         self.weights = np.c_[np.full(m, 1 / m), self._vectors / np.sqrt(self._values)]
 

@@ -36,7 +36,9 @@ def wrong_cells(
     with even prior odds. A wrong value comes from a broad density, and a sound cell from its
     regression on the other columns. With several predictors, ``slopes`` has a column for each.
     """
-    rows, family, index = objective.rows, objective.loss.family.smoothed(), np.flatnonzero(flags)
+    rows = objective.rows
+    family = objective.loss.family.smoothed()
+    index = np.flatnonzero(flags)
     p = X.shape[1]
     if not len(index) or not len(used):
         return index[:0], used[:0], np.zeros(0), np.zeros(0)
@@ -46,14 +48,18 @@ def wrong_cells(
     slopes = (slopes.T * columns.scale[used]).T
     sizes = np.abs(slopes).reshape(len(used), -1).sum(axis=1)
     order = varies[np.argsort(-sizes[varies])[:_MOST_COLUMNS]]
-    used, slopes, flagged = used[order], slopes[order], rows.take(index)
+    used = used[order]
+    slopes = slopes[order]
+    flagged = rows.take(index)
     Z = columns.take(used + 1)
     rest = eta - slopes.T @ Z - rows.offset
     # Taking a gross cell out of eta leaves only its rounding error.
     gross = np.abs(slopes.T @ Z) > 1e9 * family.spread(rows)
     rest = np.where(gross, np.median(rest, axis=-1, keepdims=True), rest) + rows.offset
-    rest, Z = rest[..., index], Z[:, index]
-    odds, values = [family.contaminant(rows)[0][index]], [np.zeros(len(index))]
+    rest = rest[..., index]
+    Z = Z[:, index]
+    odds = [family.contaminant(rows)[0][index]]
+    values = [np.zeros(len(index))]
     for j, (column, slope) in enumerate(zip(used, slopes, strict=True)):
         mean, variance = (part[index] for part in expected(columns, gaps, column + 1))
         others = rest + np.delete(slopes, j, axis=0).T @ np.delete(Z, j, axis=0)
@@ -69,7 +75,8 @@ def wrong_cells(
         values.append(mean + variance * np.dot(slope, at.e))
     found = np.flatnonzero(special.softmax(odds, axis=0)[0] < 0.5)
     which = np.argmax(odds[1:] or [odds[0]], axis=0)[found]
-    at_rows, at_columns = index[found], used[which]
+    at_rows = index[found]
+    at_columns = used[which]
     guess = (
         np.array(values)[which + 1, found] * columns.scale[at_columns] + columns.center[at_columns]
     )

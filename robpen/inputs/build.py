@@ -76,7 +76,8 @@ def from_formula(
             column = _response_column(table.series(variable), name, kind)[keep]
         else:
             expression = parsed.expressions[-1 - variable]
-            name, column = expression.name, evaluate(expression, table, keep)[0]
+            name = expression.name
+            column = evaluate(expression, table, keep)[0]
         response += [column] if column.ndim == 1 else list(column.T)
         names += [name] * (len(response) - len(names))
     labels = table.index if table.labelled else None
@@ -109,7 +110,8 @@ def _without_empty(formula: Formula, table: Table) -> tuple[Formula, list[str]]:
     empty = set(suspects[table.frame.take(suspects, axis=1).isna().all().to_numpy()].tolist())
     if not empty:
         return formula, []
-    kept, needed = [], set()
+    kept = []
+    needed = set()
     for term in formula.terms:
         unfilled = (v for v in variables_of(term) if v >= 0 or not formula.expressions[~v].filled)
         lacks = empty & {j for v in unfilled for j in columns_behind(v, formula.expressions, table)}
@@ -135,7 +137,8 @@ def from_arrays(
     >>> design.names.tolist(), design.intercept
     (['x1'], True)
     """
-    given, intercept = _given(per_row), intercept or kind == "ordered"
+    given = _given(per_row)
+    intercept = intercept or kind == "ordered"
     labels = shared_index({"endog": endog, "exog": exog} | given)
     response, names = _endog_columns(endog, kind)
     n_rows = len(response[0])
@@ -164,11 +167,14 @@ def from_arrays(
     else:
         ones = find_ones(exog)
         exog = without_column(exog, ones)
-        inputs, spare = numbered_names(exog.shape[1]), None
+        inputs = numbered_names(exog.shape[1])
+        spare = None
         if given_names is not None:
-            inputs, named = given_names if ones is None else given_names.delete(ones), True
+            inputs = given_names if ones is None else given_names.delete(ones)
+            named = True
         refuse_as_predictors(sources_of_status(exog, np.arange(exog.shape[1]), extras), inputs)
-        available, gaps = missing == "available", None
+        available = missing == "available"
+        gaps = None
         keep, lost = complete_rows(cells + [(exog, inputs)] * (not available), index, missing)
         exog = exog if keep.all() else exog[keep]
         if available:
@@ -257,11 +263,13 @@ def _finish(
     extras = {what: values[keep] for what, values in extras.items()}
     check_weights(extras, rows)
     response = read_response(columns, names, rows, kind, extras.get("var_weights"))
-    gaps, blank = expanded.gaps, np.zeros(0, np.intp)
+    gaps = expanded.gaps
+    blank = np.zeros(0, np.intp)
     if gaps is not None:
         # An empty column holds one placeholder throughout, so no model selects it.
         whole = np.diff(gaps.indptr) == len(rows)
-        gaps, blank = sparse.csc_array(gaps.multiply(~whole)), np.flatnonzero(whole)
+        gaps = sparse.csc_array(gaps.multiply(~whole))
+        blank = np.flatnonzero(whole)
         gaps.eliminate_zeros()
     return Design(
         endog=response.endog,

@@ -37,7 +37,8 @@ def censoring(given: Mapping[str, Array], rows: pd.Index) -> Array | None:
     for what, values in ((what, given[what]) for what in ARGUMENTS if what in given):
         remedy = _CODED_AS_IN_R if what == "status" and (values == 2).any() else ""
         refuse_rows(~np.isin(values, (0, 1)), values, rows, ARGUMENTS[what], remedy)
-    status, left = given.get("status", np.ones(len(rows))), given.get("left_censored", 0.0)
+    status = given.get("status", np.ones(len(rows)))
+    left = given.get("left_censored", 0.0)
     rule = "status must be 1 in a left-censored row, since no row is censored on both sides"
     refuse_rows((status == 0) & (left == 1), status, rows, rule)
     return 1 - status - left

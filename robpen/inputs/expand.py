@@ -43,7 +43,8 @@ class RightSide:
     """The right side of a formula. Numeric main effects are `plain` and move as one block."""
 
     def __init__(self, table: Table, formula: Formula) -> None:
-        self.table, self.formula = table, formula
+        self.table = table
+        self.formula = formula
         mains = np.array([-1 if type(t) is Product else t for t in formula.terms], np.intp)
         self.is_plain = mains >= 0
         self.is_plain[self.is_plain] = table.is_numeric(mains[self.is_plain])
@@ -67,7 +68,8 @@ class RightSide:
 
     def cells(self, missing: str) -> list[tuple[Any, Any]]:
         """The values that a row needs, with their names."""
-        table, expressions = self.table, self.formula.expressions
+        table = self.table
+        expressions = self.formula.expressions
         everything = missing != "available"
         variables = self.formula.response + self.used * everything
         behind: dict[int, None] = {}
@@ -88,13 +90,17 @@ class RightSide:
         numbers, gaps = with_gaps(numbers, self.names, index)
         if not self.built:
             return Expanded(numbers, Layout(self.names), {}, {}, gaps)
-        variables, values, contrasts, factors = {}, {}, {}, {}
+        variables = {}
+        values = {}
+        contrasts = {}
+        factors = {}
         for v in self.used:
             source = v if v >= 0 else self.formula.expressions[-1 - v]
             variable, column, contrasts[v] = learn(source, self.table, keep, weights)
             if isinstance(column, pd.Categorical):
                 factors[variable.name] = column
-            variables[v], values[variable] = variable, getattr(column, "codes", column)
+            variables[v] = variable
+            values[variable] = getattr(column, "codes", column)
         order, codings = self._arrange(variables)
 
         part = cache(lambda v, full: _part(variables[v], full, contrasts[v]))
@@ -118,8 +124,10 @@ class RightSide:
             name = ":".join(variables[v].name for v in self.built[i])
             terms[name] = np.arange(start, start + widths[i])
             for parts in products[i]:
-                block, span = Block(start, parts), np.arange(start, start + _width(parts))
-                names[span], block_of[span] = block.names(), len(blocks)
+                block = Block(start, parts)
+                span = np.arange(start, start + _width(parts))
+                names[span] = block.names()
+                block_of[span] = len(blocks)
                 pieces.append((span, *with_gaps(_product(block, values, index), span, index)))
                 blocks.append(block)
                 start += len(span)
@@ -217,7 +225,8 @@ def _width(parts: list[Part]) -> int:
 
 
 def _part(variable: Variable, full: bool, contrast: Any) -> Part:
-    name, levels = variable.name, variable.levels
+    name = variable.name
+    levels = variable.levels
     if levels is None:
         several = [f"{name}[{j}]" for j in range(variable.width)]
         return Part(variable, [name] if variable.width == 1 else several)

@@ -49,8 +49,12 @@ class Expression:
     ) -> None:
         """``memory`` is what ``center`` and its kin have learnt, if they have. If not, they learn
         from the ``training`` columns, or else from the first rows that they see."""
-        self.name, self.code, self.columns, self.objects = name, code, columns, objects
-        self.memory, self.training = memory, training
+        self.name = name
+        self.code = code
+        self.columns = columns
+        self.objects = objects
+        self.memory = memory
+        self.training = training
 
     def __getstate__(self) -> dict[str, Any]:
         # patsy's own state cannot be pickled.
@@ -61,7 +65,8 @@ class Expression:
 
     @cached_property
     def _learnt(self) -> tuple[patsy.EvalFactor, dict[str, Any]]:
-        factor, environment = patsy.EvalFactor(self.code), patsy.EvalEnvironment([self._objects])
+        factor = patsy.EvalFactor(self.code)
+        environment = patsy.EvalEnvironment([self._objects])
         state: dict[str, Any] = {}
         passes = factor.memorize_passes_needed(state, environment)
         transforms = state["transforms"]

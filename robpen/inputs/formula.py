@@ -72,7 +72,8 @@ class Formula:
 
 def _tokens(formula: str) -> Iterator[str]:
     """Operators, grouping brackets, and the stretches of Python code between them."""
-    code, depth = "", 0
+    code = ""
+    depth = 0
     for piece in _PIECE.findall(formula.replace("\n", " ")):
         if not depth and (piece in _OPERATORS or (piece == "(" and not code.strip())):
             yield from filter(None, (code.strip(), piece))
@@ -98,7 +99,8 @@ class _Parser:
     """One method for each level of precedence, each a loop, so long sums need no deep stack."""
 
     def __init__(self, formula: str, table: Table, eval_env: patsy.EvalEnvironment) -> None:
-        self.table, self.eval_env = table, eval_env
+        self.table = table
+        self.eval_env = eval_env
         self.pending = ["", *reversed(list(_tokens(formula)))]
         self.dot: list[int] | None = None
         self.expressions: list[Expression] = []
@@ -121,8 +123,10 @@ class _Parser:
                 part = self.signed()
                 total.terms |= part.terms
             else:
-                named, self.named = self.named, set()
-                part, self.named = self.signed(), named
+                named = self.named
+                self.named = set()
+                part = self.signed()
+                self.named = named
                 for term in part.terms:
                     total.terms.pop(term, None)
             # As in patsy, adding (a - 1) or -1 adds a sum that has no intercept, and removes none.

@@ -42,7 +42,8 @@ class Part(NamedTuple):
     def sparse_dummies(self, codes: NDArray[Any]) -> Any:
         """The same as ``columns``, for a factor without a contrast."""
         width = len(self.names)
-        plain, odd = np.flatnonzero(codes >= self.first), np.flatnonzero(codes < 0)
+        plain = np.flatnonzero(codes >= self.first)
+        odd = np.flatnonzero(codes < 0)
         rows = np.append(plain, np.repeat(odd, width))
         columns = np.append(codes[plain] - self.first, np.tile(np.arange(width), len(odd)))
         cells = np.append(np.ones(len(plain)), self.columns(codes[odd]))
@@ -51,7 +52,8 @@ class Part(NamedTuple):
 
 def is_large(parts: list[Part]) -> bool:
     """Whether a product is just the dummies of a factor with many levels."""
-    variable, plain = parts[0].variable, len(parts) == 1 and parts[0].contrast is None
+    variable = parts[0].variable
+    plain = len(parts) == 1 and parts[0].contrast is None
     return plain and variable.levels is not None and variable.width >= MANY_LEVELS
 
 
@@ -135,7 +137,8 @@ class Layout:
             pieces.append((plain[i : i + 1], numbers[:, None]))
         values = dict(given or {})
         for owner in np.unique(owners[owners >= 0]):
-            block, wanted = self.blocks[owner], np.flatnonzero(owners == owner)
+            block = self.blocks[owner]
+            wanted = np.flatnonzero(owners == owner)
             for part in block.parts:
                 if part.variable not in values:
                     values[part.variable] = part.variable.read(table, unseen)

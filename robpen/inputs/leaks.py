@@ -44,10 +44,12 @@ def _column(data: Any, j: int) -> Any:
 
 def _suspects(data: Any, columns: Index, ones: Index, zeros: Index) -> Index:
     """The columns of labels, and those of numbers that could tell these two sets of rows apart."""
-    rows, labels = np.append(ones, zeros), columns[:0]
+    rows = np.append(ones, zeros)
+    labels = columns[:0]
     if isinstance(data, Table):
         numeric = data.is_numeric(columns)
-        labels, columns = columns[~numeric], columns[numeric]
+        labels = columns[~numeric]
+        columns = columns[numeric]
         head = Table(data.frame.iloc[rows], data.what).numbers(columns)
     else:
         head = (data[rows].toarray() if sparse.issparse(data) else data[rows])[:, columns]
@@ -63,7 +65,8 @@ def _determines(values: pd.Series, status: Array) -> bool:
     If the status is 1 with probability q, then m rows agree with probability q^m + (1 - q)^m.
     """
     codes, levels = pd.factorize(values, use_na_sentinel=False)
-    sizes, ones = np.bincount(codes), np.bincount(codes, status)
+    sizes = np.bincount(codes)
+    ones = np.bincount(codes, status)
     if len(levels) > _FEW or np.any((ones > 0) & (ones < sizes)):
         return False
     q = status.mean()

@@ -72,7 +72,8 @@ def find_ones(matrix: Any) -> int | None:
         full = np.flatnonzero(np.diff(matrix.indptr) == n_rows)
         candidates = full[(matrix[:, full] == 1).sum(axis=0) == n_rows]
     else:
-        candidates, start = np.flatnonzero((matrix[:1] == 1).any(axis=0)), 1
+        candidates = np.flatnonzero((matrix[:1] == 1).any(axis=0))
+        start = 1
         while len(candidates) and start < n_rows:
             stop = start + CHUNK_CELLS // len(candidates) + 1
             candidates = candidates[(matrix[start:stop, candidates] == 1).all(axis=0)]

@@ -32,8 +32,10 @@ def new_table(data: Any, source: Source, needed: pd.Index) -> Table:
         table = Table(data, WHAT)
         if source.named or _has_our_numbers(table.names, inputs, source.ones):
             return table
-        data, index = table.frame, table.index
-    matrix, ones = as_matrix(data, WHAT), source.ones
+        data = table.frame
+        index = table.index
+    matrix = as_matrix(data, WHAT)
+    ones = source.ones
     if matrix.ndim == 1:
         matrix = matrix[:, None] if len(inputs) <= 1 else matrix[None, :]
     positions = inputs.get_indexer(needed)
@@ -57,7 +59,8 @@ def _has_our_numbers(names: pd.Index, inputs: pd.Index, ones: int | None) -> boo
 
     If not, the frame's names mean nothing to the model, and its columns count by position.
     """
-    shared, p = inputs.isin(names), len(inputs)
+    shared = inputs.isin(names)
+    p = len(inputs)
     as_wide = len(names) in (p, p + (ones is not None))
     counts_the_ones = as_wide and ones is not None and f"x{p + 1}" in names
     if not shared.any() or "x0" in names or counts_the_ones:

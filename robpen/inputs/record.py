@@ -127,7 +127,8 @@ class Design:
     @property
     def passed(self) -> tuple[NDArray[np.intp], int]:
         """Where the kept rows stand in the data as it was passed, and how many rows that had."""
-        keep, subset = self._source.keep, self._source.subset
+        keep = self._source.keep
+        subset = self._source.subset
         if subset is None:
             return np.flatnonzero(keep), len(keep)
         return subset.positions[keep], len(subset.whole)
@@ -206,12 +207,14 @@ class Design:
         """The design on the rows that have these columns; and which they are, if not all."""
         if self.gaps is None or (keep := ~lacking(self.gaps, columns)).all():
             return self, None
-        source, names = self._source, self.names.to_numpy(dtype=object, copy=True)
+        source = self._source
+        names = self.names.to_numpy(dtype=object, copy=True)
         for term, at in self.terms.items():
             names[at] = term
         columns = columns[columns >= 0]
         counts = zip(names[columns], np.diff(self.gaps.indptr)[columns].tolist(), strict=True)
-        lost, kept = self.lost + Counter(dict(counts)), source.keep.copy()
+        lost = self.lost + Counter(dict(counts))
+        kept = source.keep.copy()
         kept[kept] = keep
         check_loss(int((~kept).sum()), len(kept), lost)
         parts = {name: getattr(self, name) for name in _BY_ROW}
@@ -227,7 +230,8 @@ class Design:
 
     def without_rows(self) -> "Design":
         """A design that can still read new rows, but has none of its own."""
-        none, parts = np.zeros(0, np.intp), {name: getattr(self, name) for name in _BY_ROW}
+        none = np.zeros(0, np.intp)
+        parts = {name: getattr(self, name) for name in _BY_ROW}
         source = replace(self._source, index=None, keep=none > 0, spare=None, subset=None)
         parts = {name: part[none] for name, part in parts.items() if part is not None}
         return replace(self, **parts, factors={}, dropped=self.dropped[none], _source=source)
@@ -318,7 +322,9 @@ class Design:
         return np.array(list(dict.fromkeys(found)), dtype=np.intp)
 
     def _find(self, key: Any, what: str) -> list[int]:
-        inputs, ones, name = self._source.inputs, self._source.ones, str(key)
+        inputs = self._source.inputs
+        ones = self._source.ones
+        name = str(key)
         if isinstance(key, bool | np.bool_):
             raise TypeError(f"{what} takes names or positions, not a mask of booleans.")
         if inputs is not None and isinstance(key, int | np.integer) and name not in inputs:

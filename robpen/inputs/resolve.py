@@ -42,7 +42,9 @@ class _Resolver(ast.NodeTransformer):
     """
 
     def __init__(self, code: str, table: Table, eval_env: patsy.EvalEnvironment) -> None:
-        self.code, self.table, self.namespace = code, table, eval_env.namespace
+        self.code = code
+        self.table = table
+        self.namespace = eval_env.namespace
         self.columns: dict[str, str] = {}
         self.objects: dict[str, Any] = {}
 
@@ -81,7 +83,8 @@ class _Resolver(ast.NodeTransformer):
 
     def _is_data(self, node: ast.Name) -> bool:
         """Whether the table holds this name, once the caller's array of that name has joined."""
-        name, table = self._spelling(node), self.table
+        name = self._spelling(node)
+        table = self.table
         if name in table.matrices or table.find(name) is not None:
             return True
         value = self.namespace.get(node.id)
@@ -137,7 +140,8 @@ class _Resolver(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        base, table = node.value, self.table
+        base = node.value
+        table = self.table
         if not isinstance(base, ast.Name):
             return self.generic_visit(node)
         name = self._spelling(base)
@@ -173,7 +177,8 @@ class _Resolver(ast.NodeTransformer):
         if isinstance(node, ast.keyword) or not isinstance(node, ast.AST):
             return node
         if isinstance(node, _REFERENCES) and self._is_fixed(node):
-            value, name = self.value(node, self.objects), self._spelling(node)
+            value = self.value(node, self.objects)
+            name = self._spelling(node)
             if _is_unnamed(value) or (frames and len(_shape(value)) == 2):
                 name = patsy.EvalFactor(name).name()
                 return self._reference(name) if self.table.join(name, value) else node

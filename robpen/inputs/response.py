@@ -43,7 +43,8 @@ def read_response(
             f"The response has {len(columns)} columns ({listing(names)}). Give one, or successes "
             'and failures with family="binomial". In a formula, wrap a sum in I(...).'
         )
-    column, what = columns[0], f"The response {names[0]!r}"
+    column = columns[0]
+    what = f"The response {names[0]!r}"
     if isinstance(column, pd.Categorical):
         column = used_levels(column)
     if kind == "ordered":
@@ -91,7 +92,8 @@ def _ordered(column: Column, what: str) -> Response:
 
 def _classes(column: Column, what: str) -> Response:
     column = _as_labels(column)
-    labels, n = column.categories, len(column)
+    labels = column.categories
+    n = len(column)
     if not 1 < len(labels) <= max(n / 2, 3):
         raise ValueError(
             f"{what} has {len(labels)} different values in {n} rows. A multinomial model needs two "

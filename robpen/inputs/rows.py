@@ -109,9 +109,11 @@ def check_loss(lost: int, total: int, counts: Counter[str]) -> None:
 
 
 def _levels_to_user() -> int:
-    frame, level = inspect.currentframe(), 0
+    frame = inspect.currentframe()
+    level = 0
     while frame and frame.f_globals.get("__name__", "").startswith("robpen."):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     return level
 
 

@@ -89,7 +89,9 @@ class Table:
         self._hold(frame if self.subset is None else frame.iloc[self.subset.positions])
 
     def _hold(self, frame: pd.DataFrame) -> None:
-        self.frame, self.index, self.dtypes = frame, frame.index, frame.dtypes.to_numpy()
+        self.frame = frame
+        self.index = frame.index
+        self.dtypes = frame.dtypes.to_numpy()
         self._typed_as_numbers = np.array([d.kind in NUMBER_KINDS for d in self.dtypes], dtype=bool)
         names = frame.columns
         if names.inferred_type != "string" or names.hasnans:
@@ -145,7 +147,8 @@ class Table:
         if len(values) != len(frame):
             return False
         if is_labelled(values) and not self.labelled:
-            frame, self.labelled = frame.set_axis(values.index), True
+            frame = frame.set_axis(values.index)
+            self.labelled = True
         shared_index({self.what: frame, name: values})
         if is_foreign(values) and not is_matrix(values):
             values = to_pandas(values).iloc[:, 0]

@@ -127,7 +127,8 @@ def _are_dates(levels: pd.Index) -> bool:
 
 def _fault(labels: pd.Categorical, declared: bool, named: bool) -> str | None:
     """Why `labels` is not taken as a factor. Holding it as a category or naming it shows intent."""
-    levels, counts = labels.categories, level_counts(labels)
+    levels = labels.categories
+    counts = level_counts(labels)
     if not len(levels):
         return None
     if not declared:
@@ -136,7 +137,8 @@ def _fault(labels: pd.Categorical, declared: bool, named: bool) -> str | None:
             return f"holds {kind}, such as {str(levels[0])!r}: convert it to real numbers"
         if (fault := numbers_as_text(labels)) and not _are_classes(_texts(labels), counts):
             return fault
-    rows, alone = counts.sum(), (counts == 1).sum()
+    rows = counts.sum()
+    alone = (counts == 1).sum()
     identifies = alone == rows if declared else alone > ALONE * rows
     if identifies and not named and len(levels) > 2:
         return (

@@ -58,7 +58,8 @@ class Variable:
         known = _on_rows(expression, table, rows)[0] if expression else self._cells(table)[rows]
         # Code may itself give no level, as pandas.cut does beyond its last bin.
         has_level = ~pd.isna(known)
-        rows[rows], known = has_level, known[has_level]
+        rows[rows] = has_level
+        known = known[has_level]
         codes = _codes(known, self.levels)
         if unseen == "raise":
             remedy = "Recode it, or predict with unseen='nan' or unseen='average'."
@@ -122,7 +123,9 @@ def known_rows(expression: Expression, table: Table) -> NDArray[np.bool_]:
 
 
 def _compute(expression: Expression, table: Table, rows: NDArray[np.bool_]) -> tuple[Column, Any]:
-    value, name, count = expression.evaluate(table, rows), expression.name, int(rows.sum())
+    value = expression.evaluate(table, rows)
+    name = expression.name
+    count = int(rows.sum())
     wrapper = value if is_wrapper(value) else None
     value = wrapper.data if wrapper else value
     try:
@@ -179,19 +182,23 @@ def learn(
     if isinstance(source, Expression):
         column, wrapper = evaluate(source, table, rows)
     else:
-        column, wrapper = table.column(source)[rows], None
+        column = table.column(source)[rows]
+        wrapper = None
     if isinstance(column, np.ndarray):
         values = np.full((keep.sum(), np.prod(column.shape[1:], dtype=int)), np.nan)
         values[rows[keep]] = column.reshape(len(column), values.shape[1])
         return Variable(name, expression, values.shape[1]), values, None
-    contrast, declared = wrapper and wrapper.contrast, wrapper and wrapper.levels is not None
+    contrast = wrapper and wrapper.contrast
+    declared = wrapper and wrapper.levels is not None
     if declared:
         levels = _declared_levels(wrapper.levels, name)
-        known, remedy = _codes(column, levels), "Add it to levels=, or leave that row out."
+        known = _codes(column, levels)
+        remedy = "Add it to levels=, or leave that row out."
         _refuse_others(column, known, levels, name, table.index[rows], remedy)
     else:
         column = used_levels(column)
-        levels, known = column.categories.tolist(), column.codes
+        levels = column.categories.tolist()
+        known = column.codes
     gap = MISSING
     if not rows[keep].all() and not declared and (contrast is None or _is_treatment(contrast)):
         levels = levels + [GAP_LEVEL] * (GAP_LEVEL not in levels)

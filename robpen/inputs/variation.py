@@ -53,7 +53,9 @@ class Variation:
     """The variables behind some ``columns`` of a design, in the fitted ``rows``."""
 
     def __init__(self, design: Design, columns: Index, rows: Index, weights: Array) -> None:
-        self._design, self._columns, self._weights = design, columns, weights
+        self._design = design
+        self._columns = columns
+        self._weights = weights
         data = design.data_behind(columns).iloc[rows].reset_index(drop=True)
         self.observed: Setting = {name: data[name] for name in data.columns}
         #: The column of the data that a factor merely relabels, as ``C(year)`` does.
@@ -138,7 +140,8 @@ class Variation:
             return int(shares.argmax()) if has_majority else self._reference(key)
         values = np.asarray(self._numbers(key))
         known = ~np.isnan(values)
-        values, weights = values[known], self._weights[known]
+        values = values[known]
+        weights = self._weights[known]
         if at == "median":
             order = np.argsort(values)
             below = np.cumsum(weights[order])
@@ -168,7 +171,8 @@ class Variation:
         count = len(self._weights)
         found: Setting = {key: pd.Series(np.full(count, value))}
         if isinstance(key, Variable) and key in self._relabelled:
-            name, row = self._relabelled[key], (self.observed[key] == value).argmax()
+            name = self._relabelled[key]
+            row = (self.observed[key] == value).argmax()
             found[name] = self.observed[name].iloc[np.full(count, row)].reset_index(drop=True)
         return found
 
@@ -188,7 +192,8 @@ class Variation:
 
     def build(self, setting: Setting, positions: Index | slice = slice(None)) -> Any:
         """The columns at these positions, under a setting."""
-        layout, columns = self._design.layout, self._columns[positions]
+        layout = self._design.layout
+        columns = self._columns[positions]
         given = {}
         for variable in layout.variables(columns):
             if variable in setting:
@@ -220,7 +225,8 @@ class Variation:
                 if key.width < MANY_LEVELS:
                     yield from self._of_levels(key, key.levels, setting, dummy)
                 continue
-            observed, values = np.asarray(self._numbers(key)), setting[key].to_numpy(float)
+            observed = np.asarray(self._numbers(key))
+            values = setting[key].to_numpy(float)
             if dummy and _is_binary(observed):
                 before, after = self._under(key, setting, self._set(key, 0), self._set(key, 1))
                 yield Jump(_name(key), positions, before, after)
@@ -236,7 +242,8 @@ class Variation:
         self, factor: Variable, levels: list[Any], setting: Setting, dummy: bool
     ) -> Iterator[Slope | Jump]:
         """Each level against the reference."""
-        positions, reference = np.array(self._positions[factor]), self._reference(factor)
+        positions = np.array(self._positions[factor])
+        reference = self._reference(factor)
         for code in np.setdiff1d(self.observed[factor], [reference]):
             label = levels[code]
             name = f"{factor.name}[T.{label if isinstance(label, str) else repr(label)}]"

@@ -33,7 +33,9 @@ def measure(
 
     Rows count as far as they are kept and, with ``fade`` above zero, less the farther out they lie.
     """
-    squares, largest, curvature = 0.0, 0.0, 0.0
+    squares = 0.0
+    largest = 0.0
+    curvature = 0.0
     for i in range(len(moved)):
         step = min(abs(moved[i]) / unit, 1e60)
         counted = min(kept[i], 1.0) * (step / (1 + fade * abs(eta[i]))) ** 2
@@ -54,25 +56,36 @@ def advance(
     it. The first ``signed`` entries keep their zeros and signs. ``history`` holds the latest goals
     and steps.
     """
-    goals, steps = history[0], history[1]
-    count, last, damping = int(state[_COUNT]), state[_LAST], state[_DAMPING]
-    steady, turn, own = size < last and size < _NEAR, 0.0, 0.0
+    goals = history[0]
+    steps = history[1]
+    count = int(state[_COUNT])
+    last = state[_LAST]
+    damping = state[_DAMPING]
+    steady = size < last and size < _NEAR
+    turn = 0.0
+    own = 0.0
     for j in range(len(point)):
         for k in range(HISTORY, 0, -1):
-            goals[k, j], steps[k, j] = goals[k - 1, j], steps[k - 1, j]
-        goals[0, j], steps[0, j] = goal[j], goal[j] - point[j]
+            goals[k, j] = goals[k - 1, j]
+            steps[k, j] = steps[k - 1, j]
+        goals[0, j] = goal[j]
+        steps[0, j] = goal[j] - point[j]
         turn += steps[0, j] * steps[1, j]
         own += steps[0, j] * steps[0, j]
         steady = steady and (j >= signed or (goal[j] == 0) == (point[j] == 0))
     if size > 0.8 * last and turn < 0:
         # Every swing lowers the ceiling for good, so that a cycle winds down to its center.
-        damping, state[_CEILING] = damping / 2, max(0.75 * state[_CEILING], 0.1)
+        damping = damping / 2
+        state[_CEILING] = max(0.75 * state[_CEILING], 0.1)
     elif size < 0.5 * last or turn > 0:
         damping = min(state[_CEILING], 1.25 * damping)
     count = min(count, HISTORY) if steady else 0
-    state[_COUNT], state[_LAST], state[_DAMPING] = count + 1, size, damping
+    state[_COUNT] = count + 1
+    state[_LAST] = size
+    state[_DAMPING] = damping
 
-    gram, shares = np.zeros((HISTORY, HISTORY)), np.zeros(HISTORY)
+    gram = np.zeros((HISTORY, HISTORY))
+    shares = np.zeros(HISTORY)
     for a in range(count):
         for j in range(len(point)):
             change = steps[0, j] - steps[a + 1, j]
@@ -81,7 +94,9 @@ def advance(
                 gram[a, b] += change * (steps[0, j] - steps[b + 1, j])
     factorize(gram, count, ALIASED)
     full_solve(gram, shares, count)
-    safe, distance, against = count > 0, 0.0, 0.0
+    safe = count > 0
+    distance = 0.0
+    against = 0.0
     for j in range(len(point)):
         jump = 0.0
         for a in range(count if j >= signed or goal[j] != 0 else 0):

@@ -21,7 +21,8 @@ def factorize(matrix: Array, size: int, tolerance: float) -> None:
     The upper triangle is overwritten: it holds each finished column as a row, for fast updates.
     """
     for j in range(size):
-        left, own = matrix[j, j], matrix[j, j]
+        left = matrix[j, j]
+        own = matrix[j, j]
         for k in range(j):
             own += matrix[j, k] ** 2
         pivot = math.sqrt(left) if left > tolerance * own and left > 0 else np.inf

@@ -63,7 +63,8 @@ def _newton(
     gram: Array, gradient: Array, coef: Array, bounds: Index, slopes: Array, step: Array
 ) -> bool:
     """Step to the minimum over the nonzero groups, or as far as the first that reaches zero."""
-    active, size = np.empty(len(coef), np.intp), 0
+    active = np.empty(len(coef), np.intp)
+    size = 0
     norms = np.empty(len(slopes))
     for g in range(len(slopes)):
         norms[g] = _norm(coef, bounds[g], bounds[g + 1])
@@ -78,7 +79,8 @@ def _newton(
             hessian[i, k] = gram[active[i], active[k]]
     at = 0
     for g in range(len(slopes)):
-        first, width = bounds[g], bounds[g + 1] - bounds[g]
+        first = bounds[g]
+        width = bounds[g + 1] - bounds[g]
         if norms[g] > 0 and slopes[g] > 0:
             for i in range(width):
                 direction = coef[first + i] / norms[g]
@@ -92,15 +94,19 @@ def _newton(
         hessian[i, i] *= 1 + 1e-12
     factorize(hessian, size, 1e-14)
     full_solve(hessian, step, size)
-    length, blocked, at = 1.0, -1, 0
+    length = 1.0
+    blocked = -1
+    at = 0
     for g in range(len(slopes)):
-        first, width = bounds[g], bounds[g + 1] - bounds[g]
+        first = bounds[g]
+        width = bounds[g + 1] - bounds[g]
         if norms[g] > 0 and slopes[g] > 0:
             inward = 0.0
             for i in range(width):
                 inward -= step[at + i] * coef[first + i] / norms[g]
             if inward * length > norms[g]:
-                length, blocked = norms[g] / inward, g
+                length = norms[g] / inward
+                blocked = g
         at += width if norms[g] > 0 or slopes[g] == 0 else 0
     for i in range(size):
         j = active[i]
@@ -127,7 +133,8 @@ def weighted_lasso(
     # This many sweeps cost as much as one factorization.
     between = 1 + len(coef) // 16
     goal = rounding + tolerance * _sweep(gram, gradient, coef, bounds, slopes, scratch)
-    least, stalled = np.inf, 0
+    least = np.inf
+    stalled = 0
     for _ in range(_MAX_SWEEPS // between + 10):
         for _ in range(between - 1):
             _sweep(gram, gradient, coef, bounds, slopes, scratch)

@@ -15,9 +15,12 @@ def mix(ratio: Array, tail: Array, share: Array, shares: Array, density: Array) 
     ``ratio`` is the fit's density over the contaminant's, and ``tail`` is 1 in the tail and 0 in
     the body. ``density`` receives the mixture's density over the contaminant's.
     """
-    fit, body, far = shares[0], shares[1], shares[2]
+    fit = shares[0]
+    body = shares[1]
+    far = shares[2]
     for _ in range(_STEPS):
-        inner, outer = 0.0, 0.0
+        inner = 0.0
+        outer = 0.0
         for i in range(len(ratio)):
             own = far if tail[i] else body
             part = share[i] * own / (fit * ratio[i] + own)
@@ -25,8 +28,11 @@ def mix(ratio: Array, tail: Array, share: Array, shares: Array, density: Array) 
             outer += part * tail[i]
         cut = min(_MOST / (inner + outer), 1.0)
         # A share of zero could never grow again.
-        body, far = max(inner * cut, 1e-9), max(outer * cut, 1e-9)
+        body = max(inner * cut, 1e-9)
+        far = max(outer * cut, 1e-9)
         fit = 1 - body - far
-    shares[0], shares[1], shares[2] = fit, body, far
+    shares[0] = fit
+    shares[1] = body
+    shares[2] = far
     for i in range(len(ratio)):
         density[i] = fit * ratio[i] + (far if tail[i] else body)

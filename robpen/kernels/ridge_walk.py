@@ -108,7 +108,9 @@ def weigh(columns: Array, root: Array, limit: float) -> None:
 @compiled
 def _learn(problem: RidgeProblem, item: int) -> None:
     """Fill in an item's row of the Gram matrix."""
-    columns, row, m = problem.columns, problem.gram[item], len(problem.columns)
+    columns = problem.columns
+    row = problem.gram[item]
+    m = len(problem.columns)
     if problem.known[item]:
         return
     for j in range(m):
@@ -121,9 +123,16 @@ def _learn(problem: RidgeProblem, item: int) -> None:
 @compiled
 def _flip(problem: RidgeProblem, state: State, item: int) -> None:
     """Move an item in or out."""
-    active, inverse, coef, gram = state.active, state.inverse, state.coef, problem.gram
-    left, cross, shares, change = state.left, state.cross, state.scratch[0], state.scratch[1]
-    k, at = state.sizes[ITEMS], state.place[item]
+    active = state.active
+    inverse = state.inverse
+    coef = state.coef
+    gram = problem.gram
+    left = state.left
+    cross = state.cross
+    shares = state.scratch[0]
+    change = state.scratch[1]
+    k = state.sizes[ITEMS]
+    at = state.place[item]
     if at < 0:
         _learn(problem, item)
         for a in range(k):
@@ -131,18 +140,26 @@ def _flip(problem: RidgeProblem, state: State, item: int) -> None:
         for a in range(k):
             shares[a] = -dot(inverse[a, :k], change[:k])
             inverse[a, k] = inverse[k, a] = 0.0
-        shares[k], inverse[k, k], coef[k], active[k], state.place[item] = 1.0, 0.0, 0.0, item, k
+        shares[k] = 1.0
+        inverse[k, k] = 0.0
+        coef[k] = 0.0
+        active[k] = item
+        state.place[item] = k
         k += 1
-        pivot, value = max(left[item], 0.0) + problem.ridge[item], cross[item]
+        pivot = max(left[item], 0.0) + problem.ridge[item]
+        value = cross[item]
     else:
         for a in range(k):
             shares[a] = inverse[at, a]
-        pivot, value = -inverse[at, at], coef[at]
+        pivot = -inverse[at, at]
+        value = coef[at]
     step = value / pivot
     for j in range(len(left)):
         change[j] = 0.0
     for a in range(k):
-        share, row, line = shares[a], gram[active[a]], inverse[a]
+        share = shares[a]
+        row = gram[active[a]]
+        line = inverse[a]
         for j in range(len(left)):
             change[j] += share * row[j]
         coef[a] += share * step
@@ -154,12 +171,14 @@ def _flip(problem: RidgeProblem, state: State, item: int) -> None:
         cross[j] -= change[j] * step
     if at >= 0:
         k -= 1
-        active[at], coef[at] = active[k], coef[k]
+        active[at] = active[k]
+        coef[at] = coef[k]
         for a in range(k + 1):
             inverse[at, a] = inverse[k, a]
         for a in range(k):
             inverse[a, at] = inverse[a, k]
-        state.place[active[at]], state.place[item] = at, -1
+        state.place[active[at]] = at
+        state.place[item] = -1
     state.sizes[ITEMS] = k
     state.sums[SQUARES] -= value * step
     state.sums[CHARGE] += math.log(abs(pivot))
@@ -219,12 +238,18 @@ def _move_row(problem: RidgeProblem, state: State, row: int) -> None:
 @compiled
 def _best_row(problem: RidgeProblem, state: State) -> int:
     """The row whose move lowers the energy most, or -1."""
-    m, sums, variance = len(problem.columns), state.sums, _variance(problem, state)
-    place, left, cross, counts = state.place, state.left, state.cross, problem.counts
+    m = len(problem.columns)
+    sums = state.sums
+    variance = _variance(problem, state)
+    place = state.place
+    left = state.left
+    cross = state.cross
+    counts = problem.counts
     spare = sums[KEPT] - sums[ASIDE] - state.sizes[ITEMS]
     price = 2 * math.log(sums[KEPT] / (sums[ASIDE] + 1)) - math.log(2 * math.pi * variance)
     refund = 2 * math.log((sums[KEPT] + 1) / max(sums[ASIDE], 1)) - math.log(2 * math.pi * variance)
-    best, most = -1, 1e-6
+    best = -1
+    most = 1e-6
     for i in range(len(counts)):
         at = place[m + i]
         if at >= 0:
@@ -240,7 +265,8 @@ def _best_row(problem: RidgeProblem, state: State) -> int:
         else:
             continue
         if gain > most:
-            best, most = i, gain
+            best = i
+            most = gain
     return best
 
 
@@ -250,16 +276,25 @@ def _best_entry(problem: RidgeProblem, state: State, noise: Array, heat: float) 
 
     An interaction whose parents are out shares its gain with them, and one of them comes first.
     """
-    bounds, ridge, left, cross = problem.bounds, problem.ridge, state.left, state.cross
-    precision, room = 1 / _variance(problem, state), len(state.active) - state.sizes[ITEMS]
-    costs, place, least = problem.term_cost, state.place, state.scratch[2]
-    parent_bounds, parents = problem.parent_bounds, problem.parents
-    best, most = -1, -np.inf
+    bounds = problem.bounds
+    ridge = problem.ridge
+    left = state.left
+    cross = state.cross
+    precision = 1 / _variance(problem, state)
+    room = len(state.active) - state.sizes[ITEMS]
+    costs = problem.term_cost
+    place = state.place
+    least = state.scratch[2]
+    parent_bounds = problem.parent_bounds
+    parents = problem.parents
+    best = -1
+    most = -np.inf
     for g in range(len(costs)):
         first, last = bounds[g], bounds[g + 1]
         if place[first] >= 0:
             continue
-        gain, bound = heat * noise[g] - costs[g], 0.0
+        gain = heat * noise[g] - costs[g]
+        bound = 0.0
         for j in range(first, last):
             gain += precision * cross[j] ** 2 / (max(left[j], 0.0) + ridge[j])
             bound += least[j]
@@ -268,7 +303,8 @@ def _best_entry(problem: RidgeProblem, state: State, noise: Array, heat: float) 
             continue
         for j in range(first, last):
             gain -= math.log(max(left[j], 0.0) + ridge[j])
-        entering, width = 1, last - first
+        entering = 1
+        width = last - first
         for at in range(parent_bounds[g], parent_bounds[g + 1]):
             parent = parents[at]
             if place[bounds[parent]] < 0:
@@ -279,7 +315,8 @@ def _best_entry(problem: RidgeProblem, state: State, noise: Array, heat: float) 
                     pivot = max(left[j], 0.0) + ridge[j]
                     gain += precision * cross[j] ** 2 / pivot - math.log(pivot)
         if width <= room and gain / entering > most + 1e-7:
-            best, most = g, gain / entering
+            best = g
+            most = gain / entering
     while best >= 0 and absent_parent(problem, state, best) >= 0:
         best = absent_parent(problem, state, best)
     return best
@@ -288,10 +325,14 @@ def _best_entry(problem: RidgeProblem, state: State, noise: Array, heat: float) 
 @compiled
 def _best_exit(problem: RidgeProblem, state: State, noise: Array, heat: float) -> int:
     """The term to drop, or -1."""
-    precision, bounds, place = 1 / _variance(problem, state), problem.bounds, state.place
-    best, most = -1, -np.inf
+    precision = 1 / _variance(problem, state)
+    bounds = problem.bounds
+    place = state.place
+    best = -1
+    most = -np.inf
     for g in range(len(problem.term_cost)):
-        first, width = bounds[g], bounds[g + 1] - bounds[g]
+        first = bounds[g]
+        width = bounds[g + 1] - bounds[g]
         if place[first] < 0 or math.isnan(problem.term_cost[g]) or state.children[g]:
             continue
         gain = heat * noise[g] + problem.term_cost[g]
@@ -299,7 +340,8 @@ def _best_exit(problem: RidgeProblem, state: State, noise: Array, heat: float) -
             pivot = state.inverse[place[first], place[first]]
             gain -= precision * state.coef[place[first]] ** 2 / pivot + math.log(pivot)
         else:
-            block, vector = np.empty((width, width)), np.empty(width)
+            block = np.empty((width, width))
+            vector = np.empty(width)
             for a in range(width):
                 vector[a] = state.coef[place[first + a]]
                 for b in range(a + 1):
@@ -310,7 +352,8 @@ def _best_exit(problem: RidgeProblem, state: State, noise: Array, heat: float) -
                 gain -= 2 * math.log(block[a, a])
             state.sums[WORK] += width**3 / 6
         if gain > most - 1e-7:
-            best, most = g, gain
+            best = g
+            most = gain
     return best
 
 
@@ -322,11 +365,15 @@ def _record(problem: RidgeProblem, state: State, trail: Trail, term: int) -> Non
         if row < 0:
             break
         _move_row(problem, state, row)
-    energy, size, step = _energy(problem, state), state.sizes[TERMS], state.sizes[STEPS]
-    trail.moves[step], trail.energies[step] = term, energy
+    energy = _energy(problem, state)
+    size = state.sizes[TERMS]
+    step = state.sizes[STEPS]
+    trail.moves[step] = term
+    trail.energies[step] = energy
     state.sizes[STEPS] += 1
     if energy < trail.least[size] - 1e-7:
-        trail.least[size], trail.variance[size] = energy, _variance(problem, state)
+        trail.least[size] = energy
+        trail.variance[size] = _variance(problem, state)
         for g in range(len(problem.term_cost)):
             trail.members[size, g] = state.place[problem.bounds[g]] >= 0
         for a in range(state.sizes[ITEMS]):
@@ -337,8 +384,11 @@ def _record(problem: RidgeProblem, state: State, trail: Trail, term: int) -> Non
 @compiled
 def begin(problem: RidgeProblem, state: State) -> None:
     """Set a state to the fit of no items."""
-    columns, m, sums = problem.columns, len(problem.columns), state.sums
-    sums[SQUARES], sums[KEPT] = dot(problem.target, problem.target), problem.observations
+    columns = problem.columns
+    m = len(problem.columns)
+    sums = state.sums
+    sums[SQUARES] = dot(problem.target, problem.target)
+    sums[KEPT] = problem.observations
     sums[CHARGE] = sums[ASIDE] = sums[WORK] = 0.0
     # The updates leave a rounding error of about this size in the sum of squares.
     sums[FLOOR] = 1e-13 * sums[SQUARES] + 1e-200

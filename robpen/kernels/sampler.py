@@ -73,13 +73,15 @@ def _misfit(problem: RidgeProblem, squares: float, floor: float) -> float:
 @compiled
 def _pick(log_weights: Array, rng: Generator) -> int:
     """Draw a position. The weights are overwritten by their probabilities."""
-    top, total = -np.inf, 0.0
+    top = -np.inf
+    total = 0.0
     for value in log_weights:
         top = value if value > top else top
     for i in range(len(log_weights)):
         log_weights[i] = math.exp(log_weights[i] - top) if log_weights[i] > top - 30 else 0.0
         total += log_weights[i]
-    found, left = 0, rng.random()
+    found = 0
+    left = rng.random()
     for i in range(len(log_weights)):
         log_weights[i] /= total
         found = i if left >= 0 and log_weights[i] > 0 else found
@@ -90,7 +92,9 @@ def _pick(log_weights: Array, rng: Generator) -> int:
 @compiled
 def _gram(model: Model, active: Index, size: float, out: Array) -> None:
     """The products among some columns and the target, under a background of this size."""
-    weighted, block, k = np.empty(len(model.eigenvalues)), model.block, len(active)
+    weighted = np.empty(len(model.eigenvalues))
+    block = model.block
+    k = len(active)
     for a in range(k + 1):
         row = block[active[a] if a < k else -1]
         for i in range(len(row)):
@@ -104,8 +108,10 @@ def _evidence(
     model: Model, problem: RidgeProblem, active: Index, gram: Array, variance: float, floor: float
 ) -> float:
     """The log marginal likelihood, but for the background's own determinant."""
-    k, energy = len(active), 0.0
-    factor, cross = np.empty((k, k)), np.empty(k)
+    k = len(active)
+    energy = 0.0
+    factor = np.empty((k, k))
+    cross = np.empty(k)
     for a in range(k):
         cross[a] = gram[k, a]
         for b in range(a + 1):
@@ -124,8 +130,10 @@ def _draw_variances(
     model: Model, problem: RidgeProblem, state: State, places: Index, rng: Generator
 ) -> float:
     """Draw the ``places`` on the two grids. Returns the probability of no background."""
-    active, floor = state.active[: state.sizes[ITEMS]], state.sums[FLOOR]
-    gram, weights = np.empty((len(active) + 1, len(active) + 1)), np.empty(len(model.sizes))
+    active = state.active[: state.sizes[ITEMS]]
+    floor = state.sums[FLOOR]
+    gram = np.empty((len(active) + 1, len(active) + 1))
+    weights = np.empty(len(model.sizes))
     for s in range(len(weights)):
         _gram(model, active, model.sizes[s], gram)
         weights[s] = model.size_priors[s] + model.variance_priors[s, places[1]]
@@ -159,17 +167,22 @@ def _reweigh(model: Model, problem: RidgeProblem, size: float) -> None:
 @compiled
 def _jointly(problem: RidgeProblem, state: State, first: int, width: int) -> tuple[float, float]:
     """What some columns explain together, given the others, and their log determinant."""
-    k, inside = state.sizes[ITEMS], state.place[first] >= 0
-    block, side = np.empty((width, width)), np.empty(width)
-    cross, through = np.empty((width, k)), np.empty(k)
+    k = state.sizes[ITEMS]
+    inside = state.place[first] >= 0
+    block = np.empty((width, width))
+    side = np.empty(width)
+    cross = np.empty((width, k))
+    through = np.empty(k)
     for a in range(width):
-        j, at = first + a, state.place[first + a]
+        j = first + a
+        at = state.place[first + a]
         if inside:
             side[a] = state.coef[at]
             for b in range(a + 1):
                 block[a, b] = state.inverse[at, state.place[first + b]]
             continue
-        side[a], block[a, a] = state.cross[j], max(state.left[j], 0.0) + problem.ridge[j]
+        side[a] = state.cross[j]
+        block[a, a] = max(state.left[j], 0.0) + problem.ridge[j]
         for i in range(k):
             cross[a, i] = problem.gram[state.active[i], j]
         for i in range(k if a else 0):
@@ -188,7 +201,9 @@ def _jointly(problem: RidgeProblem, state: State, first: int, width: int) -> tup
 def _log_odds(problem: RidgeProblem, state: State, term: int, gain: float, energy: float) -> float:
     """Of a term being in, given the others. One of several columns comes with its ``_jointly``,
     since a call in here would keep numba from dropping its reference counts."""
-    first, last, sums = problem.bounds[term], problem.bounds[term + 1], state.sums
+    first = problem.bounds[term]
+    last = problem.bounds[term + 1]
+    sums = state.sums
     inside = state.place[first] >= 0
     for j in range(first, last if last == first + 1 else first):
         at = state.place[j]
@@ -218,7 +233,9 @@ def _tally(
     chain.inclusion[term] += chance
     variance = state.sums[SQUARES] / problem.observations if problem.observations else 1.0
     for j in range(problem.bounds[term], problem.bounds[term + 1]):
-        at, ridge, part = state.place[j], problem.ridge[j], size * model.parts[j]
+        at = state.place[j]
+        ridge = problem.ridge[j]
+        part = size * model.parts[j]
         spread = state.inverse[at, at] if at >= 0 else 1 / (max(state.left[j], 0.0) + ridge)
         mean = (state.coef[at] if at >= 0 else state.cross[j] * spread) * (1 + part * ridge)
         apart = max(1 - part * (1 / spread - ridge), 0.0)
@@ -232,7 +249,8 @@ def _sweep(
 ) -> None:
     """Draw each term in turn."""
     for g in range(len(problem.term_cost)):
-        first, width = problem.bounds[g], problem.bounds[g + 1] - problem.bounds[g]
+        first = problem.bounds[g]
+        width = problem.bounds[g + 1] - problem.bounds[g]
         inside = state.place[first] >= 0
         if math.isnan(problem.term_cost[g]) or state.children[g]:
             _tally(model, problem, state, chain, g, 1.0, size)
@@ -252,7 +270,8 @@ def _sweep(
 @compiled
 def _swap(problem: RidgeProblem, state: State, weights: Array, rng: Generator) -> None:
     """Draw anew which term holds the place of one that is in, among those of its kind."""
-    skipped, leaving = int(rng.random() * state.sizes[TERMS]), -1
+    skipped = int(rng.random() * state.sizes[TERMS])
+    leaving = -1
     for g in range(len(weights)):
         if state.place[problem.bounds[g]] >= 0 and not math.isnan(problem.term_cost[g]):
             leaving = g if skipped == 0 else leaving
@@ -278,13 +297,15 @@ def _draw_coefficients(
     problem: RidgeProblem, state: State, means: Array, draws: Array, rng: Generator
 ) -> float:
     """Fill in the coefficients' mean and a draw. Returns a draw of the errors' variance."""
-    k, variance = state.sizes[ITEMS], 1.0
+    k = state.sizes[ITEMS]
+    variance = 1.0
     if problem.observations:
         # Wilson and Hilferty's cube of a normal is chi-squared to ample accuracy.
         spread = 2 / (9 * problem.observations)
         cube = max(1 - spread + math.sqrt(spread) * rng.standard_normal(), 0.1) ** 3
         variance = max(state.sums[SQUARES], state.sums[FLOOR]) / (problem.observations * cube)
-    factor, noise = np.empty((k, k)), np.empty(k)
+    factor = np.empty((k, k))
+    noise = np.empty(k)
     for a in range(k):
         noise[a] = math.sqrt(variance) * rng.standard_normal()
         for b in range(a + 1):
@@ -308,11 +329,13 @@ def sample(
     rng: Generator,
 ) -> None:
     """Fill a chain from the terms ``inside`` and the ``places`` on the grids, which it moves on."""
-    weights, weighed = np.empty(len(inside)), -1
+    weights = np.empty(len(inside))
+    weighed = -1
     for t in range(-1, len(chain.means)):
         if t >= 0:
             chain.scalars[t, 3] = _draw_variances(model, problem, state, places, rng)
-        size, variance = model.sizes[places[0]], model.variances[places[1]]
+        size = model.sizes[places[0]]
+        variance = model.variances[places[1]]
         if weighed != places[0]:
             _reweigh(model, problem, size)
             weighed = places[0]
@@ -329,7 +352,8 @@ def sample(
             _sweep(model, problem, state, chain, size, rng)
             for g in range(len(inside)):
                 inside[g] = chain.members[t * SWEEPS + s, g] = state.place[problem.bounds[g]] >= 0
-        chain.scalars[t, 0], chain.scalars[t, 1] = size, variance
+        chain.scalars[t, 0] = size
+        chain.scalars[t, 1] = variance
         chain.scalars[t, 2] = _draw_coefficients(
             problem, state, chain.means[t], chain.draws[t], rng
         )

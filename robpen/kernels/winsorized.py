@@ -14,10 +14,18 @@ _ELLIPSE = -2 * math.log(0.05)
 
 @compiled
 def _correlation(a: Array, b: Array) -> float:
-    n, sa, sb, aa, ab, bb = len(a), 0.0, 0.0, 0.0, 0.0, 0.0
+    n = len(a)
+    sa = 0.0
+    sb = 0.0
+    aa = 0.0
+    ab = 0.0
+    bb = 0.0
     for i in range(n):
-        sa, sb = sa + a[i], sb + b[i]
-        aa, ab, bb = aa + a[i] * a[i], ab + a[i] * b[i], bb + b[i] * b[i]
+        sa = sa + a[i]
+        sb = sb + b[i]
+        aa = aa + a[i] * a[i]
+        ab = ab + a[i] * b[i]
+        bb = bb + b[i] * b[i]
     return (ab - sa * sb / n) / math.sqrt(abs((aa - sa * sa / n) * (bb - sb * sb / n)) + 1e-300)
 
 
@@ -29,9 +37,13 @@ def winsorized_correlations(Z: Array, v: Array) -> Array:
     and then onto the tolerance ellipse of the correlation that this gives.
     """
     n = len(v)
-    found, a, b = np.empty(len(Z)), np.empty(n), np.empty(n)
+    found = np.empty(len(Z))
+    a = np.empty(n)
+    b = np.empty(n)
     for j in range(len(Z)):
-        z, positive, negative = Z[j], 0, 0
+        z = Z[j]
+        positive = 0
+        negative = 0
         for i in range(n):
             positive += z[i] * v[i] > 0
             negative += z[i] * v[i] < 0
@@ -39,12 +51,14 @@ def winsorized_correlations(Z: Array, v: Array) -> Array:
         smaller = _CLIP * math.sqrt(fewer / (n - fewer))
         for i in range(n):
             limit = smaller if major * z[i] * v[i] < 0 else _CLIP
-            a[i], b[i] = min(max(z[i], -limit), limit), min(max(v[i], -limit), limit)
+            a[i] = min(max(z[i], -limit), limit)
+            b[i] = min(max(v[i], -limit), limit)
         first = _correlation(a, b)
         edge = _ELLIPSE * max(1 - first * first, 1e-12)
         for i in range(n):
             distance = z[i] * z[i] - 2 * first * z[i] * v[i] + v[i] * v[i]
             shrinkage = math.sqrt(edge / max(distance, edge))
-            a[i], b[i] = shrinkage * z[i], shrinkage * v[i]
+            a[i] = shrinkage * z[i]
+            b[i] = shrinkage * v[i]
         found[j] = _correlation(a, b)
     return found

@@ -61,17 +61,21 @@ class BregmanDivergence(Loss):
         # The integral of (y - t) * -q''(t) from the mean to y. Taking t = y - gap * u^2 removes
         # the singularity that q'' may have at y.
         trials = trials_of(rows)
-        y, u = rows.y / np.maximum(trials, 1), (_NODES[:, None] + 1) / 2
+        y = rows.y / np.maximum(trials, 1)
+        u = (_NODES[:, None] + 1) / 2
         gap = y - self.family.moderate_mean(eta)
         concavity = self._concavity(y - gap * u**2, scale)
         trials = trials * self.family.precision_of(rows)
         return mean(trials * gap**2 * (_WEIGHTS @ (u**3 * concavity)), rows)
 
     def terms(self, rows: Rows, eta: Array, scale: float, kink: Kink | None = None) -> Terms:
-        family, trials = self.family, trials_of(rows)
-        mu, slope = self.family.moderate_mean(eta), family.mean_slope(eta)
+        family = self.family
+        trials = trials_of(rows)
+        mu = self.family.moderate_mean(eta)
+        slope = family.mean_slope(eta)
         factor = self._concavity(mu, scale) * slope * family.precision_of(rows)
-        weight, kept = trials * factor * slope, np.ones_like(mu)
+        weight = trials * factor * slope
+        kept = np.ones_like(mu)
         nuisance_score = nuisance_weight = None
         if family.free_scale:
             nuisance_score = family.likelihood(rows, eta, self.row_scale(eta, scale)).t
@@ -83,8 +87,10 @@ class BregmanDivergence(Loss):
         return Terms(score, weight, kept, nuisance_score, nuisance_weight, top, bottom)
 
     def expected(self, rows: Rows, eta: Array, scale: float) -> tuple[Array, Array]:
-        family, trials = self.family, trials_of(rows)
-        mu, slope = self.family.moderate_mean(eta), family.mean_slope(eta)
+        family = self.family
+        trials = trials_of(rows)
+        mu = self.family.moderate_mean(eta)
+        slope = family.mean_slope(eta)
         factor = self._concavity(mu, scale) * slope * family.precision_of(rows)
         variance = trials * factor**2 * family.variance(mu, self.row_scale(eta, scale))
         variance = variance / family.precision_of(rows)

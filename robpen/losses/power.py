@@ -50,7 +50,8 @@ class PowerLoss(Loss):
     def _parts(
         self, rows: Rows, eta: Array, scale: float, kink: Kink | None = None
     ) -> tuple[Likelihood, Moments]:
-        family, power = self.family, 1 + self.alpha
+        family = self.family
+        power = 1 + self.alpha
         moments = self._moments(rows, eta, scale, power)
         if kink is None and family.smooth and rows.censored is None:
             return family.likelihood(rows, eta, scale), moments
@@ -68,7 +69,8 @@ class PowerLoss(Loss):
             lost = rows.gross & (kept < DISCARDED)
             far = lost if far is None else far | lost
         if far is not None:
-            factor, kept = np.where(far, 0.0, factor), np.where(far, 0.0, kept)
+            factor = np.where(far, 0.0, factor)
+            kept = np.where(far, 0.0, kept)
         score, curvature = self._equation(at.e, moments.e, moments.ee, kept)
         curvature = factor * curvature
         weight = kept * curvature
@@ -81,7 +83,8 @@ class PowerLoss(Loss):
             top, bottom = weight, kept * self.family.information(rows, eta, scale)
         weight = weight * at.stiffness
 
-        t, shape = at.t, self.family.shape
+        t = at.t
+        shape = self.family.shape
         if shape is not None:
             t = beside_scale(t, np.where(kept > 0, shape.scores(rows, eta, scale), 0.0))
         if t is None:
@@ -136,7 +139,8 @@ class DensityPower(PowerLoss):
         a = self.alpha
         if a == 0:
             return -at.log_f
-        mass, far = np.exp(moments.log_mass), self.family.unreachable(rows, eta)
+        mass = np.exp(moments.log_mass)
+        far = self.family.unreachable(rows, eta)
         mass = mass if far is None else np.where(far, np.median(mass), mass)
         # Written with expm1, this keeps its accuracy as alpha goes to zero.
         each = mass - np.exp(a * at.log_f) - np.expm1(a * at.log_f) / a
@@ -147,7 +151,9 @@ class DensityPower(PowerLoss):
 
     def expected(self, rows: Rows, eta: Array, scale: float) -> tuple[Array, Array]:
         one, two = self._two_moments(rows, eta, scale)
-        free, mass, twice = self.family.free_scale, np.exp(one.log_mass), np.exp(two.log_mass)
+        free = self.family.free_scale
+        mass = np.exp(one.log_mass)
+        twice = np.exp(two.log_mass)
         means = outer(one.e, one.e), one.e * one.t, outer(one.t, one.t)
         variance = (
             twice * second - mass**2 * first
@@ -184,7 +190,8 @@ class LogDensityPower(PowerLoss):
 
     def expected(self, rows: Rows, eta: Array, scale: float) -> tuple[Array, Array]:
         one, two = self._two_moments(rows, eta, scale)
-        free, factor = self.family.free_scale, self._factor(one.log_mass)
+        free = self.family.free_scale
+        factor = self._factor(one.log_mass)
 
         def centered(at: Moments, times: Any) -> Array:
             ee = at.ee - outer(at.e, one.e) - outer(one.e, at.e - one.e)

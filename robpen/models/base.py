@@ -176,7 +176,8 @@ class PenalizedModel(Model):
         # No model has a use for a row that lacks a column which all of them hold.
         needed = np.append(kept.columns(kept.forced), () if self._spread is None else self._spread)
         self.design = design = design.complete_in(needed[needed >= 0].astype(np.intp))[0]
-        self.endog, self.k_constant = design.endog, int(design.intercept)
+        self.endog = design.endog
+        self.k_constant = int(design.intercept)
         self.formula: str | None = None
         power = isinstance(loss, PowerLoss)
         adaptive = power and loss.robustness > 0
@@ -203,7 +204,8 @@ class PenalizedModel(Model):
             dispersion=widens and counted and dispersion is None,
             zeros=widens and may_have_zeros and is_auto(zero_inflation),
         )
-        X, rows = design.exog, read_rows(design, self.family, loss.robustness > 0)
+        X = design.exog
+        rows = read_rows(design, self.family, loss.robustness > 0)
         self.family = self.family.suited_to(rows)
         loss = replace(loss, family=self.family)
         gaps = design.gaps if design.gaps is not None and design.gaps.nnz else None
@@ -360,7 +362,8 @@ class PenalizedModel(Model):
         Results
         """
         checks.no_others(unknown, "fit", (), PenalizedModel.fit)
-        spec, design = self.specification, self.design
+        spec = self.specification
+        design = self.design
         loss = replace(spec.loss, normalize=checks.flag("normalize_loss", normalize_loss))
         spec = replace(spec, loss=loss, max_steps=checks.count("maxiter", maxiter))
         if cov_type is None:

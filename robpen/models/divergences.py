@@ -121,7 +121,8 @@ class Bregman(PenalizedModel):
     loss_arguments: ClassVar[dict[str, Any]] = {"q": None, "variance": None}
 
     def _loss(self, family: Family, **settings: Any) -> losses.Loss:
-        q, variance = settings["q"], settings["variance"]
+        q = settings["q"]
+        variance = settings["variance"]
         if family.censorable or isinstance(family, Classes):
             raise ValueError(f"Bregman losses do not take the {family.name} family. Use DPD.")
         if q is None:

@@ -83,7 +83,8 @@ class Coefficients:
 
     def errors_by(self, sandwich: Sandwich) -> Errors:
         """The errors that the fit's sandwich gives them."""
-        mapping, separation = self.direct, self.fit.separation
+        mapping = self.direct
+        separation = self.fit.separation
         if self.from_levels is not None:
             # The levels follow when the other coefficients move.
             mapping = mapping - self.from_levels @ sandwich.equations.through.T

@@ -27,7 +27,8 @@ _LARGEST = 3.0
 def for_rare_dummies(record: FitRecord) -> Dependence | None:
     """The fit's dependence, with the jackknife if only a few clusters lie on one side of a dummy.
     For the variance of such a treatment, the many other clusters are of no help."""
-    dependence, sides = record.dependence, _clusters_on_a_side(record)
+    dependence = record.dependence
+    sides = _clusters_on_a_side(record)
     if isinstance(dependence, Clusters) and min(sides.values(), default=np.inf) < _FEW_ON_A_SIDE:
         return replace(dependence, jackknife=True)
     return dependence
@@ -38,7 +39,8 @@ def _clusters_on_a_side(record: FitRecord) -> dict[str, float]:
 
     Factors that have about as many levels as there are clusters are fixed effects, and left out.
     """
-    clusters, freq = record.dependence, record.rows.freq
+    clusters = record.dependence
+    freq = record.rows.freq
     if not isinstance(clusters, Clusters) or not clusters.one_way or clusters.strata is not None:
         return {}
     of_column = record.terms.of_column

@@ -194,7 +194,9 @@ class FitRecord(Estimates):
 
     @cached_property
     def scatter(self) -> scatter.Scatter:
-        family, fit, verdict = self.family, self.fit, self.verdict
+        family = self.family
+        fit = self.fit
+        verdict = self.verdict
         named = len(self.added) or family.censorable or family.labelled(self.rows)
         if verdict is None or named:
             return scatter.Scatter(family, spread=self.spread)
@@ -227,7 +229,8 @@ class FitRecord(Estimates):
         if self.df_resid <= 0:
             return None
         groups = self.fit.groups
-        take, penalty = partial(self.columns.take, groups), self.penalty_derivatives()
+        take = partial(self.columns.take, groups)
+        penalty = self.penalty_derivatives()
         spread = None
         if self.spread is not None:
             spread = self.spread.standardized(self.design.exog, self.fit.eta)
@@ -263,7 +266,8 @@ class FitRecord(Estimates):
     @cached_property
     def _others(self) -> list[tuple[str, float]]:
         """The name and the unit of each parameter that solves an equation, but no coefficient."""
-        equations, others = self.require("covariance").equations, []
+        equations = self.require("covariance").equations
+        others = []
         if equations.with_scale:
             units = np.zeros(0) if self.spread is None else 1 / self.spread.scale
             others = [(str(self.family.scale_name), self.shown_scale)]
@@ -287,7 +291,8 @@ class FitRecord(Estimates):
         """
         if self.sandwich is None:
             return None
-        equations, family = self.sandwich.equations, self.family
+        equations = self.sandwich.equations
+        family = self.family
         if isinstance(base := base_of(family), ZeroInflated) and len(equations.with_shape):
             slopes = np.zeros(equations.size - len(self.fit.coef))
             slopes[-1] = -1 / (1 - base.share)
@@ -307,7 +312,8 @@ class FitRecord(Estimates):
     @cached_property
     def full_mapping(self) -> Array:
         """The map from all the standardized parameters to those coefficients and the others."""
-        equations, shape = self.require("covariance").equations, self.family.shape
+        equations = self.require("covariance").equations
+        shape = self.family.shape
         others = np.diag([unit for _, unit in self._others])
         if equations.with_scale and shape is not None:
             # The units of a scale may depend on the shape.
@@ -330,9 +336,11 @@ class FitRecord(Estimates):
         """Each coefficient beside maximum likelihood's, with a test of their difference."""
         solver = Solver(self.objective, self.columns, self.choice.max_steps)
         both = Comparison(self.require("comparison"), solver, self.named.family, self.counts)
-        coef, mapping = self.coef[self.explicit], self.coefficients.direct[self.explicit]
+        coef = self.coef[self.explicit]
+        mapping = self.coefficients.direct[self.explicit]
         other = mapping @ both.plain.equations.fit.coef
-        gap, errors = coef - other, both.errors(mapping)
+        gap = coef - other
+        errors = both.errors(mapping)
         # The same fit twice differs only by the solver's tolerance.
         same = np.abs(gap) <= 1e-6 * self.errors_at(self.explicit)
         with np.errstate(divide="ignore", invalid="ignore"):

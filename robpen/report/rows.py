@@ -48,7 +48,8 @@ class ByRow:
     @cached_property
     def eta(self) -> Array:
         """The linear predictor. The solver's own is cut off in rows with gross predictors."""
-        eta, coefficients = self.fit.eta.copy(), self.coefficients
+        eta = self.fit.eta.copy()
+        coefficients = self.coefficients
         gross = np.flatnonzero(np.abs(eta - self.rows.offset) > 1e30 * self.objective.spread)
         if len(gross) and eta.ndim == 1:
             with np.errstate(over="ignore"):
@@ -112,7 +113,8 @@ class ByRow:
         weights = self.weights * self.rows.mass * self.family.precision_of(self.rows)
         live = weights > 1e-12 * weights.max()
         weights = weights[live] / weights[live].sum()
-        mean, scale = self.family.moderate_mean(self.fit.eta), self.row_scale
+        mean = self.family.moderate_mean(self.fit.eta)
+        scale = self.row_scale
         unexplained = self.family.unexplained(self.rows, mean, scale)[live] @ weights
         mean = mean[..., live].T
         explained = np.sum(weights @ (mean - self.design.intercept * (weights @ mean)) ** 2)

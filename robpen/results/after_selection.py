@@ -66,8 +66,10 @@ class AfterSelection:
             ``coef``, ``std_err``, ``pvalue``, ``lower`` and ``upper`` for each column. Where
             one is NaN, an ``InferenceWarning`` says why.
         """
-        record, alpha = self._run.record, checks.level(alpha)
-        wanted, problem = record.design.locate(terms, "terms"), self._run.estimate.problem
+        record = self._run.record
+        alpha = checks.level(alpha)
+        wanted = record.design.locate(terms, "terms")
+        problem = self._run.estimate.problem
         groups = problem.columns.groups
         owner = np.full(len(record.design.names) + 1, -1)
         owner[groups.order] = groups.owner
@@ -109,7 +111,8 @@ class AfterSelection:
                 reason = obstacle or (_SEPARATES if unbounded.any() else _NEGATIVE)
                 text = f"debias has no test for {listing(record.design.names[own].tolist())}"
                 warnings.warn(f"{text}: {reason}.", InferenceWarning, stacklevel=2)
-        labels, names = ["coef", "std_err", "pvalue", "lower", "upper"], record.design.names[wanted]
+        labels = ["coef", "std_err", "pvalue", "lower", "upper"]
+        names = record.design.names[wanted]
         return by_class(record.design, table[:, wanted].reshape(5, -1).T, names, labels)
 
     def multi_split(
@@ -141,7 +144,8 @@ class AfterSelection:
             raise ValueError("multi_split needs a penalty that selects columns.")
         seed = checks.seed(random_state)
         spec = replace(self._run.spec, loss=replace(self._run.spec.loss, normalize=True))
-        record, count = self._run.record, checks.count("n_splits", n_splits)
+        record = self._run.record
+        count = checks.count("n_splits", n_splits)
         if isinstance(spec.dependence, Clusters) and not spec.dependence.one_way:
             raise ValueError(
                 "multi_split keeps clusters whole, which it cannot do for two ways at once. "
@@ -184,13 +188,16 @@ class AfterSelection:
         >>> robpen.DPD(sample.y, sample.X).fit().validate().concordance > 0.9
         True
         """
-        procedure, family = self._run.procedure, self._run.record.family
-        spec, blocks = procedure.spec, procedure.spec.blocks()
+        procedure = self._run.procedure
+        family = self._run.record.family
+        spec = procedure.spec
+        blocks = procedure.spec.blocks()
         count = min(checks.count("cv", cv, 2), blocks.max() + 1)
         splits = random_splits(count, 1, spec.rows, family, blocks, checks.seed(random_state), "cv")
         workers = Workers(n_jobs, checks.flag("progress", progress))
         eta, drift = out_of_fold(procedure.estimate_on, spec, splits, workers)
         if spec.gaps is not None:
             fitted = ~lacking(spec.gaps, self._run.estimate.needed)
-            eta, drift = eta[..., fitted], drift[..., fitted]
+            eta = eta[..., fitted]
+            drift = drift[..., fitted]
         return Validation(self._run.record, eta, drift)

@@ -55,7 +55,8 @@ class Average(Predicts):
         self._values = values
         self._save = save
         self._coef = values.coef
-        self.settled, self.dense = values.settled, values.dense
+        self.settled = values.settled
+        self.dense = values.dense
         self.scale = record.family.reported_scale(values.scale) * record.unit_weight**0.5
 
     def save(self, fname: Any, remove_data: bool = False) -> None:
@@ -95,9 +96,11 @@ class Average(Predicts):
         return by_class(self._design, self._table(alpha)[:, 2:], self._record.all_names)
 
     def _table(self, alpha: float) -> Array:
-        values, alpha = self._values, checks.level(alpha)
+        values = self._values
+        alpha = checks.level(alpha)
         inclusion = np.append(values.inclusion, 1.0)[:, None]
-        record, errors = self._record, values.error_if_in.copy()
+        record = self._record
+        errors = values.error_if_in.copy()
         if record.family.shape is not None:
             added = record.error_through_shape(sparse.identity(len(record.used), format="csr"))
             errors[record.used, 0] = np.hypot(errors[record.used, 0], added)

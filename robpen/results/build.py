@@ -36,14 +36,16 @@ def build_record(
     spec, estimate, alpha_table, verdict = outcome
     objective = estimate.problem.objective.at_shape(estimate.reported.shape)
     columns = estimate.problem.columns
-    fit, find_divergence = estimate.reported, None
+    fit = estimate.reported
+    find_divergence = None
     if verdict is not None and verdict.divergence is not None:
         fit = fit.without(verdict.wrong)
         find_divergence = partial(_divergence, verdict.divergence, fit.groups)
     design, keep = design.complete_in(estimate.needed)
     dependence = spec.dependence
     if keep is not None:
-        objective, fit = replace(objective, rows=objective.rows.take(keep)), fit.on_rows(keep)
+        objective = replace(objective, rows=objective.rows.take(keep))
+        fit = fit.on_rows(keep)
         columns = columns.on_rows(keep)
         dependence = dependence and dependence.take(keep)
         verdict = verdict and replace(verdict, wrong=verdict.wrong[keep])
@@ -75,7 +77,9 @@ def _divergence(problem_on: Callable[[Index], Problem], chosen: Index) -> Soluti
 def _choice(
     design: Design, spec: Specification, options: Options, estimate: Estimate, averaging: Averaging
 ) -> Choice:
-    problem, penalty, path = estimate.problem, estimate.penalty, estimate.path
+    problem = estimate.problem
+    penalty = estimate.penalty
+    path = estimate.path
     refitted = not estimate.is_shrunken(estimate.reported)
     dense = bool(options.splits) or (penalty is not None and penalty.ridge > 0)
     asked = spec.unadjusted()

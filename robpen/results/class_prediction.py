@@ -96,7 +96,8 @@ class NominalPrediction(ClassPrediction):
 
     @cached_property
     def _error(self) -> Array:
-        logits, found = np.insert(self._logits.clip(-HUGE, HUGE), 0, 0.0, axis=0), []
+        logits = np.insert(self._logits.clip(-HUGE, HUGE), 0, 0.0, axis=0)
+        found = []
         for own in np.eye(len(logits), dtype=bool)[..., None]:
             slopes = (own - special.softmax(np.where(own, -np.inf, logits), axis=0))[1:]
             found.append(np.sum(slopes * rowwise.times(self._covariance, slopes), axis=0))
@@ -134,7 +135,10 @@ class OrderedPrediction(ClassPrediction):
     @cached_property
     def _error(self) -> Array:
         """A class's scores are the derivatives of log p, and d logit(p) = d log(p) / (1 - p)."""
-        family, eta, shape, found = self._family, self._eta, self._family.shape, []
+        family = self._family
+        eta = self._eta
+        shape = self._family.shape
+        found = []
         chances = family.mean(eta)
         for number in range(family.classes):
             rows = Rows.of(np.full(len(eta), float(number)))

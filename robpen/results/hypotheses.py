@@ -26,7 +26,8 @@ class BareResults(LikelihoodModelResults):
         data = SimpleNamespace(param_names=names, cov_names=names, xnames=names)
         model = SimpleNamespace(endog_names=record.design.endog_name, exog_names=names, data=data)
         super().__init__(model, params, covariance)
-        self.cov_params_default, self.use_t = covariance, record.use_t
+        self.cov_params_default = covariance
+        self.use_t = record.use_t
         self.df_resid = record.freedom if record.use_t else record.df_resid
 
 

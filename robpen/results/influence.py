@@ -29,7 +29,8 @@ class Influence:
     """
 
     def __init__(self, record: FitRecord) -> None:
-        self._record, self._index = record, record.design.rows
+        self._record = record
+        self._index = record.design.rows
 
     @property
     def _sandwich(self) -> Sandwich:
@@ -82,11 +83,13 @@ class Influence:
         wrong, allowed = record.family.invalid(rows)
         if wrong.any():
             raise ValueError(f"y must be {allowed}, not {in_full(y[wrong][0])}.")
-        used, exog = record.coefficients.own[:: record.design.predictors], new.exog[which]
+        used = record.coefficients.own[:: record.design.predictors]
+        exog = new.exog[which]
         places = np.where(used == INTERCEPT, INTERCEPT, np.searchsorted(record.slopes, used))
         heredity = record.columns.groups.heredity
         centered = exog if heredity is None else heredity.centered(exog, record.slopes)
-        Z, spread = record.columns.of_new(centered, record.fit.groups, places), None
+        Z = record.columns.of_new(centered, record.fit.groups, places)
+        spread = None
         lead = int(record.design.intercept)
         eta = Predictors(Z, record.design.predictors).at(record.fit.coef) + rows.offset
         if (from_levels := record.coefficients.from_levels) is not None:
@@ -127,7 +130,8 @@ class Influence:
     @cached_property
     def x_distance(self) -> pd.Series:
         """How odd each row is over all the numeric columns, selected or not. The cut-off is 1."""
-        record, design = self._record, self._record.design
+        record = self._record
+        design = self._record.design
         measured = np.flatnonzero(~record.terms.coded)
         return pd.Series(x_distances(design.exog, measured, record.counts), self._index)
 
@@ -145,7 +149,8 @@ class Influence:
         each coefficient. A fit with as many coefficients as rows has NaN for ``leverage`` and
         ``cooks_d``, and no DFBETAS.
         """
-        record, sandwich = self._record, self._record.sandwich
+        record = self._record
+        sandwich = self._record.sandwich
         columns = {
             "std_resid": record.by_row.standardized,
             "weight": record.by_row.weights,

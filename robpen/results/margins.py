@@ -56,7 +56,9 @@ class MarginalEffects:
         if not len(record.slopes):
             raise ValueError("There are no marginal effects: no variable is selected.")
         self.names: list[str] = []
-        effects, gradients, unbounded = [], [], []
+        effects = []
+        gradients = []
+        unbounded = []
         infinite = record.unbounded.reshape(-1, record.design.predictors)
         self._changes = atexog or {}, dummy, count
         for name, moved, effect in self._effects(record.family):
@@ -73,7 +75,8 @@ class MarginalEffects:
 
     def _effects(self, family: Family) -> Iterator[tuple[str, Index, Effect]]:
         """Each variable's name, the coefficients' columns that it moves, and its effect."""
-        record, design = self._record, self._record.design
+        record = self._record
+        design = self._record.design
         atexog, dummy, count = self._changes
         weights = _weights(record)
         rows = np.flatnonzero(weights)
@@ -102,7 +105,8 @@ class MarginalEffects:
                 whole = margins.of_jump(at, pooled(change.before), pooled(change.after))
                 effect = Effect(whole.by_row / change.size, whole.gradient / change.size)
             else:
-                moves, direction = change.derivative != 0, pooled(change.derivative)
+                moves = change.derivative != 0
+                direction = pooled(change.derivative)
                 if self._method.endswith("ex"):
                     direction = direction * pooled(change.value)[:, None]
                 effect = margins.of_slope(at, direction)
@@ -113,7 +117,8 @@ class MarginalEffects:
         """The covariance of the effects, in the order of ``summary_frame``."""
         if self._at == "all":
             raise ValueError('The effects in single rows, at="all", have no errors.')
-        record, beyond = self._record, None
+        record = self._record
+        beyond = None
         errors = record.require_errors("standard error")
         if (slopes := record.log_mean_slopes) is not None and "ey" not in self._method:
             beyond = np.outer(self.margeff, slopes)
@@ -153,7 +158,8 @@ class MarginalEffects:
         """The effects with their errors, tests and intervals; for classes, class after class."""
         bounds = np.moveaxis(self.conf_int(alpha), 1, 0)
         parts = self.margeff, self.margeff_se, self.tvalues, self.pvalues, *bounds
-        index, classes = pd.Index(self.names), self._record.design.classes
+        index = pd.Index(self.names)
+        classes = self._record.design.classes
         if classes is not None:
             index = pd.MultiIndex.from_product([classes, self.names], names=["endog", "exog"])
         table = np.column_stack([part.T.ravel() for part in parts])
@@ -170,7 +176,8 @@ class MarginalEffects:
 
 def _weights(record: FitRecord) -> Array:
     """How many of the population each row stands for; none, if a robust fit takes it for wrong."""
-    design, weights = record.design, record.counts
+    design = record.design
+    weights = record.counts
     for factor in (design.sampling_weights, design.trials):
         weights = weights if factor is None else weights * factor
     return weights * ~record.by_row.flags if record.named.robustness else weights

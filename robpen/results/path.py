@@ -15,7 +15,8 @@ def label_path(design: Design, path: Path | None, workers: Workers) -> PathResul
     if path is None:
         return None
     with workers.watching("the path"):
-        steps, criterion = path.complete(), path.criterion
+        steps = path.complete()
+        criterion = path.criterion
     columns = criterion.tracer.problem.columns
     lams = pd.Index([step.lam for step in steps], name="lam")
     ever = np.unique(np.concatenate([step.groups for step in steps]))

@@ -92,14 +92,18 @@ class Prediction:
     _averaged = False
 
     def __init__(self, record: FitRecord, design: Design, columns: Index, given: Given) -> None:
-        self._record, self._design, self._given = record, design, given
+        self._record = record
+        self._design = design
+        self._given = given
         check_exposure(record.family, given.exposure)
-        self._new, self._weights = self._columns(columns), given.var_weights
+        self._new = self._columns(columns)
+        self._weights = given.var_weights
         if given.exog is None and given.var_weights is None:
             self._weights = design.var_weights
 
     def _columns(self, columns: Index) -> NewRows:
-        design, (exog, offset, exposure, unseen, _) = self._design, self._given
+        design = self._design
+        exog, offset, exposure, unseen, _ = self._given
         if exog is not None:
             return design.new_rows(exog, columns, offset, exposure, unseen)
         if not len(design.rows):
@@ -124,7 +128,8 @@ class Prediction:
         """These predictions, or their form for classes."""
         if self._design.classes is None:
             return self
-        labels, family = (self._new.index, self._design.classes), self._family
+        labels = (self._new.index, self._design.classes)
+        family = self._family
         if isinstance(family, Ordinal):
             deviation = self._obs_error if self._averaged else None
             return OrderedPrediction(*labels, family, self._eta, self._error_of, deviation)
@@ -184,7 +189,8 @@ class Prediction:
     @property
     def _obs_scale(self) -> Any:
         """The scale for a new observation."""
-        record, scale = self._record, self._scale
+        record = self._record
+        scale = self._scale
         # The held-out errors make up for the degrees of freedom too.
         corrected = record.family.location and not record.held_out_variance
         return scale * np.sqrt(record.figures.inflation) if corrected else scale
@@ -241,7 +247,8 @@ class Prediction:
     def _median(self, eta: Array) -> Array:
         """The median of y, which for times is their log."""
         scatter = self._record.scatter
-        shifted, scale = eta + scatter.shift, scatter.scale(self._scale)
+        shifted = eta + scatter.shift
+        scale = scatter.scale(self._scale)
         median = scatter.family.quantile(0.5, self._rows(eta), shifted, scale)
         return np.where(np.isnan(eta), np.nan, median)
 
@@ -253,7 +260,8 @@ class Prediction:
 
     def _times(self, times: Any) -> tuple[Array, Array]:
         """The times as numbers; and for each, the value of y in every row."""
-        family, times = self._record.scatter.family, row_numbers(times, "times", np.size(times))
+        family = self._record.scatter.family
+        times = row_numbers(times, "times", np.size(times))
         if np.isnan(times).any() or (family.logged and np.any(times < 0)):
             raise ValueError("times must be numbers, and a survival time is not negative.")
         values = np.log(np.maximum(times, 1e-300)) if family.logged else times
@@ -262,7 +270,8 @@ class Prediction:
 
     def _above(self, y: Array, eta: Array) -> Array:
         scatter = self._record.scatter
-        shifted, scale = eta + scatter.shift, scatter.scale(self._scale)
+        shifted = eta + scatter.shift
+        scale = scatter.scale(self._scale)
         return 1 - scatter.family.tails(self._rows(y), shifted, scale)[0]
 
     def _rows(self, y: Array) -> Rows:
@@ -284,7 +293,8 @@ class Prediction:
         ``which`` may instead be ``"median"``, or ``"survival"`` with its ``times``. That gives
         the ``lower`` and the ``upper`` bounds, each with a column for every time.
         """
-        alpha, which = checks.level(alpha), _which(which, times, ("mean", "median", "survival"))
+        alpha = checks.level(alpha)
+        which = _which(which, times, ("mean", "median", "survival"))
         if obs and which != "mean":
             raise ValueError(f"obs=True is for a new observation, so it takes no which={which!r}.")
         if which == "survival":
@@ -317,8 +327,10 @@ class Prediction:
 
     def _quantile(self, probability: float) -> Array:
         """A quantile of a new observation, allowing for the error in its mean."""
-        scatter, error = self._record.scatter, self._obs_error
-        family, eta = scatter.family, self._eta + scatter.shift
+        scatter = self._record.scatter
+        error = self._obs_error
+        family = scatter.family
+        eta = self._eta + scatter.shift
         scale = scatter.scale(self._obs_scale)
         if family.location:
             alpha = 2 * min(probability, 1 - probability)

@@ -61,7 +61,8 @@ class Results(WaldTests, Predicts, AfterSelection, Tabulated, Statistics, Plots)
     ) -> None:
         """The ``source`` is the run that gave the record, or the file that can repeat it."""
         super().__init__(model, record)
-        self._source, self._average = source, average
+        self._source = source
+        self._average = average
 
     @property
     def _contents(self) -> Contents:
@@ -110,7 +111,8 @@ class Results(WaldTests, Predicts, AfterSelection, Tabulated, Statistics, Plots)
         return summarize(self._record, checks.level(alpha), max_rows)
 
     def __repr__(self) -> str:
-        record, flagged = self._record, "no data"
+        record = self._record
+        flagged = "no data"
         chosen = f"{self.df_model} of {len(record.design.names)} columns selected"
         if self.model is not None:
             flagged = f"{record.by_row.flags.sum()} of {len(record.by_row.flags)} rows flagged"
@@ -133,7 +135,8 @@ class Results(WaldTests, Predicts, AfterSelection, Tabulated, Statistics, Plots)
         The interval for an observation also needs the columns in ``spread_params``. It is for a
         new row of weight 1, unless ``var_weights`` are given.
         """
-        record, given = self._record, Given(exog, offset, exposure, unseen, var_weights)
+        record = self._record
+        given = Given(exog, offset, exposure, unseen, var_weights)
         return Prediction(record, record.design, record.slopes, given).for_response()
 
     def get_margeff(
@@ -189,10 +192,12 @@ class Results(WaldTests, Predicts, AfterSelection, Tabulated, Statistics, Plots)
         """
         seed = None if random_state is None else checks.seed(random_state)
         workers = Workers(n_jobs, checks.flag("progress", progress))
-        fit, values = self._contents, self._average if seed is None else None
+        fit = self._contents
+        values = self._average if seed is None else None
         if values is None:
             run = self._run
-            posterior, groups = run.averaging.posterior(seed, workers), run.spec.unadjusted().groups
+            posterior = run.averaging.posterior(seed, workers)
+            groups = run.spec.unadjusted().groups
             values = AverageRecord.of(posterior, groups, counts_of(self.model.design))
             if run.record is not self._record:
                 # A loaded fit was run again for this, and the average goes with that run.
@@ -243,8 +248,10 @@ class Results(WaldTests, Predicts, AfterSelection, Tabulated, Statistics, Plots)
             ``row``, ``column``, the cell's ``value``, and the value that is ``expected`` from the
             row's response and its other cells.
         """
-        record, design = self._record, self._record.design
-        used, coef = record.used[:: design.predictors], columns_of(record.coef, design.predictors)
+        record = self._record
+        design = self._record.design
+        used = record.used[:: design.predictors]
+        coef = columns_of(record.coef, design.predictors)
         if design.predictors > 1:
             coef = coef @ np.linalg.inv(against_first(design.predictors)).T
         at = np.flatnonzero(np.isin(used, record.terms.numbers))
@@ -261,7 +268,8 @@ class Results(WaldTests, Predicts, AfterSelection, Tabulated, Statistics, Plots)
         DataFrame
             Each row's ``label`` and its ``probability``, and the class that it ``looks_like``.
         """
-        record, design = self._record, self._record.design
+        record = self._record
+        design = self._record.design
         if design.classes is None:
             raise ValueError('wrong_labels is for family="multinomial" or "ordinal". See outliers.')
         table = {
@@ -325,7 +333,8 @@ class Results(WaldTests, Predicts, AfterSelection, Tabulated, Statistics, Plots)
         The answer prints each with its margin, and is true when all hold.
         """
         estimate = self._run.estimate
-        fit, problem = estimate.solution, estimate.problem
+        fit = estimate.solution
+        problem = estimate.problem
         if len(fit.coef) > max(2000, self.nobs):
             raise ValueError(
                 f"The check needs a matrix over the {len(fit.coef)} selected columns: too many."

@@ -26,7 +26,8 @@ class Run(NamedTuple):
         """Run the procedure."""
         with procedure.options.workers.watching("fitting"):
             outcome = procedure.run()
-            spec, estimate = outcome.spec, outcome.estimate
+            spec = outcome.spec
+            estimate = outcome.estimate
             averaging = Averaging.of(spec, estimate.search, procedure.options.seed)
             record = build_record(design, procedure, outcome, averaging, cov_type)
         return cls(procedure, spec, estimate, averaging, record)

@@ -42,12 +42,11 @@ class Selected(WaldTests, BareResults):
         self._record = record
         super().__init__(record, self._table()[0].rename(None), record.covariance())
         self.scale = record.figures.variance
-        self.aic, self.bic = record.figures.aic, record.figures.bic
-        self.nobs, self.df_model, self.rsquared = (
-            record.nobs,
-            len(record.slopes),
-            record.figures.rsquared,
-        )
+        self.aic = record.figures.aic
+        self.bic = record.figures.bic
+        self.nobs = record.nobs
+        self.df_model = len(record.slopes)
+        self.rsquared = record.figures.rsquared
         rows = record.n - record.design.intercept
         self.rsquared_adj = 1 - (1 - self.rsquared) * rows / max(record.df_resid, 1)
 

@@ -19,10 +19,16 @@ class Statistics(statsmodels.Results):
     """The part of :class:`robpen.Results` that holds numbers."""
 
     def __init__(self, model: Any, record: FitRecord) -> None:
-        self.model, self.k_constant, self._record = model, int(record.design.intercept), record
-        self.cov_type, self.nobs, self.converged = record.cov_type, record.nobs, record.converged
-        self.penalty, self.lam = record.selection.penalty, record.selection.lam
-        self.alpha, self.c = record.alpha, record.c
+        self.model = model
+        self.k_constant = int(record.design.intercept)
+        self._record = record
+        self.cov_type = record.cov_type
+        self.nobs = record.nobs
+        self.converged = record.converged
+        self.penalty = record.selection.penalty
+        self.lam = record.selection.lam
+        self.alpha = record.alpha
+        self.c = record.c
 
     def _by_row(self, values: Any) -> pd.Series:
         return pd.Series(values, self._record.design.rows)
@@ -123,7 +129,8 @@ class Statistics(statsmodels.Results):
         mapping = self._record.full_mapping
         # Absorbed levels take up the intercept.
         own = slice(mapping.shape[1] - len(mapping), None)
-        inverse, matrix = np.linalg.inv(mapping[:, own]), matrix[own, own]
+        inverse = np.linalg.inv(mapping[:, own])
+        matrix = matrix[own, own]
         return pd.DataFrame(
             inverse.T @ matrix @ inverse, self._record.full_names, self._record.full_names
         )
@@ -192,7 +199,8 @@ class Statistics(statsmodels.Results):
         A Weibull fit adds ``hazard_ratio``, ``hazard_lower`` and ``hazard_upper``. The last column
         is the coefficient's ``pvalue``, which tests that the ratio is 1.
         """
-        record, headings = self._record, ["ratio", "lower", "upper"]
+        record = self._record
+        headings = ["ratio", "lower", "upper"]
         record.require_ratios()
         coef, _, _, pvalues, lower, upper = record.table(alpha)
         logs = [coef, lower, upper]
@@ -204,7 +212,8 @@ class Statistics(statsmodels.Results):
 
     def _log_hazard_ratios(self, alpha: float) -> Array:
         """Minus the coefficients over sigma, with bounds that allow for the error in sigma."""
-        record, coef = self._record, self._record.coef
+        record = self._record
+        coef = self._record.coef
         errors = record.errors
         if np.isfinite(record.scale_error):
             each = sparse.identity(len(coef), format="csr")

@@ -18,7 +18,8 @@ from robpen.results.hypotheses import run_test
 
 def term_table(record: FitRecord) -> pd.DataFrame:
     """Each term's columns, whether any of them is selected, and the joint test of those."""
-    terms, names = _terms(record), record.all_names.to_numpy(dtype=object)
+    terms = _terms(record)
+    names = record.all_names.to_numpy(dtype=object)
     table = pd.DataFrame(_tests(record, terms), pd.Index([name for name, _ in terms], name="term"))
     table.insert(0, "selected", table["df"] > 0)
     table["columns"] = [names[at + record.design.intercept].tolist() for _, at in terms]
@@ -32,7 +33,8 @@ def wald_test_terms(
     combine_terms: Sequence[str] | None,
 ) -> WaldTestResults:
     """The joint tests as statsmodels gives them."""
-    terms, skip = _terms(record), checks.flag("skip_single", skip_single)
+    terms = _terms(record)
+    skip = checks.flag("skip_single", skip_single)
     chosen = [(name, columns) for name, columns in terms if len(columns) > 1 or not skip]
     for part in [combine_terms] if isinstance(combine_terms, str) else combine_terms or ():
         found = [columns for name, columns in terms if part in name]
@@ -40,7 +42,8 @@ def wald_test_terms(
             near = near_matches(part, [name for name, _ in terms])
             raise ValueError(f"combine_terms has {part!r}, which is in no term's name.{near}")
         chosen.append((part, np.concatenate(found)))
-    names, tests = [name for name, _ in chosen], _tests(record, chosen)
+    names = [name for name, _ in chosen]
+    tests = _tests(record, chosen)
     for name, hypothesis in extra_constraints or ():
         test = run_test(record, "wald_test", hypothesis, scalar=True)
         df = test.df_num if record.use_t else test.df_denom

@@ -47,7 +47,8 @@ def blurred(family: Family, rows: Rows, eta: Array, scale: float, variance: Arra
 
     With several predictors the error is left out, which makes a row less telling than it could be.
     """
-    error, at = np.zeros(eta.shape), see(family, rows, eta, scale)
+    error = np.zeros(eta.shape)
+    at = see(family, rows, eta, scale)
     if family.predictors > 1:
         return at
     trust = family.trust * family.unit(scale)
@@ -84,7 +85,8 @@ class Doubts:
         variance = Predictors(self.variances, family.predictors).at(coef**2)
         at = blurred(family, self.rows, eta, scale, np.minimum(variance, 1e200))
         count = len(self.index) - len(self.far)
-        taken, log_f = np.arange(count), at.log_f[:count].copy()
+        taken = np.arange(count)
+        log_f = at.log_f[:count].copy()
         if len(self.far):
             readings = np.array([at.log_f[self.far], at.log_f[count:]])
             # A row that neither reading explains is an outlier, and has no say in which is right.
@@ -144,7 +146,9 @@ class Cells:
             return None
         far = np.zeros(Z.shape, dtype=bool) if far is None else far
         index = np.flatnonzero(far.any(axis=0) if complete is None else far.any(axis=0) | ~complete)
-        Z, far, local = Z[:, index], far[:, index], columns.distinct.take(chosen)
+        Z = Z[:, index]
+        far = far[:, index]
+        local = columns.distinct.take(chosen)
         variances = np.zeros(Z.shape)
         for g, group in enumerate(chosen.tolist() if complete is not None else ()):
             own = slice(*local.bounds[g : g + 2])
@@ -155,7 +159,8 @@ class Cells:
                     cells = [part[index[lost]] for part in self._expect(columns, group)]
                 Z[own, lost], variances[own, lost] = cells
         again = np.flatnonzero(far.any(axis=0))
-        index, far = np.append(index, index[again]), far[:, again]
+        index = np.append(index, index[again])
+        far = far[:, again]
         Z = np.hstack([Z, Z[:, again] * ~far])
         variances = np.hstack([variances, variances[:, again] + far])
         return Doubts(index, again, rows.take(index), Z, variances)

@@ -51,7 +51,8 @@ def with_confounders(spec: Specification, kept: KeptTerms) -> Specification:
     if not kept.columns or not (groups.free.any() or any(each.random for each in spec.factors)):
         return spec
     columns = robustly_scaled(spec)
-    owner, order = columns.distinct.owner, columns.distinct.order
+    owner = columns.distinct.owner
+    order = columns.distinct.order
     targets = [np.unique(owner[np.isin(order, term)]) for term in kept.columns]
     targets = [term for term in targets if len(term)]
     fixed = tuple(each for each in spec.factors if not each.random)
@@ -95,13 +96,16 @@ class ConfounderSearch:
         The k-th comes in while its p-value is below ``k q / m``, for m pairs of a target and a
         candidate: Benjamini and Hochberg's bound at the false discovery rate q.
         """
-        groups, found = self.columns.distinct, model[:0]
+        groups = self.columns.distinct
+        found = model[:0]
         candidates = np.setdiff1d(np.flatnonzero(candidates), model)
-        pairs, freedom = len(candidates) * len(targets), self._freedom(model)
+        pairs = len(candidates) * len(targets)
+        freedom = self._freedom(model)
         room = min(max(_MOST_FREEDOM * freedom, _ALWAYS_ALLOWED), freedom / 2)
         before = -1
         while pairs and before < len(found) < len(candidates):
-            before, given = len(found), np.union1d(model, found)
+            before = len(found)
+            given = np.union1d(model, found)
             pool = self._screened(given, targets, np.setdiff1d(candidates, found))
             among = self._associations(given, targets, pool)
             while (step := among.strongest(_FALSE_RATE * (len(found) + 1) / pairs)) is not None:
@@ -118,9 +122,11 @@ class ConfounderSearch:
 
     def is_predicted_by(self, factor: Factor, targets: Sequence[Index]) -> bool:
         """Whether an F test finds a large factor in a target, and it leaves each some variance."""
-        model, pvalues = self.columns.groups.forced, [1.0]
+        model = self.columns.groups.forced
+        pvalues = [1.0]
         wider = replace(self, factors=(*self.factors, replace(factor, random=False)))
-        left, taken = wider._freedom(model), self._freedom(model) - wider._freedom(model)
+        left = wider._freedom(model)
+        taken = self._freedom(model) - wider._freedom(model)
         for target in targets:
             others = np.setdiff1d(model, target)
             before = self._residuals(target, others) ** 2 @ self.rows.mass
@@ -141,7 +147,8 @@ class ConfounderSearch:
         block, Z = (self._cells(each) for each in (chosen, given))
         if self.factors:
             absorbed = Absorbed(Levels(self.factors), self.rows.mass)
-            block, Z = absorbed.within(block)[0], absorbed.within(Z)[0]
+            block = absorbed.within(block)[0]
+            Z = absorbed.within(Z)[0]
         inverse = np.linalg.pinv(weighted_gram(Z, self.rows.mass), _COPY, hermitian=True)
         return block - (block @ (Z * self.rows.mass).T) @ inverse @ Z
 
@@ -152,7 +159,8 @@ class ConfounderSearch:
         """The candidates that correlate most with what the model leaves of each target."""
         if len(candidates) <= _CANDIDATES:
             return candidates
-        groups, pool = self.columns.distinct, []
+        groups = self.columns.distinct
+        pool = []
         for target in targets:
             left = self._residuals(target, np.setdiff1d(model, target))
             products = self.columns.products(left * self.rows.mass).reshape(-1, len(left))
@@ -161,7 +169,8 @@ class ConfounderSearch:
         return candidates[np.unique(pool)]
 
     def _associations(self, model: Index, targets: Sequence[Index], pool: Index) -> "_Associations":
-        groups, own = self.columns.distinct, np.concatenate(targets)
+        groups = self.columns.distinct
+        own = np.concatenate(targets)
         block = self._residuals(np.append(own, pool), np.setdiff1d(model, own))
         bounds = np.cumsum([0, *(groups.sizes[target].sum() for target in targets)])
         local = groups.take(pool)
@@ -195,25 +204,31 @@ class _Associations:
     ) -> None:
         """``targets`` and ``members`` are the bounds of the terms' columns. ``effects`` holds the
         design effect of each target and candidate."""
-        self._gram, self._targets, self._members = gram, targets, members
-        self._effects, self._freedom = effects, freedom
+        self._gram = gram
+        self._targets = targets
+        self._members = members
+        self._effects = effects
+        self._freedom = freedom
         #: The candidates that are still to be decided.
         self.open = np.ones(len(members) - 1, dtype=bool)
 
     def take_in(self, candidate: int) -> None:
         """Condition on one more candidate."""
-        own, gram = slice(*self._members[candidate : candidate + 2]), self._gram
+        own = slice(*self._members[candidate : candidate + 2])
+        gram = self._gram
         self._gram = gram - gram[:, own] @ np.linalg.solve(gram[own, own], gram[own])
         self._freedom -= own.stop - own.start
 
     def strongest(self, level: float) -> int | None:
         """Of the candidates that are significant at this level, the one that could bias a target's
         coefficients most."""
-        best, most = None, 0.0
+        best = None
+        most = 0.0
         for candidates, statistics, df, width in self._tests():
             sizes = np.where(special.chdtrc(df, statistics) < level, statistics / width, 0.0)
             if sizes.max(initial=0.0) > most:
-                best, most = int(candidates[sizes.argmax()]), sizes.max()
+                best = int(candidates[sizes.argmax()])
+                most = sizes.max()
         return best
 
     def _tests(self) -> Iterator[tuple[Index, Array, int, int]]:
@@ -222,7 +237,9 @@ class _Associations:
         With E the candidate's residual covariance given all the targets, and H what one target adds
         to that by leaving, the statistic is ``freedom log(det(E + H) / det(E))``.
         """
-        gram, count, sizes = self._gram, self._targets[-1], np.diff(self._members)
+        gram = self._gram
+        count = self._targets[-1]
+        sizes = np.diff(self._members)
         inverse = np.linalg.pinv(gram[:count, :count], _COPY, hermitian=True)
         for size in np.unique(sizes[self.open]).tolist():
             candidates = np.flatnonzero(self.open & (sizes == size))
@@ -230,7 +247,9 @@ class _Associations:
             deltas = gram[at, :count] @ inverse
             E = gram[at[:, :, None], at[:, None]] - deltas @ gram[at, :count].swapaxes(1, 2)
             distinct = np.linalg.eigvalsh(E)[:, 0] > _COPY
-            candidates, deltas, E = candidates[distinct], deltas[distinct], E[distinct]
+            candidates = candidates[distinct]
+            deltas = deltas[distinct]
+            E = E[distinct]
             for target, (first, last) in enumerate(pairwise(self._targets.tolist())):
                 own = deltas[..., first:last]
                 H = own @ np.linalg.pinv(inverse[first:last, first:last]) @ own.swapaxes(1, 2)

@@ -47,7 +47,9 @@ class MostEvidence(InSample):
     def score(self, solution: Fit, lam: float) -> Score:
         if len(solution.coef) >= self.tracer.problem.objective.rows.n:
             return Score(np.inf, solution.status)
-        mode, empty, lost = self.search.selection.mode(solution.groups), self.search.outset, 0.0
+        mode = self.search.selection.mode(solution.groups)
+        empty = self.search.outset
+        lost = 0.0
         if not self.tracer.refit:
             own = self.search.mode(solution.groups) if self.search.selected_by else mode
             lost = max(self.deviance(solution) - own.deviance, 0.0)
@@ -68,10 +70,12 @@ class ExtendedBIC(InSample):
     name: ClassVar[str] = "ebic"
 
     def score(self, solution: Fit, lam: float) -> Score:
-        problem, fit = self.tracer.problem, self.tracer.report(solution)
+        problem = self.tracer.problem
+        fit = self.tracer.report(solution)
         if self.crowded(fit):
             return Score(np.inf, fit.status)
-        free, deviance = problem.columns.groups.free, self.deviance(fit)
+        free = problem.columns.groups.free
+        deviance = self.deviance(fit)
         charge = problem.size(fit) * math.log(problem.objective.rows.effective)
         charge += 2 * float(log_choose(int(free.sum()), int(free[fit.groups].sum())))
         return Score(deviance + charge, fit.status, deviance)
@@ -86,7 +90,8 @@ class RobustHBIC(InSample):
     window: ClassVar[float] = np.inf
 
     def score(self, solution: Fit, lam: float) -> Score:
-        problem, fit = self.tracer.problem, self.tracer.report(solution)
+        problem = self.tracer.problem
+        fit = self.tracer.report(solution)
         if self.crowded(fit):
             return Score(np.inf, fit.status)
         misfit = self._misfit(fit)

@@ -75,7 +75,8 @@ class CrossValidation(Criterion):
         return self.tracer.problem.robust.status is Status.SEPARATED
 
     def ends(self, step: Step, solution: Fit, least: float) -> bool:
-        problem, grid = self.tracer.problem, self.tracer.grid
+        problem = self.tracer.problem
+        grid = self.tracer.grid
         rows = problem.objective.rows
         if self.tracer.unshrunk:
             most = min(2 * problem.size(problem.robust) + _BEYOND, rows.n / 2)
@@ -93,7 +94,8 @@ class CrossValidation(Criterion):
 
     def _held_out(self, steps: list[Step]) -> Iterable[tuple[Index, Array]]:
         """Sets of test rows, each with their linear predictors under every step's lambda."""
-        tracer, lams = self.tracer, np.array([step.lam for step in steps])
+        tracer = self.tracer
+        lams = np.array([step.lam for step in steps])
         shared = self.spec, tracer.penalty, tracer.refit, lams, self.start, self.seed
         tasks = [(split, *shared) for split in self.splits]
         etas = self.workers.map(_one_fold, tasks, "cross-validation")
@@ -118,10 +120,12 @@ class CrossValidation(Criterion):
     def losses(self, test: Index, etas: Array) -> Array:
         """The divergence of some rows, in a line for each of their linear predictors."""
         # One scale for every fold and lambda: a fit must not score better by claiming a wider one.
-        rows, scale = self.tracer.problem.objective.rows, self.tracer.problem.robust.scale
+        rows = self.tracer.problem.objective.rows
+        scale = self.tracer.problem.robust.scale
         loss = self.tracer.problem.objective.loss
         divergence = DensityPower(loss.family, loss.robustness)
-        again, eta = np.tile(test, len(etas)), np.concatenate(etas, axis=-1)
+        again = np.tile(test, len(etas))
+        eta = np.concatenate(etas, axis=-1)
         if rows.censored is None:
             return divergence.each(rows.take(again), eta, scale).reshape(len(etas), -1)
         # The divergence of a censored row is not known, so a mixture's deviance stands in.
@@ -131,7 +135,8 @@ class CrossValidation(Criterion):
 
     def pooled(self, parts: Iterable[tuple[Index, Array]]) -> tuple[Array, Array]:
         """The mean of such lines over blocks of different rows, and its standard error."""
-        problem, sums = self.tracer.problem, []
+        problem = self.tracer.problem
+        sums = []
         for test, losses in parts:
             mass = problem.objective.rows.mass[test]
             # Gross rows add the same amount at every lambda, so they are no part of the error.
@@ -171,9 +176,11 @@ def _one_fold(
 ) -> Array:
     """The linear predictor on a fold's test rows, one row for each lambda."""
     train, test = split
-    fold, tolerance = spec.on_rows(train), rough_tolerance(Objective(spec.loss, spec.rows))
+    fold = spec.on_rows(train)
+    tolerance = rough_tolerance(Objective(spec.loss, spec.rows))
     tracer = Tracer(prepare(fold, search(fold, seed), start, tolerance), penalty, refit, tolerance)
-    fits, last = {}, None
+    fits = {}
+    last = None
     for side in tracer.sides(lams):
         for lam, solution in tracer.follow(side):
             if last is None or not (refit and np.array_equal(last.groups, solution.groups)):
@@ -184,7 +191,8 @@ def _one_fold(
 
 def predicted(spec: Specification, problem: Problem, fits: Sequence[Fit], test: Index) -> Array:
     """The linear predictors of some fits to a fold's problem, on other rows of the data."""
-    columns, used = problem.columns, np.unique(np.concatenate([fit.groups for fit in fits]))
+    columns = problem.columns
+    used = np.unique(np.concatenate([fit.groups for fit in fits]))
     Z = columns.of_new(spec.X[test], used)
     coefs = np.array([columns.groups.carry(fit.groups, fit.coef, used) for fit in fits])
     eta = (
@@ -200,6 +208,7 @@ def _held_out_effects(spec: Specification, seen: Levels, test: Index, effects: A
     own = [f[test] for g in seen.factors for f in spec.factors if f.columns is g.columns]
     known = np.isin(np.arange(len(seen)), seen.codes)
     for first, last in pairwise(seen.bounds):
-        part, has = effects[:, first:last], known[first:last]
+        part = effects[:, first:last]
+        has = known[first:last]
         part[:, ~has] = np.median(part[:, has], axis=1, keepdims=True)
     return Levels(tuple(own)).at(effects)

@@ -115,14 +115,18 @@ class Evidence:
         self, chosen: Index, coef: Array, scale: float, effects: Array | None = None
     ) -> Working:
         """The rows at some coefficients. Those of the levels are rough, unless they are given."""
-        family, rows, support = self.family, self.rows, self._support(chosen)
+        family = self.family
+        rows = self.rows
+        support = self._support(chosen)
         effects = support.first_effects(coef) if effects is None else effects
         seen, predictors, eta, taken = support.see(family, np.append(coef, effects), scale)
-        wrong, blur = np.zeros(len(rows.y), dtype=bool), np.zeros(len(rows.y))
+        wrong = np.zeros(len(rows.y), dtype=bool)
+        blur = np.zeros(len(rows.y))
         if (doubts := support.doubts) is not None:
             index = doubts.index[taken]
             squares = (coef**2).reshape(-1, family.predictors).mean(axis=1)
-            wrong[index], blur[index] = taken >= len(taken), squares @ doubts.variances[:, taken]
+            wrong[index] = taken >= len(taken)
+            blur[index] = squares @ doubts.variances[:, taken]
         information = rowwise.positive(seen.ee, len(rows.y))
         sound = self.mixture.weigh(seen.log_f).sound
         # The link's tangent is no guide to where a discarded row lies.
@@ -158,10 +162,13 @@ class Evidence:
         self, chosen: Index, coef: Array, scale: float | None = None, steps: int = _EM_STEPS
     ) -> Mode:
         """The mode that the EM algorithm reaches from ``coef``, with the priors' variances."""
-        family, rows, support = self.family, self.rows, self._support(chosen)
+        family = self.family
+        rows = self.rows
+        support = self._support(chosen)
         prior = self.prior(chosen)
         if not self.cells.affords(self.columns.groups.columns(chosen), rows):
-            prior, steps = np.inf, 0
+            prior = np.inf
+            steps = 0
         coef = clip(coef, -(HUGE**3), HUGE**3)
         coef = np.append(coef, support.first_effects(coef))
         if scale is None:

@@ -32,13 +32,16 @@ class Grid:
     @classmethod
     def of(cls, problem: Problem, thresholds: Array) -> "Grid":
         """The grid for a penalty with these thresholds for each unit of lambda."""
-        groups, origin, rows = problem.columns.groups, problem.origin, problem.objective.rows
+        groups = problem.columns.groups
+        origin = problem.origin
+        rows = problem.objective.rows
         open_ = groups.free & (thresholds > 0) & (thresholds < np.inf)
         scores = origin.terms.score / origin.terms.divisor(rows)
         noise = math.sqrt(np.mean(scores**2 @ rows.share) / rows.n)
         if not open_.any():
             return cls(noise or 1.0, noise or 1.0)
-        norms, inside = problem.gradient_norms(origin).copy(), np.zeros(len(groups), dtype=bool)
+        norms = problem.gradient_norms(origin).copy()
+        inside = np.zeros(len(groups), dtype=bool)
         inside[origin.groups] = True
         norms[inside] += problem.gradient_norms_if_dropped(origin)
         entry = np.divide(norms, thresholds, out=np.zeros(len(norms)), where=open_)

@@ -74,7 +74,8 @@ class LocalSearch:
     @property
     def has_room(self) -> bool:
         """Whether the errors could hide more terms: they are large, or as large as a term found."""
-        best, groups = self.best, self.evidence.columns.groups.take(self.best.groups)
+        best = self.best
+        groups = self.evidence.columns.groups.take(self.best.groups)
         single = (groups.free & (groups.sizes == 1))[groups.owner]
         return not self.explains or bool((best.scale**2 * best.precision[single] > 1).any())
 
@@ -87,12 +88,14 @@ class LocalSearch:
     def score(self, chosen: Index, coef: Array, scale: float | None = None) -> Mode:
         """The mode that is reached from these coefficients, with the terms' parents, and less any
         term that repeats others."""
-        evidence, groups = self.evidence, self.evidence.columns.groups
+        evidence = self.evidence
+        groups = self.evidence.columns.groups
         if len(whole := groups.with_parents(chosen)) > len(chosen):
             chosen, coef = whole, groups.carry(chosen, coef, whole)
         known = self.modes.get(chosen.tobytes())
         if known is None and len(repeats := evidence.columns.redundant(chosen)):
-            kept, at = np.setdiff1d(chosen, repeats), evidence.working(chosen, coef, scale or 1.0)
+            kept = np.setdiff1d(chosen, repeats)
+            at = evidence.working(chosen, coef, scale or 1.0)
             return self.score(kept, evidence.near(kept, at), scale)
         if known is not None and scale is not None:
             gap = np.abs(known.coef - coef).max(initial=0.0) / evidence.family.unit(scale)
@@ -108,7 +111,8 @@ class LocalSearch:
 
     def rescore(self, walk: Walk) -> Mode:
         """The best of the supports that a walk proposes."""
-        scores, evidence = walk.scores, self.evidence
+        scores = walk.scores
+        evidence = self.evidence
         if evidence.cells.gaps is not None:
             supports = (
                 evidence.columns.groups.columns(walk.support(k)) for k in range(len(scores))
@@ -133,7 +137,8 @@ class LocalSearch:
 
     def first_problem(self) -> WorkingProblem:
         """The working problem of the empty model. In a linear one, only far rows are in doubt."""
-        evidence, outset = self.start, self.start.outset
+        evidence = self.start
+        outset = self.start.outset
         at = self.at(outset).rows
         if evidence.family.linear and len(outset.coef) <= 1:
             at = replace(at, sound=np.where(evidence.mixture.contaminant[1], at.sound, 1.0))

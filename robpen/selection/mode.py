@@ -113,13 +113,16 @@ class ModeSearch(NamedTuple):
                 at_new = self._expect(new)
             gain = at.mode.score - at_new.mode.score
             if gain > 0:
-                now, at = new, at_new
+                now = new
+                at = at_new
             if not gain > tolerance:
                 break
         return at.mode
 
     def _expect(self, now: _Iterate) -> _Expectation:
-        coef, family, scale = now.coef, now.nuisance.family, now.nuisance.scale
+        coef = now.coef
+        family = now.nuisance.family
+        scale = now.nuisance.scale
         rows = self.mixture.rows
         seen, predictors, eta, _ = self.support.see(family, coef, scale)
         weighed = self.mixture.weigh(seen.log_f, now.shares)
@@ -152,14 +155,17 @@ class ModeSearch(NamedTuple):
         return _Expectation(mode, *of_rows, precision, prior_freedom, curvature)
 
     def _maximize(self, now: _Iterate, at: _Expectation) -> _Iterate:
-        rows, nuisance, family = self.mixture.rows, now.nuisance, now.nuisance.family
+        rows = self.mixture.rows
+        nuisance = now.nuisance
+        family = now.nuisance.family
         gradient = at.predictors.total(at.mass * at.seen.e) - at.precision * now.coef
         step = at.curvature.solve(gradient)
         moved = at.predictors.at(step)
         if family.trust < np.inf:
             of_rows = rows.share, at.weighed.sound, at.weights
             reach = Stride.of(family, nuisance.scale, moved, at.eta, *of_rows).reach(family)
-            step, moved = reach * step, reach * moved
+            step = reach * step
+            moved = reach * moved
         freedom = np.maximum(1 - at.precision * at.curvature.variances(), 0.0)
 
         if family.free_scale or family.shape is not None:
@@ -174,8 +180,12 @@ class ModeSearch(NamedTuple):
         """The coefficients use up degrees of freedom, as in restricted maximum likelihood. Each
         adds sqrt(I / 2) to the gradient in the log scale, where I is a row's mean information about
         that. For normal errors I is 2."""
-        rows, seen, mass, shape = self.mixture.rows, at.seen, at.mass, now.family.shape
-        scores, k = seen.t, len(at.predictors)
+        rows = self.mixture.rows
+        seen = at.seen
+        mass = at.mass
+        shape = now.family.shape
+        scores = seen.t
+        k = len(at.predictors)
         if now.family.free_scale:
             used = freedom[:k].sum() + at.prior_freedom
             used += self.support.freedom(freedom[k:], at.weights)

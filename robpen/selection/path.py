@@ -83,18 +83,21 @@ class Tracer:
             return
         grid = np.concatenate([self.grid.below, self.grid.above])
         grid = np.sort(grid)[:: _RIDGE_STRIDE if self.penalty.ridge == 1 else 1]
-        last, fit = self.grid.anchor, self._anchored
+        last = self.grid.anchor
+        fit = self._anchored
         for lam in lams.tolist():
             if last == self.grid.anchor or not last / 2 < lam < 2 * last:
                 between = grid[(grid - last) * (lam - grid) > 1e-6 * grid**2]
                 for stone in between[np.argsort(np.abs(between - last))].tolist():
                     fit = self.solve(stone, fit)
-            fit, last = fit if lam == last else self.solve(lam, fit), lam
+            fit = fit if lam == last else self.solve(lam, fit)
+            last = lam
             yield lam, fit
 
     def solve(self, lam: float, near: Fit, tolerance: float | None = None) -> Fit:
         """The solution at ``lam``, from one nearby."""
-        problem, tolerance = self.problem, tolerance or self.tolerance
+        problem = self.problem
+        tolerance = tolerance or self.tolerance
         if self.penalty.shrinks:
             return solve(problem, self.penalty, lam, near, tolerance)
         near = problem.refit(near.groups, tolerance) if near is problem.given else near
@@ -140,7 +143,8 @@ class Step:
     @classmethod
     def of(cls, criterion: "Criterion", lam: float, fit: Fit, known: Score | None = None) -> "Step":
         """A solution's step, with its ``known`` score or else the criterion's."""
-        size, score = criterion.tracer.problem.size(fit), known or criterion.score(fit, lam)
+        size = criterion.tracer.problem.size(fit)
+        score = known or criterion.score(fit, lam)
         return cls(float(lam), fit.groups, fit.coef, fit.scale, size, score)
 
     def scored(self, value: float, error: float) -> "Step":
@@ -171,7 +175,8 @@ class Criterion(ABC):
 
     def ends(self, step: Step, solution: Fit, least: float) -> bool:
         """Whether smaller values of lambda have nothing left to offer."""
-        tracer, score = self.tracer, step.score
+        tracer = self.tracer
+        score = step.score
         complete = len(step.groups) >= np.count_nonzero(tracer.thresholds < np.inf)
         if complete and (tracer.refit or step.lam < tracer.grid.anchor / 100):
             return True
@@ -214,8 +219,11 @@ class Path:
     @classmethod
     def of(cls, criterion: Criterion, lams: Array | None, whole: bool = False) -> "Path":
         """Solve and score the given values; or the grid's, all or as far as a fit could win."""
-        tracer, steps, least = criterion.tracer, list[Step](), np.inf
-        (below, above), skipped = tracer.sides(lams), False
+        tracer = criterion.tracer
+        steps = list[Step]()
+        least = np.inf
+        below, above = tracer.sides(lams)
+        skipped = False
         for step, solution in scored_steps(criterion, below):
             steps.append(step)
             least = min(least, step.score.value) if criterion.eligible(step) else least
@@ -255,7 +263,8 @@ class Path:
 
 def scored_steps(criterion: Criterion, lams: Array) -> Iterator[tuple[Step, Fit]]:
     """The solutions on one side of the anchor, each with its step."""
-    tracer, scores = criterion.tracer, dict[tuple[bytes, Status], Score]()
+    tracer = criterion.tracer
+    scores = dict[tuple[bytes, Status], Score]()
     for lam, fit in tracer.follow(lams):
         # Solutions on one support share their refit, and so their score.
         key = fit.groups.tobytes(), fit.status

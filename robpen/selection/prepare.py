@@ -42,8 +42,11 @@ def prepare(
     spec: Specification, found: Search, start: StartChoice = "auto", tolerance: float = TIGHT
 ) -> Problem:
     """Standardize by the rows that the search keeps, and fit the loss on its support."""
-    rows, loss, best = fitted_rows(spec, found), spec.loss, found.best
-    (at, gross), weights = _revive(found), rows.mass
+    rows = fitted_rows(spec, found)
+    loss = spec.loss
+    best = found.best
+    at, gross = _revive(found)
+    weights = rows.mass
     if loss.robustness and loss.family.weak_precision and gross.any():
         rows = replace(rows, gross=gross)
         for eta in np.atleast_2d(at.eta) / loss.family.spread(rows):
@@ -105,7 +108,8 @@ def _lowest_minimum(solver: Solver, fit: Fit) -> Fit:
 
     Outside the linear model the loss is bounded, so with no columns to choose it can rank fits.
     """
-    (loss, rows), fits = (solver.objective.loss, solver.objective.rows), [fit]
+    loss, rows = (solver.objective.loss, solver.objective.rows)
+    fits = [fit]
     if (
         fit.status is Status.SEPARATED
         or len(fit.coef) > FEW_COLUMNS
@@ -113,7 +117,8 @@ def _lowest_minimum(solver: Solver, fit: Fit) -> Fit:
         or rows.levels
     ):
         return fit
-    rng, Z = np.random.default_rng(0), solver.columns.take(fit.groups)
+    rng = np.random.default_rng(0)
+    Z = solver.columns.take(fit.groups)
     for _ in range(_HALVES):
         half = replace(rows, freq=rows.freq * rng.choice([1e-3, 1.0], len(rows.y)))
         mild = Objective(DensityPower(loss.family, 0.05), half)
@@ -130,13 +135,18 @@ def _revive(found: Search) -> tuple[Working, Mask]:
 
     Without a prior, a level whose rows are all discarded has no estimate at all.
     """
-    evidence, best, at = found.evidence, found.best, found.rows
+    evidence = found.evidence
+    best = found.best
+    at = found.rows
     Z = evidence.columns.take(best.groups)
     gross = beyond(Z, GROSS)
-    lost, residual, coef = (at.sound < 0.5) & ~gross, at.residual, best.coef
+    lost = (at.sound < 0.5) & ~gross
+    residual = at.residual
+    coef = best.coef
     if not lost.any() or len(Z) <= evidence.columns.groups.intercept or at.eta.ndim > 1:
         return at, gross
-    unit, kept = evidence.family.unit(best.scale), at.sound >= 0.5
+    unit = evidence.family.unit(best.scale)
+    kept = at.sound >= 0.5
     # The directions in which the kept rows do not move.
     values, vectors = np.linalg.eigh(weighted_gram(Z, kept * ~gross * evidence.rows.share))
     if values[0] > 1e-9:
@@ -144,7 +154,8 @@ def _revive(found: Search) -> tuple[Working, Mask]:
     free = vectors[:, values <= 1e-9].T
     moves = free @ Z[:, lost]
     moves *= np.abs(moves) > 1e-6
-    residual, shift = residual[lost], np.zeros(len(free))
+    residual = residual[lost]
+    shift = np.zeros(len(free))
     for _ in range(_REVIVALS):
         weights = evidence.rows.mass[lost] / (1 + ((residual - shift @ moves) / unit) ** 2)
         shift = least_squares(moves, weights, residual)
@@ -157,7 +168,8 @@ def _without_levels(rows: Rows, at: Working) -> Rows:
 
 def _given(spec: Specification, start: Any) -> tuple[Index, Array, None]:
     """The support and the linear predictor of the user's coefficients, but no scale."""
-    groups, rows = spec.groups, spec.rows
+    groups = spec.groups
+    rows = spec.rows
     if groups.heredity is not None:
         start = np.append(groups.heredity.of_reported(np.nan_to_num(start))[:-1], start[-1])
     chosen = np.flatnonzero((groups.norms(start[groups.order]) > 0) & groups.free)

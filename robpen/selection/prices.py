@@ -46,11 +46,15 @@ def _design_effects(found: Search) -> Array:
 
     A few rows may give a low one by chance. So it is at least 1, or else that of all the rows.
     """
-    columns, rows, at = found.evidence.columns, found.evidence.rows, found.rows
-    groups, mass = columns.distinct, rows.mass * rows.relative
+    columns = found.evidence.columns
+    rows = found.evidence.rows
+    at = found.rows
+    groups = columns.distinct
+    mass = rows.mass * rows.relative
     scores = np.where(mass > 0, at.information * at.residual, 0.0)
     left = max(1 - (len(found.best.coef) + rows.absorbed) / rows.n, 0.5)
-    observed, expected = mass * scores**2 / left, mass * at.information
+    observed = mass * scores**2 / left
+    expected = mass * at.information
     vectors = np.array([observed, observed, expected, expected])
     powers = [passes.SIGNED, passes.SQUARED] * 2
     sums = passes.products(columns.X, vectors, columns.center[:-1], columns.scale[:-1], powers)
@@ -79,7 +83,8 @@ def for_dependence(found: Search, dependence: Dependence, seed: int) -> Search:
 
     Columns of noise take up some of that dependence. So it is measured again once they have left.
     """
-    prior, groups = found.evidence.prior, found.evidence.columns.groups
+    prior = found.evidence.prior
+    groups = found.evidence.columns.groups
     price = 2 * math.log(ODDS * groups.free.sum()) + math.log(found.evidence.rows.effective)
     for _ in range(_ROUNDS):
         cost = (_effects_of(dependence, found) - 1) * (price + groups.sizes - 1)
@@ -98,8 +103,10 @@ def _effects_of(dependence: Dependence, found: Search) -> Array:
     A working correlation among the rows says how the terms differ. One term's observed effect is
     too noisy for that, but their mean shows by how much the working correlation falls short.
     """
-    evidence, at = found.evidence, found.rows
-    groups, rows = evidence.columns.distinct, evidence.rows
+    evidence = found.evidence
+    at = found.rows
+    groups = evidence.columns.distinct
+    rows = evidence.rows
     counted = rows.mass * at.sound
     weights = counted * rowwise.size(at.information)
     scores = np.atleast_2d(rowwise.times(at.information, at.residual))
@@ -110,7 +117,8 @@ def _effects_of(dependence: Dependence, found: Search) -> Array:
             return Absorbed(rows.levels, weights).within(Z)[0]
         return Z - groups.intercept * (Z @ weights / weights.sum())[:, None]
 
-    effects, free = np.ones(len(groups)), np.flatnonzero(groups.free)
+    effects = np.ones(len(groups))
+    free = np.flatnonzero(groups.free)
     residuals = scores * np.sqrt(counted / rowwise.size(at.information))
     if correlation := dependence.correlation(residuals):
         pieces = 1 + groups.sizes[free].sum() * len(weights) // BLOCK_CELLS

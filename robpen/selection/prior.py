@@ -33,7 +33,8 @@ class Prior:
     def of(cls, groups: Groups) -> "Prior":
         """The prior in which a weight w times the median one multiplies the odds against a term
         by ``w ODDS^(w - 1)``: they vanish with w, and their log grows like a penalty."""
-        extra, weights = np.full(len(groups), np.nan), groups.factor[groups.free]
+        extra = np.full(len(groups), np.nan)
+        weights = groups.factor[groups.free]
         if len(weights):
             weights = weights / np.median(weights)
             extra[groups.free] = 2 * (np.log(weights) + (weights - 1) * math.log(ODDS))

@@ -104,14 +104,17 @@ def estimate(
     selects = problem.columns.groups.free.any() or spec.adjustment is not None
     if spec.penalty is None or not selects:
         solution = reported = problem.refit(problem.columns.groups.forced)
-        path, chosen = None, found.best.groups
+        path = None
+        chosen = found.best.groups
     else:
         path = _criterion(spec, spec.penalty, options, found, problem).path(options.lams)
         solution = path.solution(path.chosen)
-        tracer, chosen = path.criterion.tracer, solution.groups
+        tracer = path.criterion.tracer
+        chosen = solution.groups
         if spec.gaps is not None:
             tracer, solution = _on_complete_rows(spec, found, tracer, path.chosen.lam, solution)
-        problem, reported = tracer.problem, tracer.report(solution, TIGHT)
+        problem = tracer.problem
+        reported = tracer.report(solution, TIGHT)
     if not spec.loss.normalize and Status.COLLAPSED in (solution.status, reported.status):
         raise CollapseError(
             "sigma collapsed: with normalize_loss=False the objective falls without bound as the "
@@ -125,7 +128,8 @@ def _on_complete_rows(
     spec: Specification, found: Search, tracer: Tracer, lam: float, solution: Fit
 ) -> tuple[Tracer, Fit]:
     """The solution on the rows that have its columns. The path has those of the best support."""
-    columns, rows = spec.groups.columns(solution.groups), tracer.problem.objective.rows
+    columns = spec.groups.columns(solution.groups)
+    rows = tracer.problem.objective.rows
     freq = spec.rows.freq * ~lacking(spec.gaps, columns)
     if np.array_equal(freq, rows.freq):
         return tracer, solution
@@ -153,7 +157,8 @@ def _criterion(
     spec: Specification, penalty: Penalty, options: Options, found: Search, problem: Problem
 ) -> Criterion:
     refit = options.refit or not penalty.shrinks
-    cells, groups = found.selection.evidence.cells, problem.columns.groups
+    cells = found.selection.evidence.cells
+    groups = problem.columns.groups
     tracer = Tracer(problem, penalty, refit, affords=partial(_affords, cells, groups, spec.rows))
     if options.lams is not None and len(options.lams) == 1:
         return criteria.GivenLambda(tracer, found)

@@ -24,8 +24,10 @@ def rlars_start(columns: Columns, rows: Rows) -> tuple[Index, Array, float]:
 
     Returns the support, its linear predictor and its scale.
     """
-    groups, family = columns.groups, LocationScale()
-    objective, mixture = Objective(DensityPower(family, _ALPHA), rows), Mixture(family, rows, True)
+    groups = columns.groups
+    family = LocationScale()
+    objective = Objective(DensityPower(family, _ALPHA), rows)
+    mixture = Mixture(family, rows, True)
 
     def fit(chosen: Index, coef: Array, trimmed: bool) -> Fit:
         Z = columns.take(chosen, trimmed)
@@ -38,7 +40,8 @@ def rlars_start(columns: Columns, rows: Rows) -> tuple[Index, Array, float]:
             1 - 2 * len(fit.coef) / rows.n, 0.1
         )
 
-    lead, local = int(groups.intercept), groups.take(groups.open)
+    lead = int(groups.intercept)
+    local = groups.take(groups.open)
     coef = np.zeros(groups.sizes[groups.forced].sum())
     coef[:lead] = family.center(rows)
     fits = [fit(groups.forced, coef, True)]
@@ -57,7 +60,8 @@ def sequence(Z: Array, y: Array, steps: int) -> Index:
     if not steps:
         return np.zeros(0, np.intp)
     current = winsorized_correlations(Z, y)
-    active, with_active = [int(np.abs(current).argmax())], []
+    active = [int(np.abs(current).argmax())]
+    with_active = []
     while len(active) < steps:
         last = active[-1]
         with_active.append(np.sign(current[last]) * winsorized_correlations(Z, Z[last]))
@@ -67,7 +71,8 @@ def sequence(Z: Array, y: Array, steps: int) -> Index:
         values, vectors = np.linalg.eigh(among)
         weights = vectors @ (vectors.sum(axis=0) / np.maximum(np.abs(values), 1e-3))
         angle = 1 / np.sqrt(weights.sum())
-        along, level = angle * weights @ signed, abs(current[last])
+        along = angle * weights @ signed
+        level = abs(current[last])
         with np.errstate(divide="ignore", invalid="ignore"):
             lengths = np.array([level - current, level + current]) / [angle - along, angle + along]
         lengths = np.where(lengths > 1e-12, lengths, np.inf).min(axis=0)

@@ -91,7 +91,9 @@ def explore(
 
     Of a ``known`` support, with its coefficients and scale, only the surroundings are searched.
     """
-    rows, groups, family = evidence.rows, evidence.columns.groups, evidence.family
+    rows = evidence.rows
+    groups = evidence.columns.groups
+    family = evidence.family
     local_search = LocalSearch(evidence, np.random.default_rng(seed))
     doubts: tuple[starts.Start, ...] = (starts.all_columns, starts.discarded_rows)
     widest = int(groups.sizes[groups.forced].sum() + groups.sizes.max(initial=0))
@@ -113,7 +115,9 @@ def explore(
             local_search.improve(starts.linearized(local_search))
     if not local_search.explains:
         local_search.score(evidence.outset.groups, evidence.outset.coef, evidence.outset.scale)
-    settled, nearby, best = False, None, None
+    settled = False
+    nearby = None
+    best = None
     while local_search.best is not best:
         _doubt(local_search, doubts)
         best = local_search.best
@@ -125,7 +129,8 @@ def explore(
 
 def _from_sample(local_search: LocalSearch, size: int, seed: int) -> Mode:
     """The mode that the best fit to a sample of the rows leads to."""
-    evidence, sample = local_search.evidence, spaced_rows(local_search.evidence.rows.mass, size)
+    evidence = local_search.evidence
+    sample = spaced_rows(local_search.evidence.rows.mass, size)
     gaps = evidence.cells.gaps
     small = Evidence(
         replace(evidence.mixture, rows=evidence.rows.sampled(sample)),
@@ -153,7 +158,8 @@ def _walk_at_random(local_search: LocalSearch, far: bool) -> tuple[bool, Visits 
 
     Returns whether the best one is settled, and what a first Gibbs walk saw around it.
     """
-    evidence, best = local_search.evidence, local_search.best
+    evidence = local_search.evidence
+    best = local_search.best
     if not evidence.columns.groups.free.any():
         return False, None
     first_walk = gibbs_walk(local_search.at(best).problem, local_search.rng, brief=True)
@@ -170,7 +176,9 @@ def _walk_at_random(local_search: LocalSearch, far: bool) -> tuple[bool, Visits 
 def _long_walks(local_search: LocalSearch) -> Iterator[Walk]:
     """Gibbs walks around the best mode. If a larger model may be hiding, tempered swaps follow,
     in turn under the weights of the best mode and those of the empty model."""
-    evidence, rng, best = local_search.evidence, local_search.rng, local_search.best
+    evidence = local_search.evidence
+    rng = local_search.rng
+    best = local_search.best
     # The far cells of a column may be sound, and the very ones that carry its signal.
     here = WorkingProblem.around(evidence, best, local_search.at(best).rows, trimmed=False)
     for loose in (True, False) * _GIBBS_WALKS:

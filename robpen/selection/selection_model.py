@@ -32,7 +32,8 @@ _RESISTED = 0.25
 
 def robustly_scaled(spec: Specification) -> Columns:
     """The columns, standardized without their far cells."""
-    groups, mass = spec.groups, spec.rows.mass
+    groups = spec.groups
+    mass = spec.rows.mass
     bulk = Bulk.of(spec.X, mass, groups.intercept)
     bulk = bulk if groups.heredity is None else groups.heredity.in_bulk(bulk)
     return Columns(spec.X, groups, mass, bulk=bulk)
@@ -46,8 +47,11 @@ def search(
     A ``known`` search, under another shape or spread, comes with coefficients and a scale for this.
     Only the surroundings of its best support are searched again.
     """
-    rows, groups, scaled = spec.rows, spec.groups, robustly_scaled(spec)
-    clusters, robust = tuple(_random_clusters(spec, scaled)), spec.loss.robustness > 0
+    rows = spec.rows
+    groups = spec.groups
+    scaled = robustly_scaled(spec)
+    clusters = tuple(_random_clusters(spec, scaled))
+    robust = spec.loss.robustness > 0
 
     def evidence(factors: tuple[Factor, ...]) -> Evidence:
         levels = Levels(factors + clusters) if factors or clusters else None
@@ -69,7 +73,8 @@ def search(
             if _promises(wider, found, cost):
                 trial = explore(wider, seed)
                 if trial.best.score + cost < found.best.score:
-                    found, taken = trial, (*taken, factor)
+                    found = trial
+                    taken = (*taken, factor)
     if spec.sandwich_prices and found.evidence.columns.groups.free.any():
         found = for_unequal_variance(found, seed)
     if spec.dependence is not None and found.evidence.columns.groups.free.any():
@@ -89,7 +94,8 @@ def _promises(wider: Evidence, found: Search, cost: float) -> bool:
 
 def _random_clusters(spec: Specification, columns: Columns) -> Iterator[Factor]:
     """A random effect for each way of clustering, unless a term of the model can take it up."""
-    groups, selects = columns.groups, spec.groups.free.any() and spec.loss.family.predictors == 1
+    groups = columns.groups
+    selects = spec.groups.free.any() and spec.loss.family.predictors == 1
     for way in spec.dependence.codes.T if isinstance(spec.dependence, Clusters) and selects else ():
         labels, codes = np.unique(way, return_inverse=True)
         # Only the clusters' own dummies can reproduce an arbitrary value for each.
@@ -108,8 +114,10 @@ def _random_clusters(spec: Specification, columns: Columns) -> Iterator[Factor]:
 
 def for_fit(selection: Search, chosen: Index) -> Search:
     """The search under the selection model, seen from the rows on which a support is fitted."""
-    evidence, mode = selection.evidence, selection.mode(chosen)
-    rows, fixed = evidence.rows, tuple(replace(each, random=False) for each in selection.factors)
+    evidence = selection.evidence
+    mode = selection.mode(chosen)
+    rows = evidence.rows
+    fixed = tuple(replace(each, random=False) for each in selection.factors)
     at = selection.rows if mode is selection.best else evidence.at(mode)
     complete = evidence.cells.complete(evidence.columns.groups.columns(chosen))
     random = rows.levels is not None and any(factor.random for factor in rows.levels.factors)

@@ -44,7 +44,8 @@ def linearized(local_search: LocalSearch) -> Mode:
 
     Far from the truth, most counts are impossible under a family with no free scale.
     """
-    evidence, rows = local_search.evidence, local_search.evidence.rows
+    evidence = local_search.evidence
+    rows = local_search.evidence.rows
     freq = rows.freq * evidence.family.located(rows)
     freq = freq if freq.any() else rows.freq
     linear = Rows.of(evidence.family.linearized(rows), rows.offset, freq, weight=rows.weight)
@@ -56,15 +57,18 @@ def linearized(local_search: LocalSearch) -> Mode:
 
 def one_sided(local_search: LocalSearch) -> Iterator[Mode]:
     """Outliers that all lie on one side drag the fit their way, and hide among the rest."""
-    evidence, best = local_search.evidence, local_search.best
-    rows, at = evidence.rows, local_search.at(best).rows
+    evidence = local_search.evidence
+    best = local_search.best
+    rows = evidence.rows
+    at = local_search.at(best).rows
     Z = evidence.columns.take(best.groups) if at.Z is None else at.Z
     weights = rows.mass * (at.sound > 0.5)
     if not weights.any():
         return
     skew = 1 if weights @ clip(at.z, -3, 3) ** 3 > 0 else -1
     for side in (skew,) if local_search.explains else (skew, -skew):
-        shift, residual = np.zeros(len(Z)), at.residual
+        shift = np.zeros(len(Z))
+        residual = at.residual
         for _ in range(_REWEIGHTINGS):
             kept = weights * (side * residual <= quantile(side * residual, weights, 1 - _ONE_SIDED))
             shift += least_squares(Z, kept, residual)
@@ -92,8 +96,10 @@ def subsets(local_search: LocalSearch) -> Iterator[Mode]:
         if local_search.explains or not 0 < len(best.coef) <= 2 * FEW_COLUMNS:
             return
     sample = spaced_rows(evidence.rows.mass, _ROUGH_FIT_ROWS)
-    Z, rows = evidence.columns.take(chosen, rows=sample), evidence.rows.take(sample)
-    known, usable = groups.carry(best.groups, best.coef, chosen), np.abs(Z).max(axis=0) < FAR
+    Z = evidence.columns.take(chosen, rows=sample)
+    rows = evidence.rows.take(sample)
+    known = groups.carry(best.groups, best.coef, chosen)
+    usable = np.abs(Z).max(axis=0) < FAR
     y = rows.y - local_search.at(best).rows.shift[sample]
     found = s_estimate(Z, y, known, usable, evidence.scale_range[0], local_search.rng)
     yield local_search.score(chosen, *found)
@@ -101,7 +107,8 @@ def subsets(local_search: LocalSearch) -> Iterator[Mode]:
 
 def far_rows(local_search: LocalSearch) -> Iterator[Mode]:
     """One far cell in a column of the model can pin its coefficient, and its row then fits."""
-    evidence, best = local_search.evidence, local_search.best
+    evidence = local_search.evidence
+    best = local_search.best
     far = beyond(evidence.columns.take(best.groups), 2 * FAR)
     if (far & (local_search.at(best).rows.sound > 0.5)).any() and evidence.rows.share @ far < 0.5:
         rows = replace(evidence.rows, freq=evidence.rows.freq * ~far)
@@ -115,16 +122,19 @@ def all_columns(local_search: LocalSearch) -> Iterator[Mode]:
     evidence = local_search.evidence
     best = local_search.best
     groups = evidence.columns.groups
-    local, rows = groups.take(groups.open), evidence.rows
+    local = groups.take(groups.open)
+    rows = evidence.rows
     width = len(local.order)
     if local.count > 1:
         return
     widest = _CHEAP if local_search.explains else _AFFORDABLE
     if not len(best.coef) < width <= min(0.9 * rows.n, widest):
         return
-    at, sample = local_search.at(best).rows, spaced_rows(rows.mass, max(_ROUGH_FIT_ROWS, 2 * width))
+    at = local_search.at(best).rows
+    sample = spaced_rows(rows.mass, max(_ROUGH_FIT_ROWS, 2 * width))
     root = weights = np.sqrt(at.sound * (at.sound > HOPELESS) * at.information)[sample]
-    Z, target = evidence.columns.take(groups.open, True, sample), at.residual[sample]
+    Z = evidence.columns.take(groups.open, True, sample)
+    target = at.residual[sample]
     freedom = max(int(np.count_nonzero(root)) - width, 1)
     dense = evidence.family.linear and not local_search.explains and width <= _DENSE
     for _ in range(_REWEIGHTINGS * (dense and evidence.mixture.robust)):
@@ -133,7 +143,8 @@ def all_columns(local_search: LocalSearch) -> Iterator[Mode]:
         residual = np.abs(target - least_squares(Z, weights**2, target) @ Z)
         typical = np.sort(residual * (root > 0))[-(freedom + 1) // 2] + 1e-300
         weights = root * typical / np.maximum(residual, typical)
-    Z, target = Z * weights, target * weights
+    Z = Z * weights
+    target = target * weights
     covariance = invert(Z @ Z.T, np.full(width, 1e-8 * weights @ weights))[0]
     step = covariance @ (Z @ target)
     left = np.sum((target - step @ Z) ** 2) / freedom + 1e-300
@@ -152,8 +163,11 @@ def all_columns(local_search: LocalSearch) -> Iterator[Mode]:
 def discarded_rows(local_search: LocalSearch) -> Iterator[Mode]:
     """Discarded rows have no say in the walk, yet a term may explain them: a dummy, or a column
     with far cells. Under Huber's weights they have a bounded influence."""
-    evidence, best, mode = local_search.evidence, local_search.best, local_search.best
-    at, scale = local_search.at(mode).rows, mode.scale
+    evidence = local_search.evidence
+    best = local_search.best
+    mode = local_search.best
+    at = local_search.at(mode).rows
+    scale = mode.scale
     # A row that is discarded for a far cell would hold its column's coefficient at zero.
     gross = beyond(evidence.columns.take(mode.groups), FAR) & (at.sound < 0.5)
     if at.sound[~gross].min(initial=1.0) >= 0.5 or evidence.family.labelled(evidence.rows):
@@ -169,7 +183,8 @@ def discarded_rows(local_search: LocalSearch) -> Iterator[Mode]:
         if not np.isfinite(walk.scores).any():
             return
         chosen, coef, _ = walk.state(int(walk.scores.argmin()))
-        before, at = at, evidence.working(chosen, coef, scale)
+        before = at
+        at = evidence.working(chosen, coef, scale)
         moves = np.abs(at.eta - before.eta) * np.sqrt(before.information)
         if moves[~gross].max(initial=0.0) < _HUBER:
             break

@@ -26,7 +26,8 @@ def s_estimate(
     fills in what a subset leaves open, such as a rare level's effect.
     """
     k, n = Z.shape
-    start, middle = clip(y - known @ Z, -HUGE * least, HUGE * least), min((n + k) // 2, n - 1)
+    start = clip(y - known @ Z, -HUGE * least, HUGE * least)
+    middle = min((n + k) // 2, n - 1)
     among = np.flatnonzero(usable) if usable.sum() > max(k, n / 2) else np.arange(n)
     subsets = among[rng.integers(len(among), size=(_SUBSETS, k + 1))]
     blocks = np.moveaxis(Z[:, subsets], 0, 1)

@@ -24,7 +24,8 @@ class Support:
 
     def first_effects(self, coef: Array) -> Array:
         """Where the levels' coefficients start, beside those of the columns."""
-        family, rows = self._mixture.family, self._mixture.rows
+        family = self._mixture.family
+        rows = self._mixture.rows
         if rows.levels is None:
             return coef[:0]
         return first_effects(family, rows, coef @ self.predictors.Z + rows.offset)
@@ -46,12 +47,15 @@ class Support:
         self, family: Family, coef: Array, scale: float
     ) -> tuple[Seen, Predictors, Array, Index]:
         """The rows; their predictors and eta as they are read; and the readings that are taken."""
-        mixture, predictors, doubts = self._mixture, self.predictors, self.doubts
+        mixture = self._mixture
+        predictors = self.predictors
+        doubts = self.doubts
         eta = predictors.at(coef) + mixture.rows.offset
         seen = see(family, mixture.rows, eta, scale)
         if doubts is None:
             return seen, predictors, eta, np.zeros(0, np.intp)
-        k, log_g = len(predictors), mixture.contaminant[0]
+        k = len(predictors)
+        log_g = mixture.contaminant[0]
         shift = self.shift(coef[k:])
         seen, taken = doubts.revise(family, seen, coef[:k], shift, scale, log_g)
         Z = predictors.Z.copy()

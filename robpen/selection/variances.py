@@ -45,9 +45,11 @@ class Variances:
         ``spent`` is each coefficient's degrees of freedom, and ``unit`` one observation's variance
         in eta, which a term's columns share as the squared scale of their Cauchy prior.
         """
-        freedom, units = np.bincount(self._kind, spent[self._free]) + 1, unit / self._width
+        freedom = np.bincount(self._kind, spent[self._free]) + 1
+        units = unit / self._width
         variance = (np.bincount(self._kind, coef[self._free] ** 2) + units) / freedom
-        precision, each = self._fixed.astype(float), variance[self._kind]
+        precision = self._fixed.astype(float)
+        each = variance[self._kind]
         precision[self._free] = 1 / each
         ratio = variance / np.maximum(units, variance / HUGE**4)
         score = np.log(each).sum() + variance_cost(ratio, freedom).sum()

@@ -77,7 +77,8 @@ class Walk:
 
     def state(self, size: int) -> tuple[Index, Array, float]:
         """The same with its coefficients and its scale."""
-        local, mode = self.problem.local, self.problem.mode
+        local = self.problem.local
+        mode = self.problem.mode
         coef = self.trail.coefs[size, self.trail.members[size][local.owner]]
         coef[: local.lead] += mode.coef[: local.lead]
         return self.support(size), coef, mode.scale * self.trail.variance[size] ** 0.5
@@ -85,7 +86,8 @@ class Walk:
 
 def stepwise(problem: WorkingProblem, start: Index) -> Walk:
     """Greedily add terms well past the support ``start``, then drop them all, one by one."""
-    size, terms = _size(problem, start), int(problem.local.free.sum())
+    size = _size(problem, start)
+    terms = int(problem.local.free.sum())
     top = min(size + max(size, _DEPTH), terms, max(int(problem.count / 3), size + 1))
     plan = np.concatenate([np.full(top - size, top), np.zeros(top, np.intp)])
     return _walk(problem, problem.arrays, start, plan, 0.0, np.zeros(len(problem.local) + 1))
@@ -99,7 +101,9 @@ def gibbs_walk(
     Columns that nearly cancel need larger coefficients than the mode's prior expects, so a
     ``loose`` walk lets them have those, at the same cost for a column.
     """
-    arrays, start, terms = problem.arrays, problem.mode.groups, int(problem.local.free.sum())
+    arrays = problem.arrays
+    start = problem.mode.groups
+    terms = int(problem.local.free.sum())
     # Four swaps at each size, from the mode's up by three terms and back to one below it.
     sizes = _size(problem, start) + np.array([0, 1, 2, 3, 2, 1, 0, -1])
     sizes = np.concatenate([[size + 1, size] * 4 for size in sizes.clip(0, terms - 1)])
@@ -110,12 +114,16 @@ def gibbs_walk(
 
 def tempered_swaps(problem: WorkingProblem, rng: np.random.Generator) -> Index:
     """The best support that random swaps reach in a large and heavily shrunken model."""
-    local, arrays, terms = problem.local, problem.arrays, int(problem.local.free.sum())
+    local = problem.local
+    arrays = problem.arrays
+    terms = int(problem.local.free.sum())
     start = problem.mode.groups
     size = _size(problem, start)
     top = min(max(int(min(_HELD * problem.count, terms / 2)), size), terms - 1)
     single = local.free & (local.sizes == 1)
-    ridge, cost, first = arrays.ridge.copy(), arrays.term_cost.copy(), local.bounds[:-1][single]
+    ridge = arrays.ridge.copy()
+    cost = arrays.term_cost.copy()
+    first = local.bounds[:-1][single]
     ridge[first] = _RIDGE * problem.weight
     cost[single] += np.log(arrays.ridge[first] / ridge[first])
     swaps = np.tile([top + 1, top], terms)
@@ -144,7 +152,8 @@ def _walk(
     noise: Array,
 ) -> Walk:
     local = problem.local
-    first, most = np.searchsorted(problem.pool, start), max(plan.max(initial=0), len(start)) + 1
+    first = np.searchsorted(problem.pool, start)
+    most = max(plan.max(initial=0), len(start)) + 1
     widest = np.sort(local.sizes[local.free])[::-1][:most].sum() + local.sizes[local.forced].sum()
     room = min(widest + len(arrays.counts) // 2, int(_FULLEST * problem.count * local.count))
     room = max(room, local.sizes[first].sum() + len(problem.aside))

@@ -63,7 +63,9 @@ class WorkingProblem:
 
         With ``trimmed``, a column that is not in is seen without its far cells.
         """
-        columns, rows, family = evidence.columns, evidence.rows, evidence.family
+        columns = evidence.columns
+        rows = evidence.rows
+        family = evidence.family
         sound = at.sound * (rows.mass > 0) * (rigid | (at.sound > HOPELESS))
         # A fit that keeps no row at all can only be mended by all of them.
         sound = sound if sound.any() else np.sign(rows.mass)
@@ -90,12 +92,14 @@ class WorkingProblem:
                 Z[inside[:: local.count] // local.count] = own
             return Z
 
-        root, count = rowwise.root(weights[..., live]), float(sound @ rows.mass)
+        root = rowwise.root(weights[..., live])
+        count = float(sound @ rows.mass)
         if rows.censored is not None:
             # A limit that the fit respects says nothing, and makes no room for a column.
             count = float(sound * family.retained(rows, at.eta, mode.scale) @ rows.mass) + 1
         # The intercept is taken out, so that a large one costs no digits.
-        level, weight = rows.offset + local.level(mode.coef), rowwise.size(weights).sum()
+        level = rows.offset + local.level(mode.coef)
+        weight = rowwise.size(weights).sum()
         target = (at.eta - level + at.residual)[..., live]
         residual = rowwise.times(root, at.residual[..., live]).ravel()
         plain = local.count == 1 and rows.levels is None
@@ -113,7 +117,8 @@ class WorkingProblem:
         else:
             block = np.vstack([clip(taken(live), -LARGEST, LARGEST), clip(target, -HUGE, HUGE)])
             block = whitened(Absorbed(rows.levels, weights, mode.effects_precision), block)
-            Z, target = block[:-1], block[-1]
+            Z = block[:-1]
+            target = block[-1]
             count = max(count - rows.absorbed, count / 4)
 
         shown = Z[:, : len(residual)] @ (residual / weight)
@@ -192,7 +197,9 @@ def term_priors(
 
 def pool_of(evidence: Evidence, kept: Index, scores: Array, width: int) -> Index:
     """The terms ``kept``, and about ``width`` columns that correlate most with the rows' scores."""
-    columns, groups, rows = evidence.columns, evidence.columns.groups, evidence.rows
+    columns = evidence.columns
+    groups = evidence.columns.groups
+    rows = evidence.rows
     outside = groups.free.copy()
     outside[kept] = False
     count = max(

@@ -50,7 +50,9 @@ class Nuisance:
 
     def with_others(self, values: Array) -> "Nuisance":
         """The same scale with other such values, as far as they are in range."""
-        family, spread, shape = self.family, self.spread, self.family.shape
+        family = self.family
+        spread = self.spread
+        shape = self.family.shape
         count = 0 if shape is None else len(shape.values)
         if shape is not None:
             family = at_shape(family, clip(values[:count], shape.low, shape.high))
@@ -87,7 +89,8 @@ class Limits(NamedTuple):
         self, step: float, now: Nuisance, rows: Rows, eta: Array
     ) -> tuple[float, Status]:
         """The scale after a step in its log, and the fit's status if it stays there."""
-        family, floor = now.family, self.floor
+        family = now.family
+        floor = self.floor
         scale = scale_step(family, now.scale, step, self.robust)
         if self.robust:
             floor = max(floor, family.supported_scale(rows, eta, self.fitted, scale))
@@ -159,7 +162,8 @@ def joint_step(
         return Step(Nuisance(now.family, scale), status, taken, taken * following)
 
     low, high = now.step_bounds(limits.radius)
-    scale, status = now.scale, Status.CONVERGED
+    scale = now.scale
+    status = Status.CONVERGED
     if now.family.free_scale:
         # The scale has limits of its own. So it moves first, and the others then allow for that.
         wanted = _within(curvature, gradient, np.append(-np.inf, low), np.append(np.inf, high))
@@ -182,7 +186,8 @@ def _without_the_mean(terms: NuisanceTerms, mean: MeanStep) -> tuple[Any, Any, A
     left = terms.ratio + np.array([mean.predictors.at(each) for each in following])
     added = lines @ left.T
     if cross.ndim == 1:
-        added, following = max(added.item(), 0.0), following[0]
+        added = max(added.item(), 0.0)
+        following = following[0]
     return terms.gradient - cross @ mean.moved, terms.curvature + added, following
 
 
@@ -199,5 +204,6 @@ def _within(curvature: Array, gradient: Array, low: Array, high: Array) -> Array
         if not excess.max() > 0:
             break
         worst = excess.argmax()
-        step[worst], free[worst] = bounded[worst], False
+        step[worst] = bounded[worst]
+        free[worst] = False
     return step

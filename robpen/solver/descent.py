@@ -113,9 +113,12 @@ class _Descent:
         floor: float,
         tolerance: float,
     ) -> None:
-        rows, family = objective.rows, nuisance.family
-        self.loss, self.rows = objective.loss, rows
-        self.shrinkage, self.quadratic = shrinkage, quadratic
+        rows = objective.rows
+        family = nuisance.family
+        self.loss = objective.loss
+        self.rows = rows
+        self.shrinkage = shrinkage
+        self.quadratic = quadratic
         self.groups = groups
         self.k = len(coef)
         self.predictors = Predictors(Z, family.predictors, rows.levels)
@@ -127,7 +130,8 @@ class _Descent:
         if rows.levels is not None:
             coef = np.append(coef, objective.first_effects(coef @ Z + rows.offset))
             tolerance = max(tolerance, _ATTAINABLE)
-        self.coef, self.nuisance = coef, nuisance
+        self.coef = coef
+        self.nuisance = nuisance
         self.unit = family.unit(nuisance.scale)
         self.has_others = len(nuisance.others) > 0
         self.last_size = math.inf
@@ -142,8 +146,11 @@ class _Descent:
     def step(self) -> Fit | None:
         """Move the iterate; or give the fit, if the iterations end here."""
         eta, terms = self._evaluate()
-        rows, coef, k = self.rows, self.coef, self.k
-        family, scale = self.nuisance.family, self.nuisance.scale
+        rows = self.rows
+        coef = self.coef
+        k = self.k
+        family = self.nuisance.family
+        scale = self.nuisance.scale
         weights = terms.weight * rows.share
         within_levels = _WithinLevels(self.predictors, weights, family.trust * self.unit)
         goal = self._goal(within_levels, eta, terms, weights)
@@ -206,7 +213,8 @@ class _Descent:
     @property
     def _far_out(self) -> bool:
         """Whether the coefficients of a bounded response are too large to be believed."""
-        slopes, family = self.coef[: self.k], self.nuisance.family
+        slopes = self.coef[: self.k]
+        family = self.nuisance.family
         return bool(family.bounded and family.weak_precision * (slopes @ slopes) > _RUNAWAY**2)
 
     def _fit(self, eta: Array, terms: Terms, status: Status) -> Fit:
@@ -244,10 +252,13 @@ class _Descent:
         )
 
     def _goal(self, within: "_WithinLevels", eta: Array, terms: Terms, weights: Array) -> _Goal:
-        rows, coef, steering = self.rows, self.coef, self.steering
+        rows = self.rows
+        coef = self.coef
+        steering = self.steering
         divisor = 1.0 if self.unpenalized else terms.divisor(rows)
         steering.update(within.columns, weights if self.unpenalized else weights / divisor)
-        scores, slopes = terms.score * rows.share, coef[: self.k]
+        scores = terms.score * rows.share
+        slopes = coef[: self.k]
         gradient = within.columns.total(scores) / divisor
         if self.quadratic is not None:
             gradient -= self.quadratic @ slopes
@@ -280,8 +291,10 @@ class _Descent:
         return _Goal(target, moved, step, float(along))
 
     def _nuisance_terms(self, terms: Terms) -> NuisanceTerms:
-        share, spread = self.rows.share, self.nuisance.spread
-        scores, curvatures = terms.nuisance_score, terms.nuisance_weight
+        share = self.rows.share
+        spread = self.nuisance.spread
+        scores = terms.nuisance_score
+        curvatures = terms.nuisance_weight
         curvature = curvatures if isinstance(curvatures, float) else curvatures @ share
         found = NuisanceTerms(scores @ share, curvature, terms.coupling)
         if spread is None:
@@ -295,7 +308,8 @@ class _Descent:
         target = self._as_vector(goal.coef, goal.step.nuisance)
         signed = self.k * (self.shrinkage is not None)
         advance(point, target, self.history, self.damping, size, reach, signed)
-        count, now = len(self.coef), self.nuisance
+        count = len(self.coef)
+        now = self.nuisance
         self.coef = point[:count]
         if now.family.free_scale:
             scale = math.exp(point[count] / self.unit)
@@ -317,7 +331,9 @@ class _WithinLevels:
     """The columns on which one step is taken: what the levels, if any, leave of them."""
 
     def __init__(self, predictors: Predictors, weights: Array, trust: float) -> None:
-        self.columns, self._absorbed, self._trust = predictors, None, trust
+        self.columns = predictors
+        self._absorbed = None
+        self._trust = trust
         if predictors.levels is not None:
             self._absorbed = Absorbed(predictors.levels, weights)
             left, self._through = self._absorbed.within(predictors.Z)
@@ -334,7 +350,8 @@ class _WithinLevels:
         """New coefficients for the columns, followed by those that then suit the levels."""
         if self._absorbed is None:
             return slopes
-        levels, k = self._absorbed.levels, len(slopes)
+        levels = self._absorbed.levels
+        k = len(slopes)
         limit = self._trust / levels.heights
         own = clip(self._absorbed.solve(levels.total(scores)), -limit, limit)
         return np.append(slopes, coef[k:] + own - (slopes - coef[:k]) @ self._through)
@@ -345,7 +362,8 @@ def _shrink(gram: Array, gradient: Array, coef: Array, shrinkage: Shrinkage) -> 
     coef, slopes, first = coef.copy(), shrinkage.slopes(coef), 0.0
     for _ in range(_LINEARIZATIONS):
         weighted_lasso(gram, gradient, coef, shrinkage.groups.bounds, slopes, TIGHT)
-        before, slopes = slopes, shrinkage.slopes(coef)
+        before = slopes
+        slopes = shrinkage.slopes(coef)
         change = np.abs(slopes - before).sum()
         first = first or change
         if change <= 0.3 * first:

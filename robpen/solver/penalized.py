@@ -26,7 +26,8 @@ def solve(
     problem: Problem, penalty: Penalty, lam: float, fit: Fit, tolerance: float = TIGHT
 ) -> Fit:
     """The shrunken solution, on a working set that grows from ``fit`` until no group enters."""
-    groups, shrinkage = problem.columns.groups, problem.shrinkage(penalty, lam)
+    groups = problem.columns.groups
+    shrinkage = problem.shrinkage(penalty, lam)
     if penalty.ridge == 1 and groups.count == 1 and problem.row_space.wide:
         floor = _floor(problem, fit, problem.row_space.freedom(lam))
         return problem.row_space.solve(problem.objective, lam, fit, floor, tolerance)
@@ -50,7 +51,8 @@ def solve(
 def thin_out(problem: Problem, thresholds: Array, fit: Fit, tolerance: float) -> Fit:
     """Drop the weakest group and refit, until each that is left holds against its threshold."""
     while True:
-        norms, needed = problem.gradient_norms_if_dropped(fit), thresholds[fit.groups]
+        norms = problem.gradient_norms_if_dropped(fit)
+        needed = thresholds[fit.groups]
         is_parent = np.isin(fit.groups, problem.columns.groups.parents_of(fit.groups))
         weak = np.flatnonzero((norms < needed) & ~is_parent)
         if not len(weak):
@@ -89,7 +91,8 @@ def _freedom(problem: Problem, fit: Fit, shrinkage: Shrinkage) -> float:
         or 2 * len(fit.coef) < problem.objective.rows.n
     ):
         return len(fit.coef)
-    Z, local = problem.columns.take(fit.groups), shrinkage.take(fit.groups)
+    Z = problem.columns.take(fit.groups)
+    local = shrinkage.take(fit.groups)
     Z *= np.sqrt(problem.columns.weights / np.maximum(local.ridge, 1e-9)[local.groups.owner, None])
     gram = Z @ Z.T if len(Z) < Z.shape[1] else Z.T @ Z
     return len(gram) - float(np.trace(np.linalg.inv(gram + np.eye(len(gram)))))
@@ -101,7 +104,8 @@ def _floor(problem: Problem, fit: Fit, freedom: float) -> float:
     A dense fit lies much closer to its rows than to new ones. Were sigma to follow, a row that
     lost some weight would look like a new one, and be shed.
     """
-    rows, family = problem.objective.rows, problem.objective.loss.family
+    rows = problem.objective.rows
+    family = problem.objective.loss.family
     left = 1 - freedom / rows.n
     if left > 0.5 or not problem.floor:
         return problem.floor
@@ -112,7 +116,8 @@ def _floor(problem: Problem, fit: Fit, freedom: float) -> float:
 def _solve_on(
     problem: Problem, working: Mask, shrinkage: Shrinkage, fit: Fit, floor: float, tolerance: float
 ) -> Fit:
-    groups, chosen = problem.columns.groups, np.flatnonzero(working)
+    groups = problem.columns.groups
+    chosen = np.flatnonzero(working)
     local = shrinkage.take(chosen)
     if len(local.groups.order) > max(_WIDEST_WORKING_SET, fit.eta.size):
         raise ValueError(

@@ -45,7 +45,8 @@ class Predictors:
             return curvature @ (self.Z[0] * other.Z[0])
         found = np.zeros((self.count, other.count, len(self.Z), len(other.Z)))
         for part in blocks(curvature.shape[-1]):
-            own, theirs = self.Z[:, part], other.Z[:, part].T
+            own = self.Z[:, part]
+            theirs = other.Z[:, part].T
             for pair in np.ndindex(self.count, other.count):
                 found[pair] += (own * curvature[pair][part]) @ theirs
         return found.transpose(2, 0, 3, 1).reshape(len(self), len(other))

@@ -41,7 +41,8 @@ class Solver:
         tolerance: float = TIGHT,
     ) -> Fit:
         """The fit on the groups ``chosen``, from ``coef`` and ``scale``."""
-        Z, ridge = self.columns.take(chosen), None
+        Z = self.columns.take(chosen)
+        ridge = None
         if shrinkage is not None and shrinkage.penalty.ridge:
             ridge = np.diag(shrinkage.ridge[shrinkage.groups.owner])
             shrinkage = shrinkage if shrinkage.penalty.ridge < 1 else None
@@ -96,7 +97,9 @@ class Solver:
 
     def project(self, chosen: Index, eta: Array, scale: float | None = None) -> tuple[Array, float]:
         """The coefficients on a support that come closest to ``eta``, and a scale for them."""
-        Z, rows, weights = self.columns.take(chosen), self.objective.rows, self.columns.weights
+        Z = self.columns.take(chosen)
+        rows = self.objective.rows
+        weights = self.columns.weights
         if rows.levels is None:
             coef = least_squares(Z, weights, eta - rows.offset)
             return coef, self.objective.first_scale(
@@ -144,10 +147,12 @@ class Problem:
     def refit(self, chosen: Index, tolerance: float = TIGHT) -> Fit:
         """The unpenalized fit on a support with its parents. It starts from the origin, whatever
         led to it."""
-        origin, chosen = self.origin, self.columns.groups.with_parents(chosen)
+        origin = self.origin
+        chosen = self.columns.groups.with_parents(chosen)
         if self.given is None and np.array_equal(chosen, origin.groups):
             return origin
-        coef, scale = self.columns.groups.carry(origin.groups, origin.coef, chosen), origin.scale
+        coef = self.columns.groups.carry(origin.groups, origin.coef, chosen)
+        scale = origin.scale
         if np.count_nonzero(coef) < np.count_nonzero(origin.coef):
             coef, scale = self.solver.project(chosen, origin.eta)
         return self.solver.fit(chosen, coef, scale, None, self.floor, tolerance)
@@ -167,14 +172,17 @@ class Problem:
 
     def gradient_norms_if_dropped(self, fit: Fit) -> Array:
         """About the norm that the gradient in each of a fit's groups would have without it."""
-        rows, terms = self.objective.rows, fit.terms
+        rows = self.objective.rows
+        terms = fit.terms
         curvature = mean(terms.weight, rows) / terms.divisor(rows)
         curvature = curvature if self.objective.loss.family.smooth else 1.0
         return curvature * self.columns.groups.take(fit.groups).norms(fit.coef)
 
     def shrinkage(self, penalty: Penalty, lam: float) -> Shrinkage:
         """The penalty at ``lam`` on all the groups."""
-        groups, unit, spread = self.columns.groups, self.columns.unit, self.objective.spread
+        groups = self.columns.groups
+        unit = self.columns.unit
+        spread = self.objective.spread
         factor = lam * np.where(groups.free, groups.factor, 0.0)
         pilot = self._pilot if penalty.adaptive else factor
         level = penalty.level(factor * np.sqrt(groups.sizes), pilot, spread)
@@ -194,7 +202,8 @@ class Problem:
     @cached_property
     def _pilot(self) -> Array:
         """Each group's size in a robust fit: of all columns if they are few, else the start."""
-        groups, fit = self.columns.groups, self.origin
+        groups = self.columns.groups
+        fit = self.origin
         if len(groups.order) <= min(self.objective.rows.n / 5, 200) and self.given is None:
             full = self.refit(groups.open)
             fit = full if full.status is Status.CONVERGED else fit

@@ -16,8 +16,10 @@ class RowSpace:
     """The penalized columns, rotated into no more of them than there are rows."""
 
     def __init__(self, columns: Columns, spread: float) -> None:
-        groups, self._columns = columns.groups, columns
-        self._chosen, self._forced = groups.open, int(groups.sizes[groups.forced].sum())
+        groups = columns.groups
+        self._columns = columns
+        self._chosen = groups.open
+        self._forced = int(groups.sizes[groups.forced].sum())
         # With each column divided by the root of its share of the penalty, all shrink alike.
         share = np.where(groups.free, groups.factor, np.inf) * columns.unit**2 / spread
         self._share = share[groups.owner]
@@ -31,8 +33,11 @@ class RowSpace:
         return self._columns.take(chosen) / np.sqrt(shares)[:, None]
 
     def _rotate(self) -> None:
-        columns, groups, n = self._columns, self._columns.groups, self._columns.X.shape[0]
-        kernel, parts = np.zeros((n, n)), 1 + len(groups.order) * n // BLOCK_CELLS
+        columns = self._columns
+        groups = self._columns.groups
+        n = self._columns.X.shape[0]
+        kernel = np.zeros((n, n))
+        parts = 1 + len(groups.order) * n // BLOCK_CELLS
         for block in map(self._evenly, np.array_split(np.flatnonzero(groups.free), parts)):
             kernel += block.T @ block
             tick()
@@ -61,11 +66,13 @@ class RowSpace:
         self, objective: Objective, lam: float, warm: Fit, floor: float, tolerance: float
     ) -> Fit:
         """The ridge solution, from the fit ``warm``."""
-        groups, k = self._columns.groups, self._forced
+        groups = self._columns.groups
+        k = self._forced
         forced = groups.carry(warm.groups, warm.coef, groups.forced)
         rest = warm.eta - objective.rows.offset - forced @ self._Z[:k]
         coef = np.r_[forced, self._Z[k:] @ (self._columns.weights * rest) / self._norms[k:]]
-        start, ridge = (self._Z, self._chosen, coef, warm.scale), np.diag(lam * (self._norms > 0))
+        start = (self._Z, self._chosen, coef, warm.scale)
+        ridge = np.diag(lam * (self._norms > 0))
         fit = descend(objective, *start, quadratic=ridge, floor=floor, tolerance=tolerance)
         everywhere = self._columns.products(self._dual @ fit.coef[k:]) / self._share
         everywhere[groups.positions(groups.forced)] = fit.coef[:k]

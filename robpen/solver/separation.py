@@ -32,7 +32,8 @@ def localized(objective: Objective, Z: Array, limit: Fit, weak: Fit, ridge: Arra
     ``A v = c B v`` whose c is about 0, and ``P = V V' B``.
     """
     assert weak.restraint is not None
-    rows, count = objective.rows, objective.loss.family.predictors
+    rows = objective.rows
+    count = objective.loss.family.predictors
     through = np.zeros((len(Z), 0))
     if rows.levels is not None:
         absorbed = Absorbed(rows.levels, limit.terms.weight * rows.share)
@@ -78,7 +79,9 @@ def localized(objective: Objective, Z: Array, limit: Fit, weak: Fit, ridge: Arra
 def with_finite_levels(objective: Objective, fit: Fit) -> Fit:
     """The fit, in which the absorbed levels that have run off, as one of only zeros does, stand at
     their modes under the weak prior. That is centered on the median of the other levels."""
-    rows, loss, levels = objective.rows, objective.loss, objective.rows.levels
+    rows = objective.rows
+    loss = objective.loss
+    levels = objective.rows.levels
     precision = loss.family.weak_precision / objective.spread**2
     if levels is None or fit.effects is None or not precision:
         return fit
@@ -89,11 +92,13 @@ def with_finite_levels(objective: Objective, fit: Fit) -> Fit:
     if not lost.any():
         return fit
 
-    center, of_factor = fit.effects.copy(), np.repeat(levels.bounds[:-1], levels.sizes)
+    center = fit.effects.copy()
+    of_factor = np.repeat(levels.bounds[:-1], levels.sizes)
     for first in np.unique(of_factor[lost]):
         others = fit.effects[(of_factor == first) & present & ~lost]
         center[(of_factor == first) & lost] = np.median(others) if len(others) else 0.0
-    effects, ridge = center.copy(), precision * levels.heights**2
+    effects = center.copy()
+    ridge = precision * levels.heights**2
     loss = loss.at_shape(fit.shape)
     for _ in range(_LEVEL_STEPS):
         eta = fit.eta + levels.at(effects - fit.effects)
@@ -105,7 +110,8 @@ def with_finite_levels(objective: Objective, fit: Fit) -> Fit:
             break
         effects = effects + step / len(levels.factors)
 
-    separation, k = fit.separation, len(fit.coef)
+    separation = fit.separation
+    k = len(fit.coef)
     if fit.status is not Status.SEPARATED:
         separation = Separation(np.zeros((k, 0)), np.zeros((0, k)), fit.eta)
     separation = separation and replace(separation, levels=lost)

@@ -50,9 +50,11 @@ class Shrinkage:
 
     def derivatives(self, coef: Array) -> tuple[Array, Array]:
         """The gradient and the Hessian of the whole penalty, where no group is zero."""
-        owner, (at, level, unit, factor, _) = self.groups.owner, self._penalized
+        owner = self.groups.owner
+        at, level, unit, factor, _ = self._penalized
         norms = np.maximum(self.groups.norms(coef), 1e-300)
-        slopes, curvatures = self.slopes(coef), np.zeros(len(norms))
+        slopes = self.slopes(coef)
+        curvatures = np.zeros(len(norms))
         curvatures[at] = self.penalty.curvature(norms[at] * factor, level) * unit * factor
         direction = coef / norms[owner]
         along = np.outer(direction, direction) * (owner[:, None] == owner)

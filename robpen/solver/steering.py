@@ -19,7 +19,8 @@ class Steering:
     matrix: Array
 
     def __init__(self, quadratic: Array | None, exact: bool) -> None:
-        self._quadratic, self._exact = quadratic, exact
+        self._quadratic = quadratic
+        self._exact = exact
         self._weights: Array | None = None
         self._factor: Array | None = None
         self._ranks: list[int] = []
@@ -33,7 +34,8 @@ class Steering:
         """Follow the weights of a new step."""
         if self._weights is not None and self._mend(predictors.Z, self._weights, weights):
             return
-        self.matrix, self._factor = predictors.gram(weights), None
+        self.matrix = predictors.gram(weights)
+        self._factor = None
         if self._quadratic is not None:
             self.matrix += self._quadratic
         if len(predictors) >= LARGE and predictors.count == 1 and not self._exact:
@@ -50,7 +52,8 @@ class Steering:
         if np.any(2 * change.diagonal() < -self.matrix.diagonal()):
             return False
         self.matrix += change
-        held[rows], self._factor = weights[rows], None
+        held[rows] = weights[rows]
+        self._factor = None
         return True
 
     def solve(self, gradient: Array) -> Array:

@@ -23,7 +23,8 @@ class Stride(NamedTuple):
         """``rows`` are each row's share, robustness weight and curvature."""
         if moved.ndim > 1:
             curvatures = np.sum(moved * rowwise.times(rows[2], moved), axis=0)
-            moved, eta = np.abs(moved).max(axis=0), np.abs(eta).max(axis=0)
+            moved = np.abs(moved).max(axis=0)
+            eta = np.abs(eta).max(axis=0)
             rows = (*rows[:2], curvatures / (moved**2 + 1e-300))
         return cls(*measure(moved, eta, *rows, family.unit(scale), family.fade))
 

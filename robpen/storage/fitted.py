@@ -36,8 +36,12 @@ CHOICE = (
 
 def fit_state(run: Run) -> dict[str, Any]:
     """The fit of a run. Its coefficients are in the units of the columns."""
-    record, estimate = run.record, run.estimate
-    columns, rows, verdict, problem = record.columns, record.rows, record.verdict, estimate.problem
+    record = run.record
+    estimate = run.estimate
+    columns = record.columns
+    rows = record.rows
+    verdict = record.verdict
+    problem = estimate.problem
     divergence = None
     if record.by_likelihood:
         divergence = Solution(record.used, record.divergence_coef, np.nan)
@@ -97,7 +101,8 @@ class Fitted:
     """The model of a file that holds its data, and on demand its fit."""
 
     def __init__(self, state: dict[str, Any]) -> None:
-        self.state, self._fit = state, state["fit"]
+        self.state = state
+        self._fit = state["fit"]
         self.model = model_of(state["design"], state["model"])
         #: The design on the rows of the fit.
         self.design, keep = self.model.design.complete_in(self._fit["choice"]["needed"])
@@ -114,7 +119,8 @@ class Fitted:
 
     @cached_property
     def _solver(self) -> Solver:
-        state, spec = self._fit, self.model.specification
+        state = self._fit
+        spec = self.model.specification
         rows = replace(spec.rows.take(self._keep), **state["rows"], levels=state["absorbed"])
         X = spec.X[self._keep] if state["centered"] else self.design.exog
         heredity = spec.groups.heredity if state["centered"] else None
@@ -125,7 +131,9 @@ class Fitted:
 
     def _at(self, solution: dict[str, Any]) -> Fit:
         """The rows' state under a saved solution."""
-        solver, chosen, scale = self._solver, solution["groups"], solution["scale"]
+        solver = self._solver
+        chosen = solution["groups"]
+        scale = solution["scale"]
         coef = solver.columns.from_user(chosen, solution["coef"])
         solver = replace(solver, objective=solver.objective.at_shape(solution.get("shape")))
         fit = _with_effects(solver, chosen, coef, scale, solution["effects"])
@@ -133,8 +141,11 @@ class Fitted:
 
     def _reported(self, solution: dict[str, Any], shrinkage: Shrinkage | None) -> Fit:
         """The same, with all that its errors need."""
-        solver, fit = self._solver, self._at(solution)
-        chosen, coef, scale = fit.groups, fit.coef, fit.scale
+        solver = self._solver
+        fit = self._at(solution)
+        chosen = fit.groups
+        coef = fit.coef
+        scale = fit.scale
         if solution["prior"] == "on all slopes":
             return replace(fit, restraint=solver.weak_prior(len(coef), scale))
         if solution["prior"] is None and solver.objective.loss.family.smooth:
@@ -148,13 +159,18 @@ class Fitted:
 
     def record(self) -> FitRecord:
         """The record of the saved fit."""
-        state, solver, fits = self._fit, self._solver, self._fit["fits"]
-        choice, divergence, shrinkage = state["choice"], state["divergence"], None
+        state = self._fit
+        solver = self._solver
+        fits = self._fit["fits"]
+        choice = state["choice"]
+        divergence = state["divergence"]
+        shrinkage = None
         if not choice["refitted"]:
             given = state["given_start"] and self._at(state["given_start"])
             problem = Problem(solver, self._at(fits["start"]), state["floor"], given)
             shrinkage = problem.shrinkage(choice["penalty"], choice["lam"])
-        fit, verdict = self._reported(fits["reported"], shrinkage), None
+        fit = self._reported(fits["reported"], shrinkage)
+        verdict = None
         penalized = self._at(fits["penalized"])
         if state["wrong"] is not None:
             verdict = Verdict(state["wrong"], state["screened_spread"])

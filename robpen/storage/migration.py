@@ -89,7 +89,8 @@ class _Migration:
 
     def without_data(self, old: Any) -> dict[str, Any]:
         """Such a pickle has the coefficients' errors and the printed summary, but no covariance."""
-        record, summary = old._record, old._summary
+        record = old._record
+        summary = old._summary
         names = "loss", "coef", "scale", "unit_weight", "spread", "errors", "freedom", "separated"
         kept = {name: self.value(getattr(record, name), name) for name in names}
         design = self.value(record.design)
@@ -113,7 +114,9 @@ class _Migration:
 
     def with_data(self, old: Any) -> dict[str, Any]:
         """Such a pickle has no errors. They are computed at its coefficients, from its rows."""
-        model, spec, record = old.model, old._spec, old._record
+        model = old.model
+        spec = old._spec
+        record = old._record
         groups = model.specification.groups
         group_of = np.zeros(len(model.design.names) + 1, np.intp)
         group_of[groups.order] = np.repeat(np.arange(len(groups.factor)), np.diff(groups.bounds))
@@ -149,8 +152,11 @@ def _clusters(codes: Array | None) -> Any:
 
 
 def _fit(old: Any) -> dict[str, Any]:
-    record, estimate = old._record, old._estimate
-    columns, rows, problem = record.columns, record.objective.rows, estimate.problem
+    record = old._record
+    estimate = old._estimate
+    columns = record.columns
+    rows = record.objective.rows
+    problem = estimate.problem
     verdict = vars(record).get("verdict")
     fits = {"reported": record.fit, "penalized": estimate.solution, "start": problem.robust}
     choice = _ABSENT | vars(record.choice) | {"needed": estimate.needed}
@@ -200,10 +206,12 @@ def _solution(columns: Any, fit: Any) -> dict[str, Any]:
 
 def _in_user_units(columns: Any, fit: Any) -> Array:
     """The old coefficients go with centered and scaled columns, rotated within their groups."""
-    groups, count = columns.distinct, columns.groups.count
+    groups = columns.distinct
+    count = columns.groups.count
     owner = np.repeat(np.arange(len(groups.factor)), np.diff(groups.bounds))
     positions = np.flatnonzero(np.isin(owner, fit.groups))
-    own, coef = groups.order[positions], fit.coef.reshape(len(positions), count)
+    own = groups.order[positions]
+    coef = fit.coef.reshape(len(positions), count)
     if count > 1:
         coef = coef @ against_first(count).T
     if columns._rotation is not None:

@@ -44,7 +44,9 @@ def model_of(design: Design, state: dict[str, Any]) -> PenalizedModel:
         kind: Any = defined_class(state["class"])
     except UnknownClass as unknown:
         raise Refusal(f"uses your class {unknown}. Import that before you call load.") from None
-    loss, penalty, spread = state["loss"], state["penalty"], state["spread"]
+    loss = state["loss"]
+    penalty = state["penalty"]
+    spread = state["spread"]
     own = {name: getattr(loss, name.removeprefix("norm_")) for name in kind.loss_arguments}
     # MDLasso's loss marks a constant that is left to the data by NaN.
     arguments = {name: None if value != value else value for name, value in own.items()}
@@ -63,13 +65,15 @@ def model_of(design: Design, state: dict[str, Any]) -> PenalizedModel:
         standardize=state["standardize"],
         **arguments,
     )
-    model.formula, model.left_open = state["formula"], state["left_open"]
+    model.formula = state["formula"]
+    model.left_open = state["left_open"]
     return model
 
 
 def procedure_state(procedure: Procedure) -> dict[str, Any]:
     """The arguments of ``fit``."""
-    spec, options = procedure.spec, procedure.options
+    spec = procedure.spec
+    options = procedure.options
     return {name: getattr(options, name) for name in OPTIONS} | {
         "penalty": spec.penalty,
         "normalize_loss": spec.loss.normalize,

@@ -39,7 +39,8 @@ def state_of(
 
 def results_of(state: dict[str, Any]) -> Any:
     """The results or the average that a tree describes."""
-    design, estimates = state["design"], state["estimates"]
+    design = state["design"]
+    estimates = state["estimates"]
     if "fit" in state:
         with warnings.catch_warnings():
             # The user heard of the lost rows when the model was fitted.

@@ -81,15 +81,18 @@ def with_absorbed(spec: Specification, design: Design, refit: bool) -> Specifica
     Those are the ones that are kept whole, or selected whole and then not shrunken. The parent of
     an interaction that may be selected stays among the groups.
     """
-    groups, factors = spec.groups, []
-    owner, gone = np.empty(len(design.names) + 1, np.intp), np.zeros(len(design.names) + 1, bool)
+    groups = spec.groups
+    factors = []
+    owner = np.empty(len(design.names) + 1, np.intp)
+    gone = np.zeros(len(design.names) + 1, bool)
     owner[groups.order] = groups.owner
     parents = groups.columns(groups.parents_of(np.arange(len(groups))))
     for factor in design.large_factors if spec.loss.family.predictors == 1 else ():
         columns = factor.columns[factor.columns != REFERENCE]
         if np.isin(columns, parents).any():
             continue
-        own, referenced = owner[columns], REFERENCE in factor.columns
+        own = owner[columns]
+        referenced = REFERENCE in factor.columns
         kept = not groups.factor[own].any()
         whole = np.ptp(own) == 0 and groups.sizes[own[0]] == len(own)
         if (kept or (refit and whole and groups.free[own[0]])) and design.intercept == referenced:

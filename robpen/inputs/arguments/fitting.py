@@ -38,7 +38,8 @@ def read_start(start: Any, design: Design, family: Family) -> StartChoice:
         return "rlars" if start == "rlars" else "auto"
     if family.predictors > 1:
         raise ValueError("start must be 'auto' for a response of several classes.")
-    start, p = getattr(start, "params", start), len(design.names)
+    start = getattr(start, "params", start)
+    p = len(design.names)
     coef = np.zeros(p + 1)
     if isinstance(start, Mapping):
         start = pd.Series(start, dtype=object)
@@ -48,7 +49,8 @@ def read_start(start: Any, design: Design, family: Family) -> StartChoice:
         start = start.drop(intercepts, errors="ignore")
     elif np.shape(start) == (p + 1,) and design.intercept:
         values = as_numbers(start, "start")
-        coef[-1], start = values[design.ones or 0], np.delete(values, design.ones or 0)
+        coef[-1] = values[design.ones or 0]
+        start = np.delete(values, design.ones or 0)
     else:
         coef[-1] = np.nan
     columns, values = per_column(design, start, "start")
@@ -90,7 +92,8 @@ def read_splits(
 ) -> list[Split]:
     """The training and test rows of each fold."""
     clusters = None if groups is None else _labels(design, groups, "cv_groups")
-    repeats, n = count("cv_repeats", repeats), len(rows.y)
+    repeats = count("cv_repeats", repeats)
+    n = len(rows.y)
     if cv is None:
         cv = min(10, n if clusters is None else clusters.max() + 1)
     if not isinstance(cv, Iterable) and not hasattr(cv, "split"):

@@ -75,7 +75,8 @@ def read_family(family: Any, errors: Any, dispersion: Any) -> Family:
     # statsmodels sets alpha to 1 when none is given.
     elif name == "negative_binomial" and dispersion is None and family.alpha != 1:
         dispersion = family.alpha
-    link, power = getattr(family, "link", None), getattr(family, "var_power", None)
+    link = getattr(family, "link", None)
+    power = getattr(family, "var_power", None)
     return with_link(_named(name, of_binomial(link), errors, dispersion, power), link)
 
 
@@ -202,7 +203,8 @@ def counts_of(design: Design) -> Array:
 
 
 def _weighted(design: Design, family: Family) -> Rows:
-    weight, precision = design.sampling_weights, design.var_weights
+    weight = design.sampling_weights
+    precision = design.var_weights
     if precision is not None and family.discrete:
         weight = precision if weight is None else weight * precision
     rows = Rows.of(design.endog, design.offset, counts_of(design), design.trials, weight)

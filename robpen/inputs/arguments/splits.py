@@ -14,7 +14,8 @@ from robpen.selection.cross_validation import Split
 
 def from_pairs(pairs: Iterable[Any], origin: Index, size: int) -> list[Split]:
     """Splits of the kept rows, from positions among `size` rows, where those stand at `origin`."""
-    everyone, kept = np.arange(size), np.arange(len(origin))
+    everyone = np.arange(size)
+    kept = np.arange(len(origin))
     splits: list[Split] = []
     for number, pair in enumerate(pairs):
         try:
@@ -36,7 +37,8 @@ def from_pairs(pairs: Iterable[Any], origin: Index, size: int) -> list[Split]:
 
 def from_splitter(splitter: Any, clusters: Index | None, design: Design, y: Array) -> list[Split]:
     """The splits that a splitter makes of the kept rows, with each cluster on one side."""
-    name, n = type(splitter).__name__, len(y)
+    name = type(splitter).__name__
+    n = len(y)
     ignored = ValueError(
         f"cv_groups has no effect on {name}, which does not keep groups together. Leave it out, or "
         "give cv as a number of folds or as a splitter that takes groups, such as GroupKFold."

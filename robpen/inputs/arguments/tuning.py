@@ -14,7 +14,8 @@ from robpen.solver.specification import Specification
 
 def read_tuning(penalty: Penalty | None, lam: Any, criterion: Any, refit: Any) -> Options:
     """The values of lambda, the criterion and the refit, with the defaults that suit a penalty."""
-    lams, ridge = read_lams(lam), penalty is not None and penalty.ridge == 1
+    lams = read_lams(lam)
+    ridge = penalty is not None and penalty.ridge == 1
     one_out = ridge and criterion is None
     criterion = ("cv" if ridge else "evidence") if criterion is None else criterion
     checks.choice("criterion", criterion, CRITERIA)

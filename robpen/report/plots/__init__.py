@@ -126,7 +126,8 @@ class Plots:
         -------
         Figure
         """
-        most, average = checks.count("max_rows", max_rows), self.average()
+        most = checks.count("max_rows", max_rows)
+        average = self.average()
         return self._draw("inclusion", "bars", ax, average.inclusion, average.stand_ins(), most)
 
     def plot_outlier_map(self, ax: Axes | None = None, *, max_labels: int = 15) -> Figure:

@@ -13,7 +13,9 @@ from robpen.report.record import FitRecord
 
 def groups(record: FitRecord, ax: Any, parts: list[Performance], kind: str) -> list[Any]:
     """The means in tenths of the rows, with 95% intervals; for classes, a line for each."""
-    ax, family, classes = canvas.panel(ax), record.family, record.design.classes
+    ax = canvas.panel(ax)
+    family = record.family
+    classes = record.design.classes
     tables = [part.calibration() for part in parts]
     for number, (predicted, observed, error) in enumerate(tables):
         color = canvas.BLUE if len(parts) == 1 else f"C{number}"

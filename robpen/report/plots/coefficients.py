@@ -27,7 +27,8 @@ _CRITERIA = {"evidence": "-2 log evidence", "ebic": "Extended BIC", "hbic": "Rob
 
 def _slopes(record: FitRecord, table: pd.DataFrame, standardize: bool) -> pd.DataFrame:
     """A table with a column for each coefficient, less the intercept, in the plot's units."""
-    table, design = table.iloc[:, record.columns.groups.lead :], record.design
+    table = table.iloc[:, record.columns.groups.lead :]
+    design = record.design
     places = record.all_coefficient_names.get_indexer(table.columns)
     scales = record.columns.scale[places // design.predictors - design.intercept]
     return table * scales if standardize else table
@@ -99,11 +100,13 @@ def _ratio_axis(ax: Any) -> None:
 
 def _traces(ax: Any, table: pd.DataFrame, chosen: int, sound: Mask) -> None:
     """A line for each column. Those largest in the chosen row get a color and a name."""
-    values, x = table.to_numpy(), table.index.to_numpy()
+    values = table.to_numpy()
+    x = table.index.to_numpy()
     sound = sound | (np.arange(len(x)) == chosen)
     order = np.lexsort((-np.abs(values[sound]).max(axis=0), -np.abs(values[chosen])))
     count = min(np.count_nonzero(values[chosen]) or len(order), len(_COLORS))
-    named, others = order[:count], order[count:_MOST_LINES]
+    named = order[:count]
+    others = order[count:_MOST_LINES]
     ax.axhline(0, **canvas.GUIDE | {"linestyle": "-"})
     ax.plot(x, values[:, others], color="0.8", linewidth=0.7, zorder=0.5)
     for j, color in zip(named, _COLORS, strict=False):
@@ -155,10 +158,12 @@ def _lambda_axis(ax: Any, record: FitRecord, path: PathResults) -> None:
 def path(record: FitRecord, ax: Any, standardize: bool) -> list[Any]:
     """The penalized slopes along lambda."""
     found = _path_of(record)
-    ax, table = canvas.panel(ax), found.table
+    ax = canvas.panel(ax)
+    table = found.table
     # A separated fit has no finite coefficients to draw.
     drawn = ((table["status"] != "separated") | table["chosen"]).to_numpy()
-    slopes, table = _slopes(record, found.params[drawn], standardize), table[drawn]
+    slopes = _slopes(record, found.params[drawn], standardize)
+    table = table[drawn]
     _lambda_axis(ax, record, found)
     _traces(ax, slopes, int(table["chosen"].argmax()), table["eligible"].to_numpy())
     ax.set_ylabel(_units(standardize))
@@ -170,7 +175,8 @@ def criterion(record: FitRecord, ax: Any) -> list[Any]:
     found = _path_of(record)
     if len(found) == 1 and found.table["criterion"].isna().all():
         raise ValueError("There is no criterion to plot: this fit was given one value of lam.")
-    ax, lams = canvas.panel(ax), found.lams
+    ax = canvas.panel(ax)
+    lams = found.lams
     score, error, eligible, chosen = (
         found.table[name].to_numpy() for name in ("criterion", "std_err", "eligible", "chosen")
     )
@@ -213,7 +219,8 @@ def across_alpha(record: FitRecord, standardize: bool) -> list[Any]:
         raise ValueError('There is no table by alpha: build the model with alpha="auto".')
     left, right = canvas.panels(1, 2, (10, 3.8))
     coefs = table.filter(regex="^coef_").rename(columns=lambda name: name.removeprefix("coef_"))
-    errors, chosen = table["mse"].to_numpy(), table.index.get_loc(record.alpha)
+    errors = table["mse"].to_numpy()
+    chosen = table.index.get_loc(record.alpha)
     _traces(left, _slopes(record, coefs, standardize), chosen, np.isfinite(errors))
     left.set_ylabel(_units(standardize))
     right.plot(table.index, errors, ".-", color=canvas.BLUE, label="mean squared error")

@@ -17,7 +17,8 @@ def bars(
     record: FitRecord, ax: Any, inclusion: pd.Series, sets: pd.DataFrame, most: int
 ) -> list[Any]:
     """A bar for each probable term. A set's columns stand together, before its own bar."""
-    terms, chance = record.terms, inclusion.to_numpy()
+    terms = record.terms
+    chance = inclusion.to_numpy()
     selected = np.isin(np.arange(len(chance)), terms.of_column[record.slopes])
     blocks = [(inclusion.index.get_indexer(names), share) for names, share in sets.to_numpy()]
     alone = np.setdiff1d(terms.all, np.concatenate([terms.all[:0], *(at for at, _ in blocks)]))
@@ -26,7 +27,9 @@ def bars(
     ]
     blocks = sorted(blocks + [(np.array([j]), chance[j]) for j in alone], key=lambda each: -each[1])
     shown = np.concatenate([at for at, _ in blocks])[:most]
-    ax, places, start = canvas.panel(ax, 1.6 + 0.22 * len(shown)), np.arange(len(shown)), 0
+    ax = canvas.panel(ax, 1.6 + 0.22 * len(shown))
+    places = np.arange(len(shown))
+    start = 0
     label: str | None = "one of a set"
     for at, share in blocks:
         count = min(len(at), len(shown) - start)

@@ -30,7 +30,9 @@ class _Model:
     """The fitted distribution at the median row, and points that might contaminate it."""
 
     def __init__(self, record: FitRecord) -> None:
-        self.loss, self.family, self.scale = record.loss, record.family, record.fit.scale
+        self.loss = record.loss
+        self.family = record.family
+        self.scale = record.fit.scale
         #: The fit's own loss has no influence beyond this.
         self.reach = record.reach
         self.row, self.eta = typical_rows(record.rows, record.fit, 1)
@@ -53,7 +55,8 @@ class _Model:
             return eta + self.unit * z, z
         if self.binary:
             return np.array([0.0, self.top]), np.array([0.0, self.top])
-        mean, trials = self.family.mean(eta), trials_of(self.row)
+        mean = self.family.mean(eta)
+        trials = trials_of(self.row)
         deviation = np.sqrt(self.family.row_variance(self.row, mean, self.scale))
         top = trials * (mean + _REACH * deviation)
         y = np.linspace(0, top.item(), count)
@@ -101,7 +104,8 @@ def _losses(record: FitRecord) -> tuple[dict[str, Loss], str]:
 
 def curves(record: FitRecord) -> list[Any]:
     """A panel for each parameter, with a curve for each loss."""
-    model, (losses, own) = _Model(record), _losses(record)
+    model = _Model(record)
+    losses, own = _losses(record)
     count = len(model.parameters)
     axes = canvas.panels(1, count, (2.6 + 3.9 * count, 3.8))
     if model.binary:
@@ -111,7 +115,8 @@ def curves(record: FitRecord) -> list[Any]:
         which = "in the highest class" if record.design.ordered else "with y = 1"
         xlabel = f"Linear predictor of a row {which}"
     else:
-        eta, (y, x) = model.eta, model.responses(model.eta, 201)
+        eta = model.eta
+        y, x = model.responses(model.eta, 201)
         mean = (trials_of(model.row) * model.family.mean(eta)).item()
         xlabel = "Residual / sigma" if model.family.location else f"y, where the mean is {mean:.3g}"
     values = np.array([model.influence(loss, y, eta) for loss in losses.values()])
@@ -131,10 +136,12 @@ def curves(record: FitRecord) -> list[Any]:
 
 def surfaces(record: FitRecord) -> list[Any]:
     """A row of panels for each parameter: maximum likelihood, then the robust loss."""
-    model, (losses, own) = _Model(record), _losses(record)
+    model = _Model(record)
+    losses, own = _losses(record)
     first = next(iter(losses))
     pair = first, f"alpha = {_CONTRAST:g}" if own == first else own
-    count, linear = len(model.parameters), model.family.location
+    count = len(model.parameters)
+    linear = model.family.location
     axes = canvas.panels(count, 2, (9, 3.9 * count), subplot_kw={"projection": "3d"})
     x = np.linspace(-_X_REACH, _X_REACH, 41)
     slope = model.unit if linear else 2.0 if model.binary else _LOG_SLOPE

@@ -28,7 +28,8 @@ _LEADER_POINTS = 30
 
 def shorten(name: Any) -> str:
     """A name on one line, cut in the middle: a factor's level is at its end."""
-    text, half = " ".join(str(name).split()), _LONGEST // 2
+    text = " ".join(str(name).split())
+    half = _LONGEST // 2
     return text if len(text) <= _LONGEST else f"{text[: half - 1]}…{text[-half:]}"
 
 
@@ -84,7 +85,8 @@ class PointLabels(_Labels):
         self.markers = np.vstack([points, markers[:: 1 + len(markers) // _AVOIDED]])
 
     def draw(self, renderer: Any) -> None:
-        unit, frame = renderer.points_to_pixels(1.0), self.ax.bbox
+        unit = renderer.points_to_pixels(1.0)
+        frame = self.ax.bbox
         markers = self.ax.transData.transform(self.markers)
         taken: list[Bbox] = []
         leaders = np.empty((0, 2))
@@ -121,7 +123,8 @@ class LineLabels(_Labels):
     def draw(self, renderer: Any) -> None:
         if not self.texts:
             return
-        frame, step = self.ax.bbox, max(self.size(text, renderer)[1] for text in self.texts)
+        frame = self.ax.bbox
+        step = max(self.size(text, renderer)[1] for text in self.texts)
         room = int(frame.height // step)
         for text in self.texts[room:]:
             text.set_visible(False)

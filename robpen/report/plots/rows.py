@@ -91,8 +91,11 @@ def _cutoffs(record: FitRecord) -> Array:
 
 def outlier_map(record: FitRecord, ax: Any, most: int) -> list[Any]:
     """Standardized residuals against robust distances."""
-    ax, residuals, cutoffs = canvas.panel(ax, 4.6), record.by_row.standardized, _cutoffs(record)
-    (x, reach), kinds = record.by_row.distances, record.by_row.classes
+    ax = canvas.panel(ax, 4.6)
+    residuals = record.by_row.standardized
+    cutoffs = _cutoffs(record)
+    x, reach = record.by_row.distances
+    kinds = record.by_row.classes
     leverage = np.flatnonzero(kinds == 2)
     named = np.append(_worst(record, most), leverage[np.argsort(-x[leverage])][: most // 3])
     if reach < np.inf:
@@ -117,7 +120,8 @@ def quantile_residuals(record: FitRecord, seed: int) -> Array:
     family = scatter.family
     at = record.rows, record.fit.eta + scatter.shift, scatter.scale(record.by_row.row_scale)
     below, above = family.tails(*at)
-    mass, share = family.atom(*at), np.random.default_rng(seed).random(len(below))
+    mass = family.atom(*at)
+    share = np.random.default_rng(seed).random(len(below))
     below, above = below - share * mass, above - (1 - share) * mass
     # The smaller tail keeps its digits where the larger rounds to 1.
     return np.sign(above - below) * special.ndtri(np.minimum(below, above).clip(1e-300, 0.5))
@@ -127,18 +131,22 @@ def diagnostics(record: FitRecord, most: int, seed: int) -> list[Any]:
     """Residuals against fitted values, a QQ or calibration plot, and the robustness weights."""
     shape = (2, 2, (8.5, 7.4)) if record.family.censorable else (1, 3, (11.5, 3.8))
     fitted, middle, weights, *more = canvas.panels(*shape)
-    family, flags = record.family, record.by_row.flags
+    family = record.family
+    flags = record.by_row.flags
     style = flags.astype(np.intp), _FLAGS, _worst(record, most)
     if isinstance(family, LocationScale) and not family.censorable:
-        residuals, quantile = record.by_row.standardized, family.density.quantile
+        residuals = record.by_row.standardized
+        quantile = family.density.quantile
         names = "Fitted value", "Standardized residual"
     else:
-        residuals, quantile = quantile_residuals(record, seed), special.ndtri
+        residuals = quantile_residuals(record, seed)
+        quantile = special.ndtri
         names = "Linear predictor", "Quantile residual"
 
     eta = record.by_row.eta
     if eta.ndim > 1:
-        eta, names = family.mean(eta).max(axis=0), ("Probability of the likeliest class", names[1])
+        eta = family.mean(eta).max(axis=0)
+        names = ("Probability of the likeliest class", names[1])
     across = eta.clip(*canvas.window(eta if flags.all() else eta[~flags]))
     cutoff = quantile(1 - FLAG_PROBABILITY / 2)
     pinned = _compress(fitted, "y", residuals, cutoff)
@@ -167,7 +175,8 @@ def diagnostics(record: FitRecord, most: int, seed: int) -> list[Any]:
 
 def _expected_quantiles(residuals: Array, counts: Array, quantile: Any) -> Array:
     """Where each residual would lie, at its rank, under the model."""
-    order, expected = np.argsort(residuals), np.empty(len(residuals))
+    order = np.argsort(residuals)
+    expected = np.empty(len(residuals))
     scores = special.ndtri((np.cumsum(counts[order]) - counts[order] / 2) / counts.sum())
     expected[order] = np.interp(scores, _SCORES, [quantile(p) for p in special.ndtr(_SCORES)])
     return expected
@@ -176,7 +185,8 @@ def _expected_quantiles(residuals: Array, counts: Array, quantile: Any) -> Array
 def _survival(record: FitRecord, ax: Any) -> None:
     """The Kaplan-Meier curve of the residuals, beside the survival function of the errors."""
     family: Any = record.family
-    rows, ends = record.rows, [family.density.quantile(p) for p in (0.001, 0.999)]
+    rows = record.rows
+    ends = [family.density.quantile(p) for p in (0.001, 0.999)]
     z = standardized(rows.y, record.fit.eta, sigma_of(rows, record.fit.scale))
     curves = [("Kaplan-Meier, all rows", replace(rows, freq=record.counts).mass, canvas.GRAY)]
     if record.by_row.flags.any():

@@ -44,7 +44,8 @@ class _Thinned(Locator):
 
     def __call__(self) -> Any:
         axis: Any = self.axis
-        ticks, scale = np.asarray(self.base(), dtype=float), axis.get_transform()
+        ticks = np.asarray(self.base(), dtype=float)
+        scale = axis.get_transform()
         start, end = scale.transform(axis.get_view_interval())
         places = (scale.transform(ticks) - start) / (end - start)
         seen = np.flatnonzero(np.abs(places - 0.5) < 0.5 + 1e-9)

@@ -72,7 +72,8 @@ def adaptations(record: FitRecord) -> Iterator[str]:
 def _both_fits(record: FitRecord) -> Iterator[str]:
     """The kept coefficients, and those that differ by the most standard errors, in both fits."""
     at = record.explicit
-    own, other = record.coef[at], record.divergence_coef[at]
+    own = record.coef[at]
+    other = record.divergence_coef[at]
     gaps = np.nan_to_num(np.abs(own - other) / record.errors_at(at))
     order = np.argsort(-gaps, kind="stable")
     asked = record.choice.unpenalized if record.choice.penalty else record.used[:0]

@@ -31,7 +31,8 @@ def summarize_average(
     most: int | None,
 ) -> Summary:
     """The summary of a table with the columns coef, inclusion, lower and upper."""
-    family, chances = record.family, average.of_terms[1]
+    family = record.family
+    chances = average.of_terms[1]
     scale = f"{family.reported_scale(average.scale) * record.unit_weight**0.5:.4g}"
     # The intercept of ordered classes is only one of their thresholds.
     table = table.iloc[int(record.design.ordered) :]

@@ -122,7 +122,8 @@ def _fit(record: FitRecord, terms: list[Index], room: int) -> tuple[list[Index],
         squares = record.sizes**2
         ranks = np.argsort([-squares[at].sum() for at in terms], kind="stable")
         terms = [terms[i] for i in np.sort(ranks[:room])]
-    excess, folded = sum(map(len, terms)) - room, set()
+    excess = sum(map(len, terms)) - room
+    folded = set()
     for i in sorted(range(len(terms)), key=lambda i: -len(terms[i])):
         if excess > 0:
             folded.add(i)

@@ -82,7 +82,10 @@ def short(value: Any) -> str:
 
 
 def _model(record: FitRecord) -> Cells:
-    design, loss, family, choice = record.design, record.loss, record.family, record.choice
+    design = record.design
+    loss = record.loss
+    family = record.family
+    choice = record.choice
     if record.alpha is not None:
         how = " (auto)" * (record.alpha_table is not None) + " (adapted)" * record.alpha_adapted
         constant = ("alpha:", f"{record.alpha:g}{how}")
@@ -119,7 +122,8 @@ def _model(record: FitRecord) -> Cells:
         left.append(("Concordance:", f"{record.by_row.concordance:.3f}"))
     right.append(("Selected:", f"{len(record.slopes)} of {len(design.names)}"))
     right.append(("Df Residuals:", f"{max(record.df_resid, 0):.10g}"))
-    dependence, freq = record.dependence, record.rows.freq
+    dependence = record.dependence
+    freq = record.rows.freq
     if isinstance(dependence, Serial):
         right.append(("No. Lags:", str(dependence.lags)))
     if isinstance(dependence, Clusters):
@@ -132,7 +136,8 @@ def _model(record: FitRecord) -> Cells:
         text = "fixed" if held else f"{record.scale_error:.3g}"
         right.append((f"{family.scale_name} std err:", text))
     if family.shape is not None and not design.ordered:
-        (name,), (value,) = family.shape.names, family.shape.values
+        (name,) = family.shape.names
+        (value,) = family.shape.values
         error = record.error_of(name)
         bounded = np.isnan(error) and not record.obstacle
         right.append((f"{name}:", f"{value:.4g}"))
@@ -145,7 +150,9 @@ def _model(record: FitRecord) -> Cells:
 
 
 def _influence(record: FitRecord) -> Cells:
-    loss, rows, fit = record.loss, record.rows, record.fit
+    loss = record.loss
+    rows = record.rows
+    fit = record.fit
     flagged = record.counts @ record.by_row.flags
     chance = 0.0
     if record.verdict is None:

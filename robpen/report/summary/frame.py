@@ -13,7 +13,8 @@ _FEW_ROWS = 20
 
 def remarks(record: FitRecord) -> Iterator[str]:
     """What was left out, and why."""
-    design, rows = record.design, record.rows
+    design = record.design
+    rows = record.rows
     if len(design.dropped):
         lost = listing([f"{name} ({count})" for name, count in design.lost.most_common()])
         yield f"Rows dropped for missing cells, by column: {lost}."

@@ -80,7 +80,8 @@ def alerts(record: FitRecord) -> Iterator[str]:
 
 def notes(record: FitRecord) -> Iterator[str]:
     """What goes under the tables."""
-    fit, penalty = record.fit, record.choice.penalty
+    fit = record.fit
+    penalty = record.choice.penalty
     if record.obstacle:
         yield f"There are no standard errors: {record.obstacle}."
     elif penalty is not None and penalty.ridge < 1:
@@ -132,7 +133,8 @@ def _after_selection(record: FitRecord) -> Iterator[str]:
 
 def _doubts(record: FitRecord) -> Iterator[str]:
     """What the selection may have missed."""
-    choice, terms = record.choice, record.terms
+    choice = record.choice
+    terms = record.terms
     if choice.inclusion is not None:
         near = np.setdiff1d(terms.all[choice.inclusion[terms.all] >= _NEAR], choice.selected)
         near = near[np.argsort(-choice.inclusion[near], kind="stable")][:_FEW_COLUMNS].tolist()
@@ -155,7 +157,8 @@ def _aliased(record: FitRecord) -> Index:
 
 def _dropped(record: FitRecord) -> Iterator[str]:
     """The terms that the penalty dropped, in whole or in part."""
-    terms, kept = record.terms, np.union1d(record.choice.selected, record.choice.unpenalized)
+    terms = record.terms
+    kept = np.union1d(record.choice.selected, record.choice.unpenalized)
     for term in terms.all.tolist():
         columns = terms.columns(term)
         lost = np.setdiff1d(columns, kept)

@@ -52,7 +52,8 @@ def _wrong_labels(record: FitRecord) -> Iterator[str]:
     if (classes := record.design.classes) is not None:
         flagged = np.flatnonzero(record.by_row.flags)
         for i in flagged[np.argsort(record.by_row.weights[flagged], kind="stable")]:
-            row, label = row_name(record.design.rows, i), classes[int(record.rows.y[i])]
+            row = row_name(record.design.rows, i)
+            label = classes[int(record.rows.y[i])]
             yield f"{row} is {label}, but looks like {record.by_row.looks_like[i]}"
 
 
@@ -60,7 +61,8 @@ def _carriers(record: FitRecord) -> Iterator[str]:
     sandwich = record.sandwich
     if sandwich is None or sandwich.obstacle or record.design.predictors > 1:
         return
-    names, lead = record.design.names, int(record.design.intercept)
+    names = record.design.names
+    lead = int(record.design.intercept)
     columns = record.coefficients.own
     leverage = sandwich.own_leverage
     single = (sandwich.groups.sizes == 1)[sandwich.groups.owner]
@@ -69,7 +71,8 @@ def _carriers(record: FitRecord) -> Iterator[str]:
     suspects = np.flatnonzero((leverage > 1 - _CARRIES**-2) & fitted)
     if not len(suspects):
         return
-    (entries, variances), Z = sandwich.carried, sandwich.equations.Z
+    entries, variances = sandwich.carried
+    Z = sandwich.equations.Z
     for i in suspects:
         growth = 1 + entries[:, i] ** 2 / (variances * max(1 - leverage[i], 1e-12))
         growth[:lead] = 0.0
@@ -82,7 +85,9 @@ def _carriers(record: FitRecord) -> Iterator[str]:
 
 
 def _stand_ins(record: FitRecord) -> Iterator[str]:
-    columns, names, sandwich = record.columns, record.design.names, record.sandwich
+    columns = record.columns
+    names = record.design.names
+    sandwich = record.sandwich
     if sandwich is None or not 0 < len(record.slopes) < len(names):
         return
     local = sandwich.groups.repeated(1)

@@ -66,7 +66,8 @@ def _levels(record: FitRecord, counted: Mask, flags: Mask) -> Iterator[str]:
 
 def _candidates(record: FitRecord) -> Index:
     """The numeric columns that correlate most with the flags, selected or not."""
-    columns, flags = record.columns, record.by_row.flags
+    columns = record.columns
+    flags = record.by_row.flags
     scores = record.counts * (flags - np.average(flags, weights=record.counts))
     sizes = np.abs(columns.products(scores))
     numeric = np.flatnonzero(np.isin(columns.distinct.order, record.terms.numbers))
@@ -77,7 +78,8 @@ def _best_cut(values: Array, flags: Mask) -> _Cut:
     """The most surprising of the thresholds that have a flagged row just inside."""
     best = _Cut(0.0, 1, np.inf)
     for side in (1, -1):
-        ordered, flagged = np.sort(side * values), np.sort(side * values[flags])
+        ordered = np.sort(side * values)
+        flagged = np.sort(side * values[flags])
         edges = np.unique(flagged[flagged > ordered[0]])
         outside = np.searchsorted(ordered, edges)
         inside = len(flagged) - np.searchsorted(flagged, edges)

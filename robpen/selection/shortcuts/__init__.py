@@ -20,7 +20,8 @@ def shortcut(spec: Specification, criterion: str, one_out: bool) -> type[CrossVa
 
     With ``one_out``, single rows may be left out in place of the folds.
     """
-    loss, penalty = spec.loss, spec.penalty
+    loss = spec.loss
+    penalty = spec.penalty
     whole = spec.gaps is None and not spec.factors and loss.normalize
     if not whole or not isinstance(penalty, Lasso | ElasticNet):
         return None

@@ -38,12 +38,14 @@ class _Spectrum:
     def __init__(self, problem: Problem) -> None:
         self._rows = rows = problem.objective.rows
         weights = square_weights(problem, problem.robust.eta[None], problem.robust.scale)[0]
-        self._weights, self._target = weights, np.where(weights > 0, rows.y - rows.offset, 0.0)
+        self._weights = weights
+        self._target = np.where(weights > 0, rows.y - rows.offset, 0.0)
         forced, free = problem.row_space.blocks
         through = np.linalg.pinv(weighted_gram(forced, weights), hermitian=True) @ forced
         free = free - (free @ (forced * weights).T) @ through
         values, vectors = np.linalg.eigh(weighted_gram(free, weights))
-        self._values, self._components = np.maximum(values, 0.0), vectors.T @ free
+        self._values = np.maximum(values, 0.0)
+        self._components = vectors.T @ free
         # The fit of the unpenalized columns alone, and its variances.
         self._fitted = least_squares(forced, weights, self._target) @ forced
         self._variances = np.sum(through * forced, axis=0)
@@ -57,8 +59,11 @@ class _Spectrum:
 
     def left_out(self, lams: Array) -> Iterator[tuple[Index, Array]]:
         """Blocks of rows, each with its linear predictors from the other rows, for every lambda."""
-        rows, weights, target = self._rows, self._weights, self._target
-        inverse, index = 1 / (self._values + lams[:, None]), np.arange(len(target))
+        rows = self._rows
+        weights = self._weights
+        target = self._target
+        inverse = 1 / (self._values + lams[:, None])
+        index = np.arange(len(target))
         scores = inverse * (self._components @ (weights * target))
         for at in blocks(len(target), len(lams)):
             part = self._components[:, at]
@@ -99,10 +104,14 @@ class Linearized(CrossValidation):
     name: ClassVar[str] = "loo"
 
     def score(self, solution: Fit, lam: float) -> Score:
-        problem, terms = self.tracer.problem, solution.terms
-        rows, (forced, free) = problem.objective.rows, problem.row_space.blocks
-        Z, share = np.vstack([forced, free]), rows.share / terms.divisor(rows)
-        ridge, weights = np.repeat([0.0, lam], [len(forced), len(free)]), terms.weight * share
+        problem = self.tracer.problem
+        terms = solution.terms
+        rows = problem.objective.rows
+        forced, free = problem.row_space.blocks
+        Z = np.vstack([forced, free])
+        share = rows.share / terms.divisor(rows)
+        ridge = np.repeat([0.0, lam], [len(forced), len(free)])
+        weights = terms.weight * share
         variances = quadratic_forms(invert(weighted_gram(Z, weights), ridge)[0], Z)
         eta = solution.eta - _moves(terms.score * share, weights, variances, rows.freq)
         every = np.arange(len(eta))
@@ -116,7 +125,8 @@ class Linearized(CrossValidation):
         """
         if lams is not None:
             return Path.of(self, lams)
-        lams, fit = self.tracer.grid.falling, self.tracer.problem.robust
+        lams = self.tracer.grid.falling
+        fit = self.tracer.problem.robust
         tried: list[tuple[int, Step, Fit]] = []
 
         def visit(at: int, near: Fit) -> tuple[int, Step, Fit]:

@@ -26,12 +26,16 @@ class _Folds:
     """The folds' solutions, one in each row of an array."""
 
     def __init__(self, problem: Problem, splits: Sequence[Split]) -> None:
-        self._problem, self._splits, rows = problem, splits, problem.objective.rows
+        self._problem = problem
+        self._splits = splits
+        rows = problem.objective.rows
         self._chosen = chosen = problem.columns.groups.open
-        self._groups, self._Z = problem.columns.groups.take(chosen), problem.columns.take(chosen)
+        self._groups = problem.columns.groups.take(chosen)
+        self._Z = problem.columns.take(chosen)
         counts = np.array([np.bincount(train, minlength=len(rows.y)) for train, _ in splits])
         self._shares = counts / (counts @ rows.share)[:, None]
-        self._coefs, self._eta = np.zeros((len(splits), len(self._Z))), np.zeros(counts.shape)
+        self._coefs = np.zeros((len(splits), len(self._Z)))
+        self._eta = np.zeros(counts.shape)
         self._scale: float | None = None
 
     def _norms(self, values: Array) -> Array:
@@ -42,15 +46,19 @@ class _Folds:
 
     def move(self, fit: Fit, shrinkage: Shrinkage) -> None:
         """Solve under the penalty at which all the rows give ``fit``."""
-        rows, kept = self._problem.objective.rows, fit.terms.kept > DISCARDED
+        rows = self._problem.objective.rows
+        kept = fit.terms.kept > DISCARDED
         last = fit.eta[None] if self._scale is None else self._eta + rows.offset
         weights = (
             self._shares * kept * square_weights(self._problem, last, self._scale or fit.scale)
         )
-        target, self._scale = np.where(kept, rows.y - rows.offset, 0.0), fit.scale
+        target = np.where(kept, rows.y - rows.offset, 0.0)
+        self._scale = fit.scale
         shrinkage = shrinkage.take(self._chosen)
-        slopes, ridge = shrinkage.thresholds, shrinkage.ridge[self._groups.owner]
-        working, first = (slopes == 0) | (self._norms(self._coefs) > 0), True
+        slopes = shrinkage.thresholds
+        ridge = shrinkage.ridge[self._groups.owner]
+        working = (slopes == 0) | (self._norms(self._coefs) > 0)
+        first = True
         while True:
             tick()
             gradients = (weights * (target - self._eta)) @ self._Z.T
@@ -69,12 +77,15 @@ class _Folds:
     def _solve(
         self, fold: int, terms: Index, weights: Array, gradient: Array, slopes: Array, ridge: Array
     ) -> None:
-        at, bounds = self._groups.positions(terms), np.append(0, self._groups.sizes[terms].cumsum())
-        block, coef = self._Z[at], self._coefs[fold, at]
+        at = self._groups.positions(terms)
+        bounds = np.append(0, self._groups.sizes[terms].cumsum())
+        block = self._Z[at]
+        coef = self._coefs[fold, at]
         gram = weighted_gram(block, weights)
         gram.flat[:: len(at) + 1] += ridge[at]
         weighted_lasso(gram, gradient[at] - ridge[at] * coef, coef, bounds, slopes[terms], _ROUGH)
-        self._coefs[fold, at], self._eta[fold] = coef, coef @ block
+        self._coefs[fold, at] = coef
+        self._eta[fold] = coef @ block
 
     def held_out(self) -> tuple[Index, Array]:
         """The test rows of all the folds, and their linear predictors."""
@@ -90,7 +101,8 @@ class OneStep(CrossValidation):
 
     def path(self, lams: Array | None, whole: bool = False) -> Path:
         """The folds follow the path. A side of it ends a standard error behind the best."""
-        (below, above), steps = self.tracer.sides(lams), list[Step]()
+        below, above = self.tracer.sides(lams)
+        steps = list[Step]()
 
         def behind(step: Step) -> bool:
             return step.score.behind(min(steps, key=lambda each: each.score.value).score)
@@ -108,7 +120,8 @@ class OneStep(CrossValidation):
 
     def _followed(self, lams: Array) -> Iterator[tuple[Step, Fit]]:
         """The solutions on one side of the anchor, with their held-out scores."""
-        problem, folds = self.tracer.problem, _Folds(self.tracer.problem, self.splits)
+        problem = self.tracer.problem
+        folds = _Folds(self.tracer.problem, self.splits)
         for step, fit in scored_steps(self, lams):
             folds.move(fit, problem.shrinkage(self.tracer.penalty, step.lam))
             (value,), (error,) = self.divergences([folds.held_out()])

@@ -16,8 +16,10 @@ def is_squares(loss: Loss) -> bool:
 
 def square_weights(problem: Problem, eta: Array, scale: float) -> Array:
     """For each line of ``eta``, the weights under which least squares has the loss's gradient."""
-    rows, loss = problem.objective.rows, problem.objective.loss
-    again, flat = rows.take(np.tile(np.arange(len(rows.y)), len(eta))), eta.ravel()
+    rows = problem.objective.rows
+    loss = problem.objective.loss
+    again = rows.take(np.tile(np.arange(len(rows.y)), len(eta)))
+    flat = eta.ravel()
     terms = loss.terms(again, flat, scale)
     weights = terms.kept * loss.family.fisher(again, flat, scale)[0]
     residual = clip(again.y - flat, -HUGE, HUGE) * (weights > 0)
