@@ -185,7 +185,7 @@ def test_it_is_reproducible_whatever_the_workers_and_survives_a_pickle():
 
 
 def test_chains_that_disagree_are_reported(monkeypatch):
-    monkeypatch.setattr(posterior, "_APART", 0.0)
+    monkeypatch.setattr(posterior, "_INCLUSIONS_APART", 0.0)
     with pytest.warns(ConvergenceWarning, match="not settled"):
         average = robpen.dpd("y ~ .", twins()).fit().average()
     assert "WARNING" in str(average.summary())
@@ -214,7 +214,7 @@ def test_a_sparse_matrix_on_landmarks_and_a_pool_gives_about_the_same(monkeypatc
     X = rng.normal(size=(400, 500)) * (rng.random((400, 500)) < 0.1)
     y = X[:, :3].sum(axis=1) + 0.5 * rng.normal(size=400)
     whole = robpen.DPD(y, X).fit().average()
-    monkeypatch.setattr(background, "_MOST", 100)
+    monkeypatch.setattr(background, "_MOST_FEATURES", 100)
     monkeypatch.setattr(procedure, "_POOL_CELLS", 4000)
     thin = robpen.DPD(y, sparse.csr_array(X)).fit().average()
     assert_allclose(thin.inclusion, whole.inclusion, atol=0.15)

@@ -14,7 +14,7 @@ import robpen
 from robpen.datasets import simulate
 from robpen.exceptions import MissingDataWarning
 from robpen.families import LocationScale, Poisson, Rows
-from robpen.selection.cells import blurred
+from robpen.selection.cells import with_error_in_eta
 from robpen.sklearn import DPDRegressor
 
 TRUE = ["x1", "x2", "x4", "x7", "x11"]
@@ -52,7 +52,7 @@ def test_a_missing_cell_is_integrated_out(family, y):
         log_f = family.likelihood(rows, np.array([1 + error]), 0.5).log_f
         return np.exp(log_f[0]) * stats.norm.pdf(error, scale=0.8)
 
-    found = blurred(family, rows, np.ones(1), 0.5, np.array([0.64])).log_f
+    found = with_error_in_eta(family, rows, np.ones(1), 0.5, np.array([0.64])).log_f
     assert_allclose(np.exp(found), integrate.quad(joint, -8, 8)[0], rtol=0.01)
 
 

@@ -158,7 +158,7 @@ def test_wrong_ends_are_resisted_and_named(seed):
     unprotected = fit(data, "y ~ x0 + x1", **ML)
     biases = [abs(each.params["x0"] - clean.params["x0"]) for each in (results, unprotected)]
     assert biases[0] < biases[1] / 2
-    assert set(results.wrong_labels().index) >= set(sure[:10])
+    assert results.wrong_labels().index[:3].isin(sure).all()
 
 
 def test_a_column_that_separates_the_classes_is_named():

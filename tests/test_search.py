@@ -57,14 +57,14 @@ def test_the_search_keeps_what_it_visits_and_is_reproducible():
     assert len(one.nearby.supports()) == len(one.nearby.scores) > 50
 
 
-def test_a_plain_answer_ends_the_search_at_once(monkeypatch):
+def test_a_decisive_answer_ends_the_search_at_once(monkeypatch):
     runs, tempered_swaps = [], search.tempered_swaps
     monkeypatch.setattr(
         search, "tempered_swaps", lambda *given: runs.append(given[0]) or tempered_swaps(*given)
     )
     samples = (simulate(name, random_state=0) for name in ("B-y", "noise"))
     plain, open_ = (selection_model.search(robpen.DPD(s.y, s.X).specification, 0) for s in samples)
-    assert (plain.plain, open_.plain) == (True, False)
+    assert (plain.decisive, open_.decisive) == (True, False)
     assert {len(problem.mode.groups) for problem in runs} == {1}
 
 

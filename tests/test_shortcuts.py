@@ -47,7 +47,7 @@ def test_folds_of_one_step_score_as_folds_that_are_refitted(penalty, monkeypatch
     sample = simulate("B-y", 150, 60, random_state=2)
     model = robpen.DPD(sample.y, sample.X, penalty=penalty, groups=np.arange(60) // 2)
     quick = model.fit(criterion="cv", refit=False).path.table
-    monkeypatch.setattr(shortcuts, "_CELLS", 0)
+    monkeypatch.setattr(shortcuts, "_COPIED_CELLS", 0)
     slow = model.fit(criterion="cv", refit=False).path.table
     gaps = np.abs(quick["criterion"] - slow["criterion"]).dropna()
     assert len(gaps) > 10

@@ -21,7 +21,7 @@ def affordable_alpha(loss: Loss, found: Search) -> float:
     very rare events need less than the usual one."""
     family = loss.family
     rows = found.evidence.rows
-    textbook = family.location and family.shape is None and rows.stretch is None
+    textbook = family.location and family.shape is None and rows.relative_sigma is None
     if textbook or family.predictors > 1:
         return USUAL
     efficient = (a for a in _ALPHAS if _efficiency(at_alpha(loss, a), found) >= _LEAST_EFFICIENCY)
@@ -33,7 +33,7 @@ def _efficiency(loss: Loss, found: Search) -> float:
     information I. It is the harmonic mean of that for the signal and for any other column."""
     at = found.rows
     rows = found.evidence.rows
-    some = ranked_rows(at.eta, rows.mass * (at.sound > 0.5) + 1e-300, _ROWS)
+    some = ranked_rows(at.eta, rows.mass * (at.inlier_probability > 0.5) + 1e-300, _ROWS)
     eta = at.eta[some]
     information = at.information[some]
     signal = eta - np.average(eta, weights=information)

@@ -30,7 +30,7 @@ def has_wrong_labels(problem: Problem, found: Search) -> bool:
     by_chance = (len(found.best.coef) + rows.absorbed) / 2 + 2
     if without - found.best.deviance <= by_chance:
         return False
-    discarded = np.bincount(rows.y.astype(np.intp), rows.mass * (at.sound < 0.5))
+    discarded = np.bincount(rows.y.astype(np.intp), rows.mass * (at.inlier_probability < 0.5))
     mixed = discarded.max() < _ONE_LABEL * discarded.sum()
     return bool(mixed) or _gather(found.evidence.family, rows, at.eta)
 

@@ -69,6 +69,6 @@ def _with_fitted_spread(
         objective, Z, best.groups, best.coef, best.scale, spread=free, tolerance=tolerance
     )
     assert fit.spread is not None
-    stretch = fit.spread.stretch(fit.spread.standardized(spec.X, fit.eta))
-    spec = replace(spec, rows=replace(spec.rows, stretch=stretch), spread=fit.spread)
+    relative_sigma = fit.spread.relative_sigma(fit.spread.standardized(spec.X, fit.eta))
+    spec = replace(spec, rows=replace(spec.rows, relative_sigma=relative_sigma), spread=fit.spread)
     return replace(spec, loss=spec.loss.at_shape(fit.shape)), fit

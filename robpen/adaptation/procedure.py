@@ -26,6 +26,7 @@ from robpen.columns.spread import Spread
 from robpen.families.quasi import has_density
 from robpen.losses.power import at_alpha
 from robpen.selection.evidence import CLEAR, HOPELESS
+from robpen.selection.local_search import AtMode
 from robpen.selection.prepare import StartChoice, prepare
 from robpen.selection.search import Search
 from robpen.selection.selection_model import for_fit, search
@@ -111,7 +112,7 @@ def _for_labels(robust: Adapted, start: StartChoice, seed: int) -> Adapted:
     spec = robust.spec
     found = robust.found
     far = beyond(found.evidence.columns.take(found.best.groups), FAR)
-    wrong = far & (found.rows.sound < HOPELESS)
+    wrong = far & (found.rows.inlier_probability < HOPELESS)
     if has_wrong_labels(robust.problem, robust.found):
         if robust.problem.robust.status is Status.SEPARATED:
             # The usual alpha has given up every label that stands in the way.
@@ -188,7 +189,6 @@ def _robust_view(robust: Adapted, other: Search, chosen: Index) -> Search:
     chosen = evidence.columns.groups.present(chosen)
     scale = first.best.scale if np.array_equal(chosen, first.best.groups) else None
     mode = evidence.mode(chosen, evidence.near(chosen, first.rows), scale)
-    alone = replace(
-        selection, evidence=evidence, best=mode, modes={chosen.tobytes(): mode}, seen=[]
-    )
+    at_best = AtMode(evidence.at_shape(mode.shape), mode)
+    alone = replace(selection, at_best=at_best, modes={chosen.tobytes(): mode})
     return replace(for_fit(alone, chosen), selected_by=selection)

@@ -58,7 +58,7 @@ class Residuals:
         leverage = information * _eta_variances(evidence, mode, working, rows.mass * fitted)
         left = np.maximum(1 - leverage * rows.relative, _LEAST_LEFT)
         variance = np.where(fitted, left, 1 + np.minimum(leverage, _MOST_LEVERAGE))
-        variance += working.blur * information
+        variance += working.imputation_variance * information
         z = family.distances(rows, working.eta, mode.scale) / np.sqrt(variance)
         phi = phi_of(family)
         scores = phi * family.likelihood(rows, working.eta, mode.scale).e

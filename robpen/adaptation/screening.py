@@ -155,8 +155,8 @@ def _beyond_fences(
     found = SpreadSearch(residuals.z, counted, ~beyond, columns, residuals.mode, eta).run()
     if found is None:
         return beyond, distances, None
-    stretch = found.stretch(found.standardized(columns.X, eta))
-    still, distances = screen(residuals.z / stretch, counts, counts * ~beyond, resolution)
+    relative_sigma = found.relative_sigma(found.standardized(columns.X, eta))
+    still, distances = screen(residuals.z / relative_sigma, counts, counts * ~beyond, resolution)
     return beyond & still, distances, found
 
 

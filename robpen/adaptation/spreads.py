@@ -59,7 +59,7 @@ class SpreadSearch:
         """The capped sizes over their expected values, scaled to have the mean 1."""
         sizes = np.abs(self.z)
         if under is not None:
-            sizes = sizes / under.stretch(under.standardized(self.columns.X, self.eta))
+            sizes = sizes / under.relative_sigma(under.standardized(self.columns.X, self.eta))
         sound = self.mass * self.sound
         sizes = np.minimum(sizes, _CAP * (sound @ sizes) / (sound.sum() + 1e-300))
         return sizes / (self.mass @ sizes / self.mass.sum() + 1e-300)

@@ -51,7 +51,7 @@ def robust_residuals(found: Search, divergence: Fit, rows: Rows, seed: int) -> R
         coef = found.evidence.near(mode.groups, replace(found.rows, eta=divergence.eta))
         mode = replace(mode, coef=coef, scale=divergence.scale)
         working = evidence.at(mode)
-    if evidence.family.linear and not selection.plain and 0 < len(mode.coef) <= FEW_COLUMNS:
+    if evidence.family.linear and not selection.decisive and 0 < len(mode.coef) <= FEW_COLUMNS:
         other, left_out = _s_estimate(evidence, mode, working, seed)
         tighter = 1 - _S_ERROR / math.sqrt(min(rows.effective, _S_ESTIMATE_ROWS))
         if evidence.scale_range[0] < other.scale < tighter * mode.scale and _is_cluster(left_out):
@@ -61,7 +61,9 @@ def robust_residuals(found: Search, divergence: Fit, rows: Rows, seed: int) -> R
         mode = _rescaled(evidence, mode, working)
     fitted = found.evidence.rows
     wrong_cell = (fitted.freq > 0) & (fitted.mass == 0)
-    residuals = Residuals.at(evidence, mode, working, rows, (working.sound >= 0.5) & ~wrong_cell)
+    residuals = Residuals.at(
+        evidence, mode, working, rows, (working.inlier_probability >= 0.5) & ~wrong_cell
+    )
     return replace(residuals, wrong_cell=wrong_cell)
 
 
@@ -71,7 +73,11 @@ def _rescaled(evidence: Evidence, mode: Mode, working: Working) -> Mode:
     family = evidence.family
     rows = evidence.rows
     at = see(family, rows, working.eta, mode.scale)
-    mass = rows.mass * (working.blur == 0) * ~family.outliers(rows, working.eta, mode.scale)
+    mass = (
+        rows.mass
+        * (working.imputation_variance == 0)
+        * ~family.outliers(rows, working.eta, mode.scale)
+    )
     step = mass @ np.where(mass > 0, at.t, 0.0) / (np.sum(mass * at.tt) + 1e-300)
     return replace(mode, scale=scale_step(family, mode.scale, max(step, 0.0), robust=True))
 

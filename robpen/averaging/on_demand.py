@@ -76,7 +76,7 @@ class Averaging:
         hidden = evidence.family.linear and evidence.rows.n < _ROWS_FOR_NO_RIVAL * len(groups.order)
         if visits is None or not groups.free[search.best.groups].any():
             return False
-        if hidden and not search.plain:
+        if hidden and not search.decisive:
             return False
         holds_all = np.array([selected <= support for support in visits.supports()])
         rivals = visits.scores[~holds_all]
@@ -106,7 +106,7 @@ class Averaging:
         evidence = self.search.evidence
         best = self.search.best
         n, p = len(evidence.rows.y), len(evidence.columns.groups.order)
-        settled = self._beyond_doubt and (self.search.plain or not evidence.family.linear)
+        settled = self._beyond_doubt and (self.search.decisive or not evidence.family.linear)
         if (
             settled
             or p - len(best.coef) <= _FEW_OTHERS

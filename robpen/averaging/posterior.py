@@ -62,7 +62,7 @@ class Posterior:
     family: Family
     #: The scale of the sound rows, and the probability that each row is one.
     scale: float
-    sound: Array
+    inlier_probability: Array
     columns: Columns
     background: Background
     #: The terms that were ever in, and for each sweep which of them were.
@@ -138,7 +138,7 @@ class Posterior:
         return cls(
             family=sites.evidence.family,
             scale=sites.scale * float(weights @ variances) ** 0.5,
-            sound=sites.sound,
+            inlier_probability=sites.inlier_probability,
             columns=columns,
             background=background,
             terms=pool.terms[used],

@@ -107,7 +107,7 @@ def _setting(found: Search) -> tuple[Sites, Background, Array, Array]:
     rows = evidence.rows
     usable = np.all(np.abs(columns.take(best.groups) if at.Z is None else at.Z) < LARGEST, axis=0)
     usable |= not usable.any()
-    counted = rows.mass * ((at.sound > 0.5) & ~at.wrong & usable)
+    counted = rows.mass * ((at.inlier_probability > 0.5) & ~at.wrong & usable)
     scaled = Columns(columns.X, columns.groups, counted if counted.any() else rows.mass)
     # The intercept is taken out, so that a large one costs no digits.
     level = rows.offset + columns.groups.level(best.coef)

@@ -12,9 +12,9 @@ from robpen.averaging import claims
 from robpen.averaging.background import Background
 from robpen.averaging.errors import PredictorErrors
 from robpen.averaging.posterior import Posterior
-from robpen.columns.gaps import filled
 from robpen.columns.groups import Groups
 from robpen.columns.heredity import centered
+from robpen.columns.missing import filled
 from robpen.families.shape import values_of
 from robpen.levels import Factor, contrasts, placed
 
@@ -115,8 +115,8 @@ class AverageRecord:
             scale=posterior.scale,
             between_clusters=posterior.between_clusters,
             rows=len(counts),
-            sound=float(posterior.sound.sum()),
-            outliers=float(counts @ (1 - posterior.sound)),
+            sound=float(posterior.inlier_probability.sum()),
+            outliers=float(counts @ (1 - posterior.inlier_probability)),
             dense=posterior.dense,
             settled=posterior.settled,
             shape=values_of(posterior.family),
@@ -144,12 +144,16 @@ class AverageRecord:
         """eta in some rows, less the offset; and a function that gives its covariance."""
         coef = self.centered_coef[:-1]
         X = X if self.overlap is None else centered(X, self.overlap[:-1, :-1])
-        X, gaps = _at_their_means(X, self.center)
-        blur = 0.0 if gaps is None else gaps @ np.mean((coef.T * self.deviation) ** 2, axis=0)
+        X, missing_cells = _at_their_means(X, self.center)
+        imputation_variance = (
+            0.0
+            if missing_cells is None
+            else missing_cells @ np.mean((coef.T * self.deviation) ** 2, axis=0)
+        )
         with np.errstate(over="ignore"):
             eta = (X @ coef + self.coef[-1]).T
         return eta if len(eta) > 1 else eta[0], lambda: rowwise.plus(
-            self.errors.covariance(X), blur
+            self.errors.covariance(X), imputation_variance
         )
 
 
@@ -158,5 +162,5 @@ def _at_their_means(X: Any, means: Array) -> tuple[Any, Any]:
         return X, None
     if not sparse.issparse(X):
         return np.where(np.isnan(X), means, X), np.isnan(X)
-    X, gaps = filled(sparse.csc_array(X))
-    return sparse.csc_array(X + gaps.multiply(means)), gaps
+    X, missing_cells = filled(sparse.csc_array(X))
+    return sparse.csc_array(X + missing_cells.multiply(means)), missing_cells

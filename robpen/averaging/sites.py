@@ -16,7 +16,7 @@ from robpen.families.bulk import student
 from robpen.families.linked import Linked
 from robpen.families.location import standardized
 from robpen.kernels.cholesky import least_squares
-from robpen.selection.cells import blurred
+from robpen.selection.cells import with_error_in_eta
 from robpen.selection.evidence import CLEAR, HOPELESS, Evidence, Working
 from robpen.solver.blocks import Nuisance, scale_step
 
@@ -61,9 +61,9 @@ class Sites:
     target: Array
     #: Its precision if it is sound, and the probability of that.
     information: Array
-    sound: Array
+    inlier_probability: Array
     #: The variance that missing cells add to its eta.
-    blur: Array
+    imputation_variance: Array
     #: The rows that take part: a cell too large to square leaves its row out.
     usable: Mask
     #: The share of its weight that a sound row in a long tail keeps.
@@ -78,23 +78,36 @@ class Sites:
         excess = np.maximum(distance / (_FARTHEST_SITE * family.unit(scale)), 1.0)
         target = at.eta + at.residual / excess
         information = at.information * excess
-        found = cls(evidence, scale, target, information, at.sound, at.blur, usable)
+        found = cls(
+            evidence,
+            scale,
+            target,
+            information,
+            at.inlier_probability,
+            at.imputation_variance,
+            usable,
+        )
         if family.linear:
-            variance = family.row_variance(rows, at.eta, scale) + at.blur
+            variance = family.row_variance(rows, at.eta, scale) + at.imputation_variance
             found = replace(found, target=rows.y, information=1 / variance)
         return found._ignoring(at.eta)
 
     def _ignoring(self, eta: Array) -> "Sites":
         """A gross value would count even at the least weight, so its row aims at ``eta``."""
-        sound = self.sound * self.usable * (self.evidence.rows.mass > 0)
+        sound = self.inlier_probability * self.usable * (self.evidence.rows.mass > 0)
         target = np.where(sound > HOPELESS, self.target, eta)
         target = np.where(self.usable, target, np.median(target[..., self.usable]))
-        return replace(self, target=target, sound=sound)
+        return replace(self, target=target, inlier_probability=sound)
 
     @property
     def weights(self) -> Array:
         """The precision of each row's observations together."""
-        share = self.huber_weight * self.sound * (self.sound > HOPELESS) * self.evidence.rows.mass
+        share = (
+            self.huber_weight
+            * self.inlier_probability
+            * (self.inlier_probability > HOPELESS)
+            * self.evidence.rows.mass
+        )
         # Most rows may be censored, or so well classified that they say nothing.
         typical = max(
             np.median(rowwise.size(self.information)), self.evidence.family.unit(self.scale) ** -2
@@ -106,7 +119,7 @@ class Sites:
     @property
     def count(self) -> float:
         """The number of sound observations."""
-        return max(float(self.sound @ self.evidence.rows.mass), 1.0)
+        return max(float(self.inlier_probability @ self.evidence.rows.mass), 1.0)
 
     def updated(self, cavity: Cavity) -> "Sites":
         """The sites that suit the predictions."""
@@ -117,12 +130,14 @@ class Sites:
             return self
         every = rows.take(np.tile(np.arange(len(rows.y)), states))
         mean = np.concatenate(clip(cavity.mean, -HUGE, HUGE), axis=-1)
-        blur = np.tile(self.blur + np.full(len(rows.y), 1e-100), states)
-        variance = rowwise.plus(np.concatenate(cavity.variance, axis=-1), blur)
+        imputation_variance = np.tile(
+            self.imputation_variance + np.full(len(rows.y), 1e-100), states
+        )
+        variance = rowwise.plus(np.concatenate(cavity.variance, axis=-1), imputation_variance)
         scale = self.scale * float(np.mean(cavity.inflation)) ** 0.5
 
         def by_row(values: Any) -> Array:
-            values = values + 0 * blur
+            values = values + 0 * imputation_variance
             return values.reshape(*values.shape[:-1], states, -1).mean(axis=-2)
 
         def soundness(log_f: Array) -> Array:
@@ -130,14 +145,22 @@ class Sites:
             deviance, sound, _ = self.evidence.mixture.weigh(log_f)
             # Among labels, a small share of wrong ones always fits about as well, at larger slopes.
             unneeded = family.labelled(rows) and deviance > -2 * rows.mass @ log_f - CLEAR
-            return np.ones(len(sound)) if unneeded else sound if sound.max() > 0.5 else self.sound
+            return (
+                np.ones(len(sound))
+                if unneeded
+                else sound
+                if sound.max() > 0.5
+                else self.inlier_probability
+            )
 
         if family.linear:
             own = family.row_variance(every, mean, scale) + variance
             squares = standardized(every.y, mean, np.sqrt(own)) ** 2
             log_f = np.where(squares < _SURELY_WRONG**2, log_student(squares, own), -HUGE)
             huber = np.minimum(_FULL_WEIGHT**2 / (by_row(squares) + 1e-300), 1.0)
-            found = replace(self, target=rows.y, sound=soundness(log_f), huber_weight=huber)
+            found = replace(
+                self, target=rows.y, inlier_probability=soundness(log_f), huber_weight=huber
+            )
             return found._ignoring(by_row(mean))
         tilt = _tilted if mean.ndim == 1 else _tilted_classes
         log_f, first, precision, gradient, at, of_thresholds = tilt(
@@ -146,7 +169,7 @@ class Sites:
         sound = soundness(log_f)
         weight = by_row(precision)
         total = by_row(rowwise.times(precision, first) + gradient)
-        left = _DAMPING / (1 + rowwise.size(weight) * self.blur)
+        left = _DAMPING / (1 + rowwise.size(weight) * self.imputation_variance)
         weight = left * weight + (1 - _DAMPING) * self.information
         total = left * total + (1 - _DAMPING) * rowwise.times(self.information, self.target)
         if family.free_scale:
@@ -155,7 +178,9 @@ class Sites:
             step = mass @ by_row(at.t) / (mass @ by_row(at.tt) + 1e-100)
             scale = min(max(scale_step(family, scale, _DAMPING * float(step), True), low), high)
         target = rowwise.solve(weight, total)
-        found = replace(self, scale=scale, target=target, information=weight, sound=sound)
+        found = replace(
+            self, scale=scale, target=target, information=weight, inlier_probability=sound
+        )
         if of_thresholds is not None:
             found = found._with_thresholds(by_row(of_thresholds))
         return found._ignoring(by_row(mean))
@@ -164,7 +189,7 @@ class Sites:
         """After a scoring step in the gaps of ordered classes, which widen with all that the
         average explains. The information is the sum of the ``scores``' squares."""
         now = Nuisance(self.evidence.family, self.scale)
-        mass = self.sound * self.evidence.rows.mass
+        mass = self.inlier_probability * self.evidence.rows.mass
         step = least_squares(scores, mass, np.ones(len(mass)))
         new = now.with_others(now.others + clip(step, *now.step_bounds(1.0)))
         return replace(self, evidence=self.evidence.at_shape(new.others))
@@ -185,7 +210,7 @@ class _Tilted(NamedTuple):
 
 def _tilted(family: Family, rows: Rows, mean: Array, variance: Array, scale: float) -> _Tilted:
     """By quadrature around Laplace's approximation."""
-    at = blurred(family, rows, mean, scale, variance)
+    at = with_error_in_eta(family, rows, mean, scale, variance)
     width = np.sqrt(variance * np.maximum(1 - variance * at.ee, 1e-12))
     etas = at.closest + _NODES[:, None] * width
     log_w = np.array([family.likelihood(rows, eta, scale).log_f for eta in etas])

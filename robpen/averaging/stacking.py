@@ -18,7 +18,7 @@ from robpen.selection.search import Search
 _EVEN = 0.5
 # That is the mean of a normal prior for the share, with this standard deviation.
 _PRIOR_DEVIATION = 0.15
-# The posterior is trusted if the answer is plain, or there are this many rows for each column.
+# The posterior is trusted if the search was decisive, or there are this many rows for each column.
 _ROWS_FOR_TRUST = 2
 # The predictions have about this many cells.
 _STACKED_CELLS = 20_000
@@ -29,7 +29,7 @@ _STACKED_STATES = 40
 def dense_share(found: Search, problem: SamplingProblem, chain: Chain, alone: Chain) -> float:
     """The share for the chain of the background ``alone``. It fades with the background itself."""
     groups = found.evidence.columns.groups
-    if found.plain or problem.sites.count > _ROWS_FOR_TRUST * len(groups.order):
+    if found.decisive or problem.sites.count > _ROWS_FOR_TRUST * len(groups.order):
         return 0.0
     states = min(_STACKED_CELLS // len(problem.weights) + 1, _STACKED_STATES)
     weights = problem.sites.weights

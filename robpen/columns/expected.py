@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robpen.arrays import Array, Index, Mask
-from robpen.columns.gaps import lacking
+from robpen.columns.missing import lacking
 from robpen.columns.scaled import Columns
 
 # A column is predicted from among this many that correlate most with it.
@@ -22,22 +22,24 @@ class Expected(NamedTuple):
     variance: Array
 
 
-def known_cells(columns: Columns, gaps: Any, chosen: Index) -> tuple[Array, Mask]:
+def known_cells(columns: Columns, missing_cells: Any, chosen: Index) -> tuple[Array, Mask]:
     """Single columns with zeros for their missing and far cells, and which cells are left."""
     Z = columns.take(chosen)
     known = ~columns.far(chosen, Z)
-    if gaps is not None:
-        known &= ~np.array([lacking(gaps, j) for j in columns.distinct.columns(chosen)[:, None]])
+    if missing_cells is not None:
+        known &= ~np.array(
+            [lacking(missing_cells, j) for j in columns.distinct.columns(chosen)[:, None]]
+        )
     return Z * known, known
 
 
-def expected(columns: Columns, gaps: Any, group: int) -> Expected:
+def expected(columns: Columns, missing_cells: Any, group: int) -> Expected:
     """A single column's regression on those that clearly predict it, chosen one by one.
 
     Where one of those lacks its own cell, that part of the variance stays unexplained.
     """
     groups = columns.distinct
-    (target,), (seen,) = known_cells(columns, gaps, np.array([group]))
+    (target,), (seen,) = known_cells(columns, missing_cells, np.array([group]))
     weights = columns.weights * seen + 1e-300
     weights /= weights.sum()
     level = weights @ target * groups.intercept
@@ -49,7 +51,7 @@ def expected(columns: Columns, gaps: Any, group: int) -> Expected:
     mean = np.full(len(target), level)
     unexplained = np.full(len(target), variance)
     if len(near):
-        Z, known = known_cells(columns, gaps, near)
+        Z, known = known_cells(columns, missing_cells, near)
         Z -= (Z @ weights)[:, None] * groups.intercept
         # Among so many columns, about one of pure noise explains this share by chance.
         chance = (2 * math.log(len(groups)) + 2) * (weights @ weights)

@@ -48,7 +48,12 @@ def merged_where_mutual(labels: Index, interactions: Sequence[Interaction]) -> I
 
 
 def with_heredity(
-    X: Any, gaps: Any, mass: Array, groups: Groups, interactions: Sequence[Interaction], raw: Index
+    X: Any,
+    missing_cells: Any,
+    mass: Array,
+    groups: Groups,
+    interactions: Sequence[Interaction],
+    raw: Index,
 ) -> tuple[Any, Groups]:
     """A copy of X whose interactions are centered, unless their columns must stay ``raw``; and the
     groups with their heredity."""
@@ -60,7 +65,7 @@ def with_heredity(
     if len(raw):
         interactions = [term for term in interactions if not np.isin(term.columns, raw).any()]
 
-    rows = _UsableRows(X, gaps, mass, Bulk.of(X, mass, groups.intercept))
+    rows = _UsableRows(X, missing_cells, mass, Bulk.of(X, mass, groups.intercept))
     size = X.shape[1] + 1
     found = [_center(rows, batch, groups.intercept) for batch in _batches(interactions, len(mass))]
     columns = np.concatenate([raw[:0], *(each.columns for each in found)])
@@ -91,7 +96,7 @@ class _UsableRows(NamedTuple):
     """The design. The methods take columns with a line for each term, and add an axis of rows."""
 
     X: Any
-    gaps: Any
+    missing_cells: Any
     mass: Array
     bulk: Bulk
 
@@ -100,9 +105,9 @@ class _UsableRows(NamedTuple):
         return clip(block, -(HUGE**2), HUGE**2)
 
     def missing(self, columns: Index) -> Mask:
-        if self.gaps is None:
+        if self.missing_cells is None:
             return np.zeros((*columns.shape, len(self.mass)), bool)
-        return self.gaps[:, columns.ravel()].T.toarray().reshape(*columns.shape, -1)
+        return self.missing_cells[:, columns.ravel()].T.toarray().reshape(*columns.shape, -1)
 
     def beyond(self, columns: Index, reach: float) -> Mask:
         center = self.bulk.center[columns, None]

@@ -78,7 +78,7 @@ class Spread:
         values = values.clip(self.low[:, None], self.high[:, None])
         return np.nan_to_num((values - self.center[:, None]) / self.scale[:, None])
 
-    def stretch(self, standardized: Array) -> Array:
+    def relative_sigma(self, standardized: Array) -> Array:
         """Each row's sigma over the typical one."""
         return np.exp((self.coef @ standardized).clip(-MOST_LOG_STRETCH, MOST_LOG_STRETCH))
 

@@ -35,23 +35,23 @@ class Skewed(Density):
     def _reduced(self, z: Array) -> tuple[Array, Array, Array]:
         """``z`` in units of the normal part, how far that lies before the tail's edge, and the log
         of the normal's upper tail there over its density."""
-        side, tail, blur = self._parts
-        u = (side * z + tail) / blur
-        before = blur / tail - u
+        side, tail, normal = self._parts
+        u = (side * z + tail) / normal
+        before = normal / tail - u
         near = np.log(special.erfcx(np.maximum(before, -20.0) / math.sqrt(2)) / 2)
         return u, before, near
 
     def log_pdf(self, z: Array) -> Array:
         u, before, near = self._reduced(z)
-        _, tail, blur = self._parts
-        beyond = (blur / tail) * (blur / tail / 2 - u)
+        _, tail, normal = self._parts
+        beyond = (normal / tail) * (normal / tail / 2 - u)
         return np.where(before > -20, near - u * u / 2, beyond) - math.log(tail)
 
     finite_log_pdf = log_pdf
 
     def score(self, z: Array) -> Array:
-        side, tail, blur = self._parts
-        return side * (1 / tail - np.exp(-self._reduced(z)[2]) / (blur * math.sqrt(2 * math.pi)))
+        side, tail, normal = self._parts
+        return side * (1 / tail - np.exp(-self._reduced(z)[2]) / (normal * math.sqrt(2 * math.pi)))
 
     @cached_property
     def mode(self) -> float:

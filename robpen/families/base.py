@@ -288,7 +288,7 @@ class Family(ABC):
         """A family like this one that is smooth."""
         return self
 
-    def plain(self) -> "Family":
+    def starting_family(self) -> "Family":
         """The family whose fit the solver sets out from."""
         return self
 

@@ -44,12 +44,12 @@ class Censored(LocationScale):
     def heading(self) -> tuple[str, str]:
         return "Family:", self.name
 
-    def plain(self) -> Family:
+    def starting_family(self) -> Family:
         return self
 
     def _limits(self, rows: Rows, eta: Array, scale: Any) -> tuple[Mask, Array, Array, Any]:
         """Which rows are censored; and of those the side, the standardized limit and sigma."""
-        side = rows.sides
+        side = rows.censoring
         which = side != 0
         sigma = sigma_of(rows, scale)
         sigma = sigma[which] if np.ndim(sigma) else sigma
@@ -130,7 +130,7 @@ class Censored(LocationScale):
 
     def tails(self, rows: Rows, eta: Array, scale: Any) -> tuple[Array, Array]:
         below, above = super().tails(rows, eta, scale)
-        return np.where(rows.sides > 0, 1, below), np.where(rows.sides < 0, 1, above)
+        return np.where(rows.censoring > 0, 1, below), np.where(rows.censoring < 0, 1, above)
 
     def atom(self, rows: Rows, eta: Array, scale: Any) -> Any:
         return np.minimum(*self.tails(rows, eta, scale)) * np.logical_not(self.located(rows))

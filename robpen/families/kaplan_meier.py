@@ -23,15 +23,15 @@ def uncensored_location(rows: Rows) -> tuple[float, float]:
     median of the observed responses, parallel to the line through their quartiles.
     """
     # The estimate takes right-censored rows, so mostly left-censored ones are mirrored.
-    sign = 1.0 if rows.mass @ rows.sides >= 0 else -1.0
+    sign = 1.0 if rows.mass @ rows.censoring >= 0 else -1.0
     y = sign * (rows.y - rows.offset)
-    observed = (rows.sides == 0) & (rows.mass > 0)
+    observed = (rows.censoring == 0) & (rows.mass > 0)
     if not observed.any():
         return rows.location
     quartiles = np.array([quantile(y[observed], rows.mass[observed], p) for p in (0.25, 0.5, 0.75)])
     if quartiles[0] == quartiles[2]:
         return rows.location
-    events = sign * rows.sides <= 0
+    events = sign * rows.censoring <= 0
     before = survival(np.nextafter(quartiles, -np.inf), y, events, rows.mass)
     after = survival(quartiles, y, events, rows.mass)
     scores = -special.ndtri((before + after) / 2)

@@ -60,7 +60,7 @@ class LocationScale(Family):
     def smoothed(self) -> Family:
         return replace(self, density=self.density.smoothed())
 
-    def plain(self) -> Family:
+    def starting_family(self) -> Family:
         return self if self.shape else replace(self, density=Normal())
 
     @property
@@ -129,7 +129,7 @@ class LocationScale(Family):
         return rows.y - rows.offset
 
     def at_limit(self, rows: Rows) -> Mask:
-        return rows.sides != 0
+        return rows.censoring != 0
 
     def tails(self, rows: Rows, eta: Array, scale: Any) -> tuple[Array, Array]:
         below = self.density.cdf(standardized(rows.y, eta, sigma_of(rows, scale)))
@@ -221,7 +221,7 @@ class LocationScale(Family):
 
 def sigma_of(rows: Rows, scale: Any) -> Any:
     """Each row's sigma, or the one that they share."""
-    scale = scale if rows.stretch is None else scale * rows.stretch
+    scale = scale if rows.relative_sigma is None else scale * rows.relative_sigma
     return scale if rows.precision is None else scale / np.sqrt(rows.precision)
 
 

@@ -26,7 +26,7 @@ class Rows:
     gross: Mask | None = None
     weight: Array | None = None
     #: In a linear model, each row's sigma over the typical one.
-    stretch: Array | None = None
+    relative_sigma: Array | None = None
     #: The inverse of each row's variance, up to a factor, as the user gave it.
     precision: Array | None = None
     #: 1 where the response lies above y, -1 where it lies below, and 0 where it is y.
@@ -78,7 +78,7 @@ class Rows:
         return self.mass / self.effective
 
     @property
-    def sides(self) -> Array:
+    def censoring(self) -> Array:
         """``censored``, with zeros if no row is."""
         return np.zeros(len(self.y)) if self.censored is None else self.censored
 

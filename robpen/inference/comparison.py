@@ -28,12 +28,12 @@ class Comparison:
     counts: Array
 
     @cached_property
-    def plain(self) -> Sandwich:
+    def maximum_likelihood(self) -> Sandwich:
         """The sandwich of the maximum likelihood fit."""
         own = self.sandwich.equations
         family = own.objective.loss.family
         family = family if not has_density(family) or family.shape is not None else self.named
-        rows = replace(own.objective.rows, freq=self.counts, stretch=None, gross=None)
+        rows = replace(own.objective.rows, freq=self.counts, relative_sigma=None, gross=None)
         objective = Objective(DensityPower(family, 0.0), rows)
         start = own.fit.groups, own.fit.coef, objective.first_scale(own.fit.eta)
         fit = replace(self.solver, objective=objective).fit(*start)
@@ -42,9 +42,9 @@ class Comparison:
     def errors(self, mapping: Array) -> Array:
         """The standard errors of the differences in these combinations of the coefficients."""
         k = mapping.shape[1]
-        rows = self.plain.equations.objective.rows
+        rows = self.maximum_likelihood.equations.objective.rows
         own = self.sandwich.influence[:k] / self.solver.objective.rows.effective
-        gaps = mapping @ (own - self.plain.influence[:k] / rows.effective)
+        gaps = mapping @ (own - self.maximum_likelihood.influence[:k] / rows.effective)
         sizes = np.abs(gaps).max(axis=1) + 1e-300
         gaps /= sizes[:, None]
         if (dependence := self.sandwich.dependence) is None:

@@ -14,7 +14,7 @@ def concordance(family: Family, rows: Rows, eta: Array) -> float:
     """That of some rows. For successes in trials it is the area under the ROC curve."""
     eta = direction_of(family) * eta
     if rows.trials is None:
-        return of_pairs(rows.y, rows.sides, eta, rows.mass)
+        return of_pairs(rows.y, rows.censoring, eta, rows.mass)
     # Each row stands for its successes and its failures.
     outcomes = np.repeat([1.0, 0.0], len(eta))
     counts = np.append(rows.y, rows.trials - rows.y)

@@ -7,7 +7,7 @@ import numpy as np
 
 from robpen import rowwise
 from robpen.arrays import Array, Index, Mask
-from robpen.columns.gaps import lacking
+from robpen.columns.missing import lacking
 from robpen.columns.scaled import Columns
 from robpen.dependence import Dependence
 from robpen.inference.equations import Equations
@@ -91,14 +91,16 @@ class Debiasing:
         """The confounders that leave enough complete rows, and the loss on those rows."""
         groups = self.problem.columns.groups
         objective = self.problem.objective
-        if self.cells.gaps is None:
+        if self.cells.missing_cells is None:
             return extra, objective
         rows = objective.rows
         taken = chosen
         for group in extra:
             if self.cells.affords(groups.columns(np.append(taken, group)), rows):
                 taken = np.append(taken, group)
-        rows = replace(rows, freq=rows.freq * ~lacking(self.cells.gaps, groups.columns(taken)))
+        rows = replace(
+            rows, freq=rows.freq * ~lacking(self.cells.missing_cells, groups.columns(taken))
+        )
         return taken[len(chosen) :], replace(objective, rows=rows)
 
     def _confounders(self, group: int) -> Index:
@@ -118,7 +120,7 @@ class Debiasing:
         # A label tells little, and a robust fit with many columns soon separates the classes.
         information = rowwise.size(family.fisher(rows, base.eta, 1.0)[0])
         telling = rows.mass @ information if family.labelled(rows) else rows.n
-        if self.cells.gaps is None and len(columns.groups.order) <= _FEW * telling:
+        if self.cells.missing_cells is None and len(columns.groups.order) <= _FEW * telling:
             return np.flatnonzero(candidates)
         equations = Equations(objective, lambda: columns.take(base.groups), base)
         weighted = replace(rows, weight=rowwise.size(equations.weights) * rows.relative)

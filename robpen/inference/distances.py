@@ -54,23 +54,25 @@ def robust_distances(block: Array, freq: Array) -> tuple[Array, float]:
         return np.linalg.norm(_straightened(block, points), axis=0), float(np.sqrt(cutoff))
 
     # A discrete column is known only to half of its step, however many of the rows tie.
-    blur = np.array([np.quantile(np.diff(np.unique(x)), 0.5, method="lower") / 2 for x in points])
-    thick = np.maximum(blur, _THICKNESS)
+    resolution = np.array(
+        [np.quantile(np.diff(np.unique(x)), 0.5, method="lower") / 2 for x in points]
+    )
+    thick = np.maximum(resolution, _THICKNESS)
     squares = _from_core(points, thick)
     squares /= max(np.median(squares) / special.chdtri(k, 0.5), 1.0)
     # A row that is outside of a small sample looks farther than it would from within.
     reach = cutoff * (1 + 3 * k / n)
-    bulk = _settled(points, _settled(points, squares <= reach, thick, reach), blur, reach)
+    bulk = _settled(points, _settled(points, squares <= reach, thick, reach), resolution, reach)
     block = _straightened(block, points[:, bulk])
-    return np.sqrt(_squares(block, block[:, sample[bulk]], blur)), float(np.sqrt(cutoff))
+    return np.sqrt(_squares(block, block[:, sample[bulk]], resolution)), float(np.sqrt(cutoff))
 
 
-def _from_core(points: Array, blur: Array) -> Array:
+def _from_core(points: Array, resolution: Array) -> Array:
     """Squared distances from the core that concentration steps reach from the medians."""
     size = int(_CORE * sum(points.shape))
     core = np.argsort(np.sum(points**2, axis=0), kind="stable")[:size]
     for _ in range(_CONCENTRATION_STEPS):
-        squares = _squares(points, points[:, core], blur)
+        squares = _squares(points, points[:, core], resolution)
         before = core
         core = np.argsort(squares, kind="stable")[:size]
         if set(before) == set(core):
@@ -78,12 +80,12 @@ def _from_core(points: Array, blur: Array) -> Array:
     return squares
 
 
-def _settled(points: Array, bulk: Mask, blur: Array, reach: float) -> Mask:
+def _settled(points: Array, bulk: Mask, resolution: Array, reach: float) -> Mask:
     """The rows whose squared distance from the bulk is within ``reach``, once they are the bulk."""
     for _ in range(_CONCENTRATION_STEPS):
         straight = _straightened(points, points[:, bulk])
         before = bulk
-        bulk = _squares(straight, straight[:, bulk], blur) <= reach
+        bulk = _squares(straight, straight[:, bulk], resolution) <= reach
         if np.array_equal(before, bulk) or bulk.sum() < 2:
             return before
     return bulk
@@ -109,8 +111,8 @@ def _straightened(points: Array, bulk: Array) -> Array:
     return points
 
 
-def _squares(points: Array, core: Array, blur: Array) -> Array:
-    values, vectors = np.linalg.eigh(np.cov(core) + np.diag(blur**2))
+def _squares(points: Array, core: Array, resolution: Array) -> Array:
+    values, vectors = np.linalg.eigh(np.cov(core) + np.diag(resolution**2))
     whitened = (vectors / np.sqrt(np.maximum(values, 1e-10))).T @ (
         points - core.mean(axis=1, keepdims=True)
     )

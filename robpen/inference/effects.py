@@ -28,7 +28,7 @@ class LevelErrors:
     @classmethod
     def of(cls, equations: Equations, absorbed: Absorbed) -> Self:
         """Those of a fit."""
-        kept = equations.objective.rows.mass * equations.fit.terms.kept
+        kept = equations.objective.rows.mass * equations.fit.terms.robustness_weight
         inflation = LikelihoodStatistics(equations.objective, equations.fit).inflation
         variance = kept @ equations.model_variance[0, 0] * inflation
         factor = float(variance / absorbed.weights.sum())

@@ -37,7 +37,7 @@ class Equations:
     fit: Fit
     #: The gradient and the Hessian of the penalty, if the fit has one.
     penalty: tuple[Array, Array] | None = None
-    #: The centered columns, one in each row, from which the rows' stretch was estimated.
+    #: The centered columns, one in each row, from which the rows' sigmas were estimated.
     spread_columns: Array | None = None
     #: If the fit sets rows aside, the residuals beyond which a new one would have no say either.
     reach: Reach | None = None
@@ -80,7 +80,7 @@ class Equations:
     @cached_property
     def weights(self) -> Array:
         """Each row's expected curvature in eta, as far as the row is kept."""
-        return self.of_eta(self.expected[0]) * self.fit.terms.kept
+        return self.of_eta(self.expected[0]) * self.fit.terms.robustness_weight
 
     def of_eta(self, each: Array) -> Array:
         """The part of each row's matrix that is about eta."""
@@ -155,7 +155,7 @@ class Equations:
             curvature = curvature * share
             variance = variance * share
         # A discarded row whose predictors are far out must not pass for a wealth of information.
-        lost = fit.terms.kept < DISCARDED
+        lost = fit.terms.robustness_weight < DISCARDED
         if lost.any() and (lost := lost & beyond(self.Z, _FAR_PREDICTOR)).any():
             curvature = np.where(lost, 0.0, curvature)
             variance = np.where(lost, 0.0, variance)
@@ -184,7 +184,7 @@ class Equations:
         """The estimating functions of any rows, one column for each, with the penalty's share."""
         loss = self.loss
         k = len(self.fit.coef)
-        n = len(terms.kept)
+        n = len(terms.robustness_weight)
         scores = np.empty((self.size, n))
         by_column = scores[:k].reshape(len(Z), loss.family.predictors, n)
         np.multiply(Z[:, None], terms.score, out=by_column)
@@ -200,7 +200,7 @@ class Equations:
     def _of_nuisance(self, terms: Terms) -> Array:
         """The rows' estimating functions for the nuisance parameters that solve their equations."""
         if terms.nuisance_score is None:
-            return np.zeros((0, len(terms.kept)))
+            return np.zeros((0, len(terms.robustness_weight)))
         return np.atleast_2d(terms.nuisance_score)[self._solved]
 
     @property
@@ -229,7 +229,7 @@ class Equations:
         steps = np.maximum(_WIDTH * unit, 1e-13 * np.abs(fit.eta))
         size = family.predictors
         size += len(self._solved)
-        falls = np.empty((size + 1, size, len(fit.terms.kept)))
+        falls = np.empty((size + 1, size, len(fit.terms.robustness_weight)))
         for j, which in enumerate(np.eye(family.predictors)):
             step = (steps.T * which).T
             falls[:, j] = self._values(fit.eta - step, scale)
@@ -245,7 +245,7 @@ class Equations:
             falls[:, j] = -family.shape.difference(partial(self._values, fit.eta, scale), which)
         if not family.smooth:
             # The curvature sits in the kink, where no row shows it; discarded rows have none.
-            falls[:-1] = self.expected[0][:size, :size] * self.fit.terms.kept
+            falls[:-1] = self.expected[0][:size, :size] * self.fit.terms.robustness_weight
         return falls[:-1], falls[-1]
 
     @property
@@ -257,7 +257,9 @@ class Equations:
         loss = self.loss if family is None else replace(self.loss, family=family)
         terms = loss.terms(self.objective.rows, eta, scale)
         share = self._divisor_shift(terms) if self.penalty else 0.0
-        return np.vstack([terms.score, self._of_nuisance(terms), share + np.zeros(len(terms.kept))])
+        return np.vstack(
+            [terms.score, self._of_nuisance(terms), share + np.zeros(len(terms.robustness_weight))]
+        )
 
     def _divisor_shift(self, terms: Terms) -> Any:
         """How each row moves the divisor that sets the loss against the penalty."""
@@ -301,7 +303,9 @@ class Equations:
         if self.penalty is not None and fit.restraint is not None:
             gradient = self.penalty[0] - fit.restraint @ fit.coef
             hessian = hessian + self.penalty[1] - fit.restraint
-        return replace(self, fit=limit.without(fit.terms.kept == 0), penalty=(gradient, hessian))
+        return replace(
+            self, fit=limit.without(fit.terms.robustness_weight == 0), penalty=(gradient, hessian)
+        )
 
     def prior_variance(self) -> Array:
         """What a prior that is the fit's restraint adds to the variance of the summed scores."""

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from robpen.arrays import Array, Index, Mask, spread
-from robpen.columns.gaps import lacking
+from robpen.columns.missing import lacking
 from robpen.families import Family
 from robpen.families.classes import Classes
 from robpen.parallel import Workers
@@ -23,7 +23,7 @@ from robpen.solver.specification import Specification
 
 # With this many folds, each fit has nearly all the rows, and so about the same errors.
 _FOLDS = 10
-# With this many rows for each candidate column, or for each column of a plain answer, the
+# With this many rows for each candidate column, or for each column of a decisive fit, the
 # selection costs next to nothing.
 _ROWS_FOR_NO_COST = 20
 # An error counts up to this many robust standard deviations.
@@ -57,8 +57,8 @@ def _one_fold(
     fit = found.reported
     rows = found.problem.objective.rows
     eta = predicted(spec, found.problem, [fit], test)[0]
-    if spec.gaps is not None:
-        eta = np.where(lacking(spec.gaps, found.needed)[test], np.nan, eta)
+    if spec.missing_cells is not None:
+        eta = np.where(lacking(spec.missing_cells, found.needed)[test], np.nan, eta)
     # The columns are centered on the sound rows, so the intercept is that mean.
     level = found.problem.columns.groups.level(fit.coef)
     if rows.levels is not None and fit.effects is not None:
@@ -73,7 +73,7 @@ def eta_variance(spec: Specification, options: Options, found: Estimate) -> floa
     fit = found.reported
     path = found.path
     shrunken = found.is_shrunken(fit)
-    settled = found.search.plain and np.array_equal(fit.groups, found.search.best.groups)
+    settled = found.search.decisive and np.array_equal(fit.groups, found.search.best.groups)
     settled = settled and _ROWS_FOR_NO_COST * found.problem.size(fit) <= rows.n
     if (
         path is None

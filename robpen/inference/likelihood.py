@@ -54,7 +54,7 @@ class LikelihoodStatistics:
             return rows.n / left
         # The squared scores over their expectation: at alpha = 0, the mean squared standardized
         # residual. A discarded row adds to neither sum.
-        expected = loss.expected(rows, fit.eta, fit.scale)[1][0, 0] * fit.terms.kept
+        expected = loss.expected(rows, fit.eta, fit.scale)[1][0, 0] * fit.terms.robustness_weight
         mass = rows.mass / loss.family.fisher(rows, fit.eta, fit.scale)[0]
         return float(mass @ fit.terms.score**2 / (mass @ expected)) * rows.n / left
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from robpen.arrays import Array, Index
-from robpen.columns.gaps import lacking
+from robpen.columns.missing import lacking
 from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
 from robpen.inference.wald import joint_test
@@ -54,8 +54,8 @@ def _one_split(spec: Specification, split: Split, seed: int) -> tuple[Index, Arr
     selected = local.order[lead:]
     if not len(selected):
         return selected, np.zeros(0)
-    if spec.gaps is not None:
-        second = second[~lacking(spec.gaps, selected)[second]]
+    if spec.missing_cells is not None:
+        second = second[~lacking(spec.missing_cells, selected)[second]]
     if spec.rows.freq[second].sum() <= len(local.order):
         return selected, np.ones(len(selected))
     factors = tuple(
@@ -66,7 +66,7 @@ def _one_split(spec: Specification, split: Split, seed: int) -> tuple[Index, Arr
     order = np.r_[local.order[:lead], np.arange(len(selected))]
     fixed = replace(local, order=order, factor=np.zeros(len(local))).repeated(count)
     small = replace(
-        spec, X=spec.X[:, selected], groups=fixed, penalty=None, gaps=None, factors=factors
+        spec, X=spec.X[:, selected], groups=fixed, penalty=None, missing_cells=None, factors=factors
     )
     tested = estimate(small.on_rows(second), Options(seed=seed))
     columns = tested.problem.columns

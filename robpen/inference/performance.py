@@ -150,8 +150,8 @@ class Performance:
         rows = self.rows.take(own)
         weights = self._weights[own]
         if self.family.censorable:
-            values, above = kaplan_meier(rows.y, rows.sides, rows.mass)
-            first = 1 - rows.share @ (rows.sides < 0)
+            values, above = kaplan_meier(rows.y, rows.censoring, rows.mass)
+            first = 1 - rows.share @ (rows.censoring < 0)
             share = np.append(first, above)[np.searchsorted(values, self.horizon, "right")]
             # Peto's effective sample size is the number still at risk, over that share.
             at_risk = float(rows.mass @ (rows.y >= self.horizon))

@@ -134,7 +134,7 @@ class Sandwich:
         dummies = Z[tied | (levels <= 1 + self.groups.sizes[self.groups.owner])]
         # Among the dummies alone, the rows of a level of m rows stand out by a leverage of 1 / m,
         # whichever level is the reference. The cut-off is a little below that of a rare level.
-        counted = self.equations.fit.terms.kept > 0.01
+        counted = self.equations.fit.terms.robustness_weight > 0.01
         gram = weighted_gram(dummies, self.equations.objective.rows.freq * counted)
         hat = quadratic_forms(_inverse(gram, pseudo=True), dummies)
         usual = min(np.median(hat), 0.3)

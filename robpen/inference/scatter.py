@@ -54,7 +54,7 @@ class Scatter:
 def of_measurements(
     family: Family, rows: Rows, eta: Array, scale: float, spread: Spread | None
 ) -> Scatter:
-    """The residuals' own distribution, in units of sigma. The rows hold the spread's stretch."""
+    """The residuals' own distribution, in units of sigma. The rows hold their relative sigmas."""
     residuals = family.residuals(rows, eta, scale)
     return Scatter(LocationScale(Empirical.of(residuals, rows.mass)), spread=spread)
 

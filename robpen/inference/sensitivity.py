@@ -36,7 +36,9 @@ def efficiency(loss: Loss, rows: Rows, fit: Fit) -> float:
 def typical_rows(rows: Rows, fit: Fit, count: int) -> tuple[Rows, Array]:
     """Rows at evenly spaced quantiles of the linear predictor, among those that the fit keeps."""
     eta = fit.eta if fit.eta.ndim == 1 else np.linalg.norm(fit.eta, axis=0)
-    kept = np.flatnonzero(fit.terms.kept >= min(0.01, fit.terms.kept.max()))
+    kept = np.flatnonzero(
+        fit.terms.robustness_weight >= min(0.01, fit.terms.robustness_weight.max())
+    )
     kept = kept[:: 1 + len(kept) // 1000]
     ranks = ((np.arange(count) + 0.5) / count * len(kept)).astype(np.intp)
     index = kept[np.argpartition(eta[kept], ranks)[ranks]]

@@ -11,7 +11,7 @@ from robpen.columns.expected import expected
 from robpen.columns.groups import Groups
 from robpen.columns.scaled import Columns
 from robpen.families.bulk import broad_density, student
-from robpen.selection.cells import blurred
+from robpen.selection.cells import with_error_in_eta
 from robpen.solver.objective import Objective
 
 # The cells of this many columns are examined: those that move the fit most.
@@ -22,7 +22,7 @@ _FREEDOM = 30.0
 
 def wrong_cells(
     X: Any,
-    gaps: Any,
+    missing_cells: Any,
     used: Index,
     slopes: Array,
     objective: Objective,
@@ -61,9 +61,9 @@ def wrong_cells(
     odds = [family.contaminant(rows)[0][index]]
     values = [np.zeros(len(index))]
     for j, (column, slope) in enumerate(zip(used, slopes, strict=True)):
-        mean, variance = (part[index] for part in expected(columns, gaps, column + 1))
+        mean, variance = (part[index] for part in expected(columns, missing_cells, column + 1))
         others = rest + np.delete(slopes, j, axis=0).T @ np.delete(Z, j, axis=0)
-        at = blurred(
+        at = with_error_in_eta(
             family,
             flagged,
             others + np.multiply.outer(slope, mean),

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from robpen.inputs.censoring import ARGUMENTS, censoring, refuse_empty_limits
-from robpen.inputs.expand import Expanded, RightSide, with_gaps
+from robpen.inputs.expand import Expanded, RightSide, with_missing_cells
 from robpen.inputs.formula import Formula, columns_behind, parse, variables_of
 from robpen.inputs.frames import as_frame, is_frame, shared_index
 from robpen.inputs.layout import Layout
@@ -20,7 +20,13 @@ from robpen.inputs.leaks import refuse_as_predictors, sources_of_status
 from robpen.inputs.matrix import NamedMatrix, as_matrix, find_ones, numbered_names, without_column
 from robpen.inputs.record import Design
 from robpen.inputs.response import read_response
-from robpen.inputs.rows import as_series, complete_rows, find_gaps, row_numbers, total_offset
+from robpen.inputs.rows import (
+    as_series,
+    complete_rows,
+    find_missing_cells,
+    row_numbers,
+    total_offset,
+)
 from robpen.inputs.source import Source
 from robpen.inputs.table import Column, Table, as_labels_if_long, normalize
 from robpen.inputs.variable import evaluate
@@ -65,7 +71,9 @@ def from_formula(
     parsed = replace(parsed, intercept=True) if kind == "ordered" else parsed
     predictors = RightSide(table, parsed)
     if "left_censored" in extras:
-        lacking = [find_gaps(*cells, table.index)[0] for cells in predictors.cells("available")]
+        lacking = [
+            find_missing_cells(*cells, table.index)[0] for cells in predictors.cells("available")
+        ]
         refuse_empty_limits(extras, np.any(lacking, axis=0), table.index)
     keep, lost = complete_rows(predictors.cells(missing) + _cells(extras), table.index, missing)
     response: list[Column] = []
@@ -174,12 +182,12 @@ def from_arrays(
             named = True
         refuse_as_predictors(sources_of_status(exog, np.arange(exog.shape[1]), extras), inputs)
         available = missing == "available"
-        gaps = None
+        missing_cells = None
         keep, lost = complete_rows(cells + [(exog, inputs)] * (not available), index, missing)
         exog = exog if keep.all() else exog[keep]
         if available:
-            exog, gaps = with_gaps(exog, inputs, index[keep])
-        expanded = Expanded(exog, Layout(inputs), {}, {}, gaps)
+            exog, missing_cells = with_missing_cells(exog, inputs, index[keep])
+        expanded = Expanded(exog, Layout(inputs), {}, {}, missing_cells)
     offsets = dict.fromkeys(what for what in given if what in _OFFSETS)
     source = Source(labels, keep, offsets, spare, inputs, ones, named)
     response = [column[keep] for column in response]
@@ -263,14 +271,14 @@ def _finish(
     extras = {what: values[keep] for what, values in extras.items()}
     check_weights(extras, rows)
     response = read_response(columns, names, rows, kind, extras.get("var_weights"))
-    gaps = expanded.gaps
+    missing_cells = expanded.missing_cells
     blank = np.zeros(0, np.intp)
-    if gaps is not None:
+    if missing_cells is not None:
         # An empty column holds one placeholder throughout, so no model selects it.
-        whole = np.diff(gaps.indptr) == len(rows)
-        gaps = sparse.csc_array(gaps.multiply(~whole))
+        whole = np.diff(missing_cells.indptr) == len(rows)
+        missing_cells = sparse.csc_array(missing_cells.multiply(~whole))
         blank = np.flatnonzero(whole)
-        gaps.eliminate_zeros()
+        missing_cells.eliminate_zeros()
     return Design(
         endog=response.endog,
         trials=response.trials,
@@ -288,7 +296,7 @@ def _finish(
         sampling_weights=extras.get("sampling_weights"),
         # Proportions have taken theirs for the numbers of trials.
         var_weights=None if response.proportions else extras.get("var_weights"),
-        gaps=gaps if gaps is not None and gaps.nnz else None,
+        missing_cells=missing_cells if missing_cells is not None and missing_cells.nnz else None,
         empty=[*empty, *(expanded.layout.names[blank] if np.size(blank) else ())],
         lost=lost,
         classes=response.classes,

@@ -13,11 +13,11 @@ from patsy.contrasts import code_contrast_matrix
 from patsy.redundancy import pick_contrasts_for_term
 from scipy import sparse
 
-from robpen.columns.gaps import filled
+from robpen.columns.missing import filled
 from robpen.inputs.formula import Formula, Product, columns_behind, variables_of
 from robpen.inputs.layout import Block, Layout, Part, assemble, is_large
 from robpen.inputs.limit import check_size
-from robpen.inputs.rows import find_gaps, refuse_rows
+from robpen.inputs.rows import find_missing_cells, refuse_rows
 from robpen.inputs.table import Table
 from robpen.inputs.text import check_factors
 from robpen.inputs.variable import Variable, known_rows, learn
@@ -31,12 +31,12 @@ class Expanded(NamedTuple):
     layout: Layout
     terms: dict[str, NDArray[np.intp]]
     factors: dict[str, pd.Categorical]
-    gaps: Any = None
+    missing_cells: Any = None
 
 
-def with_gaps(matrix: Any, names: Any, index: pd.Index) -> tuple[Any, Any]:
+def with_missing_cells(matrix: Any, names: Any, index: pd.Index) -> tuple[Any, Any]:
     """The matrix with placeholders in its missing cells, and where those are, if it has any."""
-    return filled(matrix) if find_gaps(matrix, names, index)[1] else (matrix, None)
+    return filled(matrix) if find_missing_cells(matrix, names, index)[1] else (matrix, None)
 
 
 class RightSide:
@@ -76,8 +76,8 @@ class RightSide:
         unfilled = []
         for v in variables:
             if v < 0 and (expression := expressions[-1 - v]).filled:
-                gaps = np.where(known_rows(expression, table), 0.0, np.nan)
-                unfilled.append((gaps, [expression.name]))
+                missing_cells = np.where(known_rows(expression, table), 0.0, np.nan)
+                unfilled.append((missing_cells, [expression.name]))
             else:
                 behind |= dict.fromkeys(columns_behind(v, expressions, table))
         others = [(table.column(j), [table.names[j]]) for j in behind]
@@ -87,9 +87,9 @@ class RightSide:
         """The design on the kept rows."""
         numbers = self.numbers if keep.all() else self.numbers[keep]
         index = self.table.index[keep]
-        numbers, gaps = with_gaps(numbers, self.names, index)
+        numbers, missing_cells = with_missing_cells(numbers, self.names, index)
         if not self.built:
-            return Expanded(numbers, Layout(self.names), {}, {}, gaps)
+            return Expanded(numbers, Layout(self.names), {}, {}, missing_cells)
         variables = {}
         values = {}
         contrasts = {}
@@ -116,7 +116,7 @@ class RightSide:
         names = np.empty(widths.sum(), dtype=object)
         block_of = np.full(len(names), -1, dtype=np.intp)
         names[starts[self.is_plain]] = self.names
-        pieces = [(starts[self.is_plain], numbers, gaps)]
+        pieces = [(starts[self.is_plain], numbers, missing_cells)]
         blocks: list[Block] = []
         terms = {}
         for i in order[~self.is_plain[order] & (widths[order] > 0)].tolist():
@@ -128,7 +128,9 @@ class RightSide:
                 span = np.arange(start, start + _width(parts))
                 names[span] = block.names()
                 block_of[span] = len(blocks)
-                pieces.append((span, *with_gaps(_product(block, values, index), span, index)))
+                pieces.append(
+                    (span, *with_missing_cells(_product(block, values, index), span, index))
+                )
                 blocks.append(block)
                 start += len(span)
         layout = Layout(pd.Index(names, dtype=str), blocks, block_of)
@@ -136,7 +138,7 @@ class RightSide:
             clash = layout.names[layout.names.duplicated()][0]
             raise ValueError(f"A column and a term are both named {clash!r}. Rename the column.")
         exog = assemble([(at, piece) for at, piece, _ in pieces], len(index))
-        return Expanded(exog, layout, terms, factors, _joined_gaps(pieces, exog.shape))
+        return Expanded(exog, layout, terms, factors, _joined_missing_cells(pieces, exog.shape))
 
     def _arrange(
         self, variables: dict[int, Variable]
@@ -191,8 +193,12 @@ def _product(block: Block, values: dict[Variable, Any], index: pd.Index) -> Any:
     return columns
 
 
-def _joined_gaps(pieces: list[tuple[Any, Any, Any]], shape: tuple[int, int]) -> Any:
-    found = [(at, gaps.nonzero()) for at, _, gaps in pieces if gaps is not None]
+def _joined_missing_cells(pieces: list[tuple[Any, Any, Any]], shape: tuple[int, int]) -> Any:
+    found = [
+        (at, missing_cells.nonzero())
+        for at, _, missing_cells in pieces
+        if missing_cells is not None
+    ]
     if not found:
         return None
     rows, columns = np.hstack([(rows, at[columns]) for at, (rows, columns) in found])

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from robpen.inputs.rows import find_gaps, require_numbers
+from robpen.inputs.rows import find_missing_cells, require_numbers
 from robpen.inputs.table import Table
 from robpen.inputs.variable import AVERAGE, MISSING, Variable
 
@@ -145,5 +145,5 @@ class Layout:
             with np.errstate(over="ignore", invalid="ignore"):
                 pieces.append((wanted, block.columns(values)[:, columns[wanted] - block.start]))
         exog = assemble(pieces, len(table.index))
-        find_gaps(exog, self.names[columns], table.index)
+        find_missing_cells(exog, self.names[columns], table.index)
         return exog

@@ -11,8 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from robpen.columns.gaps import lacking
 from robpen.columns.interactions import Interaction
+from robpen.columns.missing import lacking
 from robpen.columns.passes import dense
 from robpen.inputs.arguments.checks import choice
 from robpen.inputs.frames import shared_index
@@ -20,14 +20,14 @@ from robpen.inputs.layout import MANY_LEVELS, Layout, is_large
 from robpen.inputs.matrix import as_matrix
 from robpen.inputs.messages import near_matches, row_name
 from robpen.inputs.new_data import WHAT, new_table
-from robpen.inputs.rows import as_series, check_loss, find_gaps, row_numbers, total_offset
+from robpen.inputs.rows import as_series, check_loss, find_missing_cells, row_numbers, total_offset
 from robpen.inputs.source import Source
 from robpen.inputs.table import Table
 from robpen.inputs.variable import UNSEEN
 from robpen.levels import REFERENCE, Factor
 
 _BY_ROW = (
-    *("endog", "trials", "exog", "gaps", "rows", "offset", "censored"),
+    *("endog", "trials", "exog", "missing_cells", "rows", "offset", "censored"),
     *("freq_weights", "sampling_weights", "var_weights"),
 )
 
@@ -73,7 +73,7 @@ class Design:
         The labels of the kept rows and of those with missing cells.
     offset : ndarray or None
         The offset plus the logarithm of the exposure.
-    gaps : csc_array or None
+    missing_cells : csc_array or None
         True where `exog` holds a placeholder for a missing cell.
     lost : Counter
         How many of the dropped rows lack each column.
@@ -104,7 +104,7 @@ class Design:
     freq_weights: NDArray[np.float64] | None
     sampling_weights: NDArray[np.float64] | None
     var_weights: NDArray[np.float64] | None
-    gaps: Any
+    missing_cells: Any
     lost: Counter[str]
     empty: list[str]
     classes: pd.Index | None
@@ -201,18 +201,24 @@ class Design:
             return spare.series(spare.require(name))
         column = np.array([self.names.get_loc(name)])
         series = pd.Series(dense(self.exog, column)[0])
-        return series if self.gaps is None else series.mask(lacking(self.gaps, column))
+        return (
+            series
+            if self.missing_cells is None
+            else series.mask(lacking(self.missing_cells, column))
+        )
 
     def complete_in(self, columns: NDArray[np.intp]) -> tuple["Design", NDArray[np.bool_] | None]:
         """The design on the rows that have these columns; and which they are, if not all."""
-        if self.gaps is None or (keep := ~lacking(self.gaps, columns)).all():
+        if self.missing_cells is None or (keep := ~lacking(self.missing_cells, columns)).all():
             return self, None
         source = self._source
         names = self.names.to_numpy(dtype=object, copy=True)
         for term, at in self.terms.items():
             names[at] = term
         columns = columns[columns >= 0]
-        counts = zip(names[columns], np.diff(self.gaps.indptr)[columns].tolist(), strict=True)
+        counts = zip(
+            names[columns], np.diff(self.missing_cells.indptr)[columns].tolist(), strict=True
+        )
         lost = self.lost + Counter(dict(counts))
         kept = source.keep.copy()
         kept[kept] = keep
@@ -255,7 +261,7 @@ class Design:
             exog = as_matrix(data, WHAT)
             exog = exog if len(columns) == exog.shape[1] else exog[:, columns]
             index = pd.RangeIndex(exog.shape[0])
-            find_gaps(exog, self.names[columns], index)
+            find_missing_cells(exog, self.names[columns], index)
             exog = exog.toarray() if sparse.issparse(exog) and len(columns) < MANY_LEVELS else exog
             return NewRows(exog, self.new_offset(index, offset, exposure), index)
         table = new_table(data, self._source, self._layout.inputs(columns))
@@ -283,7 +289,7 @@ class Design:
         for what, values in (("offset", offset), ("exposure", exposure)):
             if values is not None:
                 given[what] = row_numbers(values, what, len(index))
-                find_gaps(given[what], [what], index)
+                find_missing_cells(given[what], [what], index)
             elif what in self._source.offsets:
                 raise ValueError(f"The model has an {what}, so pass {what}= for the new rows.")
         total = total_offset(given, index)

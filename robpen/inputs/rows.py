@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from robpen.columns.gaps import FEWEST_ROWS
+from robpen.columns.missing import FEWEST_ROWS
 from robpen.exceptions import MissingDataWarning
 from robpen.inputs.arguments.checks import choice
 from robpen.inputs.frames import is_foreign, to_pandas
@@ -33,12 +33,14 @@ def finite_rows(matrix: NDArray[Any]) -> NDArray[np.bool_]:
         return np.isfinite(matrix @ share)
 
 
-def find_gaps(values: Any, names: Any, index: pd.Index) -> tuple[NDArray[np.bool_], dict[str, int]]:
+def find_missing_cells(
+    values: Any, names: Any, index: pd.Index
+) -> tuple[NDArray[np.bool_], dict[str, int]]:
     """The rows with a missing cell, and the count for each column. Infinity is an error."""
     if isinstance(values, pd.Categorical):
-        gaps = values.codes < 0
-        return gaps, {names[0]: int(gaps.sum())} if gaps.any() else {}
-    gaps = np.zeros(len(index), dtype=bool)
+        missing_cells = values.codes < 0
+        return missing_cells, {names[0]: int(missing_cells.sum())} if missing_cells.any() else {}
+    missing_cells = np.zeros(len(index), dtype=bool)
     counts = np.zeros(len(names), dtype=np.intp)
     for rows, columns, cells in _cells_not_finite(values):
         if np.isinf(cells).any():
@@ -47,9 +49,9 @@ def find_gaps(values: Any, names: Any, index: pd.Index) -> tuple[NDArray[np.bool
                 f"{names[columns[first]]!r} is {cells[first]} in {row_name(index, rows[first])}. "
                 "Correct the value, or set it to NaN to mark it as missing."
             )
-        gaps[rows] = True
+        missing_cells[rows] = True
         counts += np.bincount(columns, minlength=len(names))
-    return gaps, {names[j]: int(counts[j]) for j in np.flatnonzero(counts)}
+    return missing_cells, {names[j]: int(counts[j]) for j in np.flatnonzero(counts)}
 
 
 def _cells_not_finite(values: Any) -> Iterable[tuple[NDArray[Any], NDArray[Any], NDArray[Any]]]:
@@ -78,8 +80,8 @@ def complete_rows(
     lost = np.zeros(len(index), dtype=bool)
     counts: Counter[str] = Counter()
     for values, names in parts:
-        gaps, found = find_gaps(values, names, index)
-        lost |= gaps
+        missing_cells, found = find_missing_cells(values, names, index)
+        lost |= missing_cells
         dict.update(counts, found)
     if counts and missing == "raise":
         raise ValueError(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from robpen.inputs.expression import Expression, is_wrapper
 from robpen.inputs.messages import listing, row_name
-from robpen.inputs.rows import find_gaps, refuse_rows, require_numbers
+from robpen.inputs.rows import find_missing_cells, refuse_rows, require_numbers
 from robpen.inputs.table import Column, Table, as_labels_if_long, normalize, used_levels
 
 #: The codes of a factor's missing cell, and of a level that stands for the average one.
@@ -96,7 +96,7 @@ def _refuse_others(
 def _complete(table: Table, names: Iterable[str]) -> NDArray[np.bool_]:
     rows = np.ones(len(table.index), dtype=bool)
     for name in names:
-        rows &= ~find_gaps(table.column(table.require(name)), [name], table.index)[0]
+        rows &= ~find_missing_cells(table.column(table.require(name)), [name], table.index)[0]
     return rows
 
 

@@ -229,7 +229,14 @@ def _tally(
     chance: float,
     size: float,
 ) -> None:
-    """Add a term's probability, and its coefficients' moments with their part of the background."""
+    """Add a term's probability, and the moments of its coefficients given that it is in.
+
+    A coefficient is b + g. In units of the errors' variance, b has the prior precision r, and g is
+    its part of the background, with the prior variance v. Given the other terms and with g
+    integrated out, b has the mean m and the variance s, so the rows' information is q = 1 / s - r.
+    Given b, g has the mean ``v (r m - q (b - m))`` and the variance v a, with a = 1 - v q. So b + g
+    has the mean ``m (1 + v r)`` and the variance ``a (a s + v)``.
+    """
     chain.inclusion[term] += chance
     variance = state.sums[SQUARES] / problem.observations if problem.observations else 1.0
     for j in range(problem.bounds[term], problem.bounds[term + 1]):

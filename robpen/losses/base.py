@@ -27,7 +27,7 @@ class Terms(NamedTuple):
     #: A positive stand-in for its curvature, which gives the solver's steps.
     weight: Array
     #: The robustness weight, scaled to have mean 1 under the model.
-    kept: Array
+    robustness_weight: Array
     #: The same two for the log of a free scale; with a shape, for all the nuisance parameters.
     nuisance_score: Any
     nuisance_weight: Any
@@ -98,7 +98,7 @@ class Loss(ABC):
         """Under the model, each row's curvature and the variance of its estimating functions."""
 
     def peak(self, rows: Rows, eta: Array, scale: float) -> Any:
-        """The largest value that ``Terms.kept`` can take in each row."""
+        """The largest value that ``Terms.robustness_weight`` can take in each row."""
         return 1.0
 
     def row_scale(self, eta: Array, scale: float) -> Any:

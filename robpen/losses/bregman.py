@@ -75,7 +75,7 @@ class BregmanDivergence(Loss):
         slope = family.mean_slope(eta)
         factor = self._concavity(mu, scale) * slope * family.precision_of(rows)
         weight = trials * factor * slope
-        kept = np.ones_like(mu)
+        robustness_weight = np.ones_like(mu)
         nuisance_score = nuisance_weight = None
         if family.free_scale:
             nuisance_score = family.likelihood(rows, eta, self.row_scale(eta, scale)).t
@@ -84,7 +84,7 @@ class BregmanDivergence(Loss):
             (weight, family.information(rows, eta, scale)) if self.normalize else (1.0,) * 2
         )
         score = (rows.y - trials * mu) * factor
-        return Terms(score, weight, kept, nuisance_score, nuisance_weight, top, bottom)
+        return Terms(score, weight, robustness_weight, nuisance_score, nuisance_weight, top, bottom)
 
     def expected(self, rows: Rows, eta: Array, scale: float) -> tuple[Array, Array]:
         family = self.family

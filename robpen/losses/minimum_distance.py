@@ -52,9 +52,13 @@ class MinimumDistance(Loss):
 
     def terms(self, rows: Rows, eta: Array, scale: float, kink: Kink | None = None) -> Terms:
         z = standardized(rows.y, eta, math.sqrt(self.c))
-        kept = np.exp(-z * z / 2)
+        robustness_weight = np.exp(-z * z / 2)
         return self._for_scale.terms(rows, eta, scale)._replace(
-            score=kept * z * math.sqrt(self.c), weight=kept, kept=kept, top=kept, bottom=1.0
+            score=robustness_weight * z * math.sqrt(self.c),
+            weight=robustness_weight,
+            robustness_weight=robustness_weight,
+            top=robustness_weight,
+            bottom=1.0,
         )
 
     def expected(self, rows: Rows, eta: Array, scale: float) -> tuple[Array, Array]:

@@ -31,7 +31,9 @@ class PowerLoss(Loss):
         return self.alpha
 
     @abstractmethod
-    def _equation(self, score: Array, first: Any, second: Any, kept: Array) -> tuple[Array, Any]:
+    def _equation(
+        self, score: Array, first: Any, second: Any, robustness_weight: Array
+    ) -> tuple[Array, Any]:
         """The estimating function and its expected curvature, but for the row's factor."""
 
     @abstractmethod
@@ -60,45 +62,51 @@ class PowerLoss(Loss):
     def terms(self, rows: Rows, eta: Array, scale: float, kink: Kink | None = None) -> Terms:
         at, moments = self._parts(rows, eta, scale, kink)
         log_kept = self.alpha * at.log_f - moments.log_mass
-        kept = np.exp(np.maximum(log_kept, _NEGLIGIBLE)) * (log_kept > _NEGLIGIBLE)
+        robustness_weight = np.exp(np.maximum(log_kept, _NEGLIGIBLE)) * (log_kept > _NEGLIGIBLE)
         factor = self._factor(moments.log_mass)
         far = self.family.unreachable(rows, eta) if self.alpha else None
         if rows.gross is not None:
             # Even a discarded row pulls through the integral of its density, and a gross predictor
             # would multiply that pull until it pins a coefficient.
-            lost = rows.gross & (kept < DISCARDED)
+            lost = rows.gross & (robustness_weight < DISCARDED)
             far = lost if far is None else far | lost
         if far is not None:
             factor = np.where(far, 0.0, factor)
-            kept = np.where(far, 0.0, kept)
-        score, curvature = self._equation(at.e, moments.e, moments.ee, kept)
+            robustness_weight = np.where(far, 0.0, robustness_weight)
+        score, curvature = self._equation(at.e, moments.e, moments.ee, robustness_weight)
         curvature = factor * curvature
-        weight = kept * curvature
+        weight = robustness_weight * curvature
         if not self.normalize:
-            top, bottom = self._literal_divisor(factor * kept), 1.0
+            top, bottom = self._literal_divisor(factor * robustness_weight), 1.0
         elif np.ndim(curvature) == 0:
             # A curvature that all rows share needs no weighted mean.
             top, bottom = float(curvature), 1.0
         else:
-            top, bottom = weight, kept * self.family.information(rows, eta, scale)
+            top, bottom = weight, robustness_weight * self.family.information(rows, eta, scale)
         weight = weight * at.stiffness
 
         t = at.t
         shape = self.family.shape
         if shape is not None:
-            t = beside_scale(t, np.where(kept > 0, shape.scores(rows, eta, scale), 0.0))
+            t = beside_scale(
+                t, np.where(robustness_weight > 0, shape.scores(rows, eta, scale), 0.0)
+            )
         if t is None:
-            return Terms(factor * score, weight, kept, None, None, top, bottom, at.kink)
-        t, own = self._equation(t, moments.t, moments.tt, kept)
+            return Terms(
+                factor * score, weight, robustness_weight, None, None, top, bottom, at.kink
+            )
+        t, own = self._equation(t, moments.t, moments.tt, robustness_weight)
         ratio = None
         if shape is not None:
-            ratio, own, _ = Coupling.of(moments, len(kept))
+            ratio, own, _ = Coupling.of(moments, len(robustness_weight))
         elif (coupling := self.family.coupling(rows, eta, scale, 1 + self.alpha)) is not None:
             ratio = coupling.ratio
             weight = weight * coupling.stiffness
             own = own * coupling.own
-        own = kept * (factor * own)
-        return Terms(factor * score, weight, kept, factor * t, own, top, bottom, at.kink, ratio)
+        own = robustness_weight * (factor * own)
+        return Terms(
+            factor * score, weight, robustness_weight, factor * t, own, top, bottom, at.kink, ratio
+        )
 
     def peak(self, rows: Rows, eta: Array, scale: float) -> Any:
         at, moments = self._parts(rows, eta, scale)
@@ -120,8 +128,10 @@ class DensityPower(PowerLoss):
 
     name: ClassVar[str] = "DPD"
 
-    def _equation(self, score: Array, first: Any, second: Any, kept: Array) -> tuple[Array, Any]:
-        return kept * score - first, second
+    def _equation(
+        self, score: Array, first: Any, second: Any, robustness_weight: Array
+    ) -> tuple[Array, Any]:
+        return robustness_weight * score - first, second
 
     def _factor(self, log_mass: Any) -> Any:
         return np.exp(log_mass)
@@ -169,8 +179,10 @@ class LogDensityPower(PowerLoss):
 
     name: ClassVar[str] = "log-DPD"
 
-    def _equation(self, score: Array, first: Any, second: Any, kept: Array) -> tuple[Array, Any]:
-        return kept * (score - first), _positive(second - outer(first, first))
+    def _equation(
+        self, score: Array, first: Any, second: Any, robustness_weight: Array
+    ) -> tuple[Array, Any]:
+        return robustness_weight * (score - first), _positive(second - outer(first, first))
 
     def _factor(self, log_mass: Any) -> Any:
         return np.exp(log_mass / (1 + self.alpha))

@@ -208,10 +208,14 @@ class PenalizedModel(Model):
         rows = read_rows(design, self.family, loss.robustness > 0)
         self.family = self.family.suited_to(rows)
         loss = replace(loss, family=self.family)
-        gaps = design.gaps if design.gaps is not None and design.gaps.nnz else None
+        missing_cells = (
+            design.missing_cells
+            if design.missing_cells is not None and design.missing_cells.nnz
+            else None
+        )
         if interactions:
             raw = np.zeros(0, np.intp) if self._spread is None else self._spread
-            X, kept = with_heredity(X, gaps, rows.mass, kept, interactions, raw)
+            X, kept = with_heredity(X, missing_cells, rows.mass, kept, interactions, raw)
         self.specification = Specification(
             X,
             rows,
@@ -219,7 +223,7 @@ class PenalizedModel(Model):
             loss,
             self.penalty,
             checks.flag("standardize", standardize),
-            gaps=gaps,
+            missing_cells=missing_cells,
             sandwich_prices=not (has_density(self.family) or loss.robustness),
         )
         self._check_size(int(kept.sizes[kept.forced].sum()), "unpenalized")

@@ -129,7 +129,7 @@ class Bregman(PenalizedModel):
             q = "quasi" if variance is not None else "quadratic" if family.linear else "deviance"
         if not callable(q):
             checks.choice("q", q, NAMED, "a concave function")
-        if family != family.plain() or (family.linear and family.shape is not None):
+        if family != family.starting_family() or (family.linear and family.shape is not None):
             raise ValueError("Bregman losses have no error density, so they take no errors=.")
         if q == "exponential" and not family.bounded:
             raise ValueError(f"q='exponential' is for family='binomial', not {family.name!r}.")

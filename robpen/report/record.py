@@ -204,8 +204,8 @@ class FitRecord(Estimates):
         if not family.linear:
             return scatter.of_counts(family, rows, fit.eta, fit.scale, self.left_open)
         if (spread := verdict.spread) is not None:
-            stretch = spread.stretch(spread.standardized(self.design.exog, fit.eta))
-            rows = replace(rows, stretch=stretch)
+            relative_sigma = spread.relative_sigma(spread.standardized(self.design.exog, fit.eta))
+            rows = replace(rows, relative_sigma=relative_sigma)
         return scatter.of_measurements(family, rows, fit.eta, fit.scale, spread)
 
     @cached_property
@@ -338,7 +338,7 @@ class FitRecord(Estimates):
         both = Comparison(self.require("comparison"), solver, self.named.family, self.counts)
         coef = self.coef[self.explicit]
         mapping = self.coefficients.direct[self.explicit]
-        other = mapping @ both.plain.equations.fit.coef
+        other = mapping @ both.maximum_likelihood.equations.fit.coef
         gap = coef - other
         errors = both.errors(mapping)
         # The same fit twice differs only by the solver's tolerance.
@@ -346,7 +346,7 @@ class FitRecord(Estimates):
         with np.errstate(divide="ignore", invalid="ignore"):
             pvalues = pvalue(np.where(same, 0.0, gap / errors), self.freedom)
         pvalues[self.unbounded[self.explicit]] = np.nan
-        columns = {"coef": coef, "ml": other, "ml_std_err": both.plain.errors(mapping)}
+        columns = {"coef": coef, "ml": other, "ml_std_err": both.maximum_likelihood.errors(mapping)}
         columns |= {"difference": gap, "std_err": errors, "pvalue": pvalues}
         if self.by_likelihood:
             columns["dpd"] = self.divergence_coef[self.explicit]

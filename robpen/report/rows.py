@@ -71,7 +71,7 @@ class ByRow:
     def weights(self) -> Array:
         """The robustness weights, from 1 at the most probable response down to 0."""
         peak = self.objective.loss.peak(self.rows, self.fit.eta, self.fit.scale)
-        return np.minimum(self.fit.terms.kept / peak, 1.0)
+        return np.minimum(self.fit.terms.robustness_weight / peak, 1.0)
 
     @cached_property
     def flags(self) -> Mask:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robpen.columns.gaps import lacking
+from robpen.columns.missing import lacking
 from robpen.dependence import Clusters
 from robpen.exceptions import InferenceWarning
 from robpen.inference.debias import Debiasing
@@ -196,8 +196,8 @@ class AfterSelection:
         splits = random_splits(count, 1, spec.rows, family, blocks, checks.seed(random_state), "cv")
         workers = Workers(n_jobs, checks.flag("progress", progress))
         eta, drift = out_of_fold(procedure.estimate_on, spec, splits, workers)
-        if spec.gaps is not None:
-            fitted = ~lacking(spec.gaps, self._run.estimate.needed)
+        if spec.missing_cells is not None:
+            fitted = ~lacking(spec.missing_cells, self._run.estimate.needed)
             eta = eta[..., fitted]
             drift = drift[..., fitted]
         return Validation(self._run.record, eta, drift)

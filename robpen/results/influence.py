@@ -99,7 +99,7 @@ class Influence:
         if record.spread is not None:
             own = record.design.new_rows(x, record.spread.own_columns, offset, exposure).exog
             spread = record.spread.on_new_rows(own[which], eta)
-            rows = replace(rows, stretch=record.spread.stretch(spread))
+            rows = replace(rows, relative_sigma=record.spread.relative_sigma(spread))
         scores = self._sandwich.equations.at(rows, Z, eta, spread)
         index = new.index if len(new.index) == len(y) else None
         found = pd.DataFrame(

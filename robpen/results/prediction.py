@@ -219,12 +219,14 @@ class Prediction:
         return weights / self._record.unit_weight
 
     @cached_property
-    def _stretch(self) -> Array | None:
+    def _relative_sigma(self) -> Array | None:
         """Each row's sigma over the typical one. Only this needs the columns of the spread."""
         spread = self._record.scatter.spread
         if spread is None:
             return None
-        return spread.stretch(spread.on_new_rows(self._columns(spread.own_columns).exog, self._eta))
+        return spread.relative_sigma(
+            spread.on_new_rows(self._columns(spread.own_columns).exog, self._eta)
+        )
 
     def _series(self, values: Array) -> pd.Series:
         return pd.Series(values, self._new.index)
@@ -275,7 +277,7 @@ class Prediction:
         return 1 - scatter.family.tails(self._rows(y), shifted, scale)[0]
 
     def _rows(self, y: Array) -> Rows:
-        return replace(Rows.of(y), precision=self._precision, stretch=self._stretch)
+        return replace(Rows.of(y), precision=self._precision, relative_sigma=self._relative_sigma)
 
     @property
     def se_mean(self) -> pd.Series:

@@ -256,7 +256,9 @@ class Results(WaldTests, Predicts, AfterSelection, Tabulated, Statistics, Plots)
             coef = coef @ np.linalg.inv(against_first(design.predictors)).T
         at = np.flatnonzero(np.isin(used, record.terms.numbers))
         fit = record.objective, record.by_row.eta, record.fit.scale, record.by_row.flags
-        rows, columns, *cells = wrong_cells(design.exog, design.gaps, used[at], coef[at], *fit)
+        rows, columns, *cells = wrong_cells(
+            design.exog, design.missing_cells, used[at], coef[at], *fit
+        )
         parts = design.rows[rows], design.names[columns], *cells
         return pd.DataFrame(dict(zip(["row", "column", "value", "expected"], parts, strict=True)))
 

@@ -1,8 +1,8 @@
 """The likelihood of rows in which a cell of the support is missing, or may be wrong.
 
-A missing cell is integrated out, which blurs its row's linear predictor. Every row then counts
-under every support, so none can win by shedding rows. A far cell is either sound, or wrong and as
-good as missing; the share of wrong ones is estimated, and costs nothing where it is zero.
+A missing cell is integrated out, which adds an error to its row's linear predictor. Every row then
+counts under every support, so none can win by shedding rows. A far cell is either sound, or wrong
+and as good as missing; the share of wrong ones is estimated, and costs nothing where it is zero.
 """
 
 from dataclasses import dataclass, field
@@ -13,13 +13,13 @@ from scipy import special
 
 from robpen.arrays import Array, Index, Mask, clip
 from robpen.columns.expected import Expected, expected
-from robpen.columns.gaps import FEWEST_ROWS, lacking
+from robpen.columns.missing import FEWEST_ROWS, lacking
 from robpen.columns.scaled import Columns
 from robpen.families import Family, Rows
 from robpen.selection.mixture import OUTLYING
 from robpen.solver.predictors import Predictors
 
-# The most steps toward the most probable eta of a blurred row.
+# The most steps toward the most probable eta of a row whose eta has an error.
 _LAPLACE_STEPS = 8
 
 
@@ -42,7 +42,9 @@ def see(family: Family, rows: Rows, eta: Array, scale: float) -> Seen:
     return Seen(log_f, e, t, *family.fisher(rows, eta, scale), eta)
 
 
-def blurred(family: Family, rows: Rows, eta: Array, scale: float, variance: Array) -> Seen:
+def with_error_in_eta(
+    family: Family, rows: Rows, eta: Array, scale: float, variance: Array
+) -> Seen:
     """The rows when eta has a normal error, by Laplace's approximation.
 
     With several predictors the error is left out, which makes a row less telling than it could be.
@@ -83,7 +85,7 @@ class Doubts:
         """``seen`` with these rows read anew, and the more probable reading of each."""
         eta = Predictors(self.Z, family.predictors).at(coef) + shift[self.index]
         variance = Predictors(self.variances, family.predictors).at(coef**2)
-        at = blurred(family, self.rows, eta, scale, np.minimum(variance, 1e200))
+        at = with_error_in_eta(family, self.rows, eta, scale, np.minimum(variance, 1e200))
         count = len(self.index) - len(self.far)
         taken = np.arange(count)
         log_f = at.log_f[:count].copy()
@@ -117,13 +119,13 @@ def _wrong_share(densities: Array) -> float:
 class Cells:
     """The missing cells of a design, and whether its far ones are doubted."""
 
-    gaps: Any = None
+    missing_cells: Any = None
     doubted: bool = False
     _expected: dict[int, Expected] = field(default_factory=dict)
 
     def complete(self, columns: Index) -> Mask | None:
         """The rows that have all these columns, unless that is all of them."""
-        lost = None if self.gaps is None else lacking(self.gaps, columns)
+        lost = None if self.missing_cells is None else lacking(self.missing_cells, columns)
         return ~lost if lost is not None and lost.any() else None
 
     def affords(self, columns: Index, rows: Rows) -> bool:
@@ -152,7 +154,7 @@ class Cells:
         variances = np.zeros(Z.shape)
         for g, group in enumerate(chosen.tolist() if complete is not None else ()):
             own = slice(*local.bounds[g : g + 2])
-            if (lost := lacking(self.gaps, local.order[own])[index]).any():
+            if (lost := lacking(self.missing_cells, local.order[own])[index]).any():
                 # The columns of a term are orthonormal, and go missing together.
                 cells: Any = (0.0, 1.0)
                 if local.sizes[g] == 1:
@@ -177,5 +179,5 @@ class Cells:
 
     def _expect(self, columns: Columns, group: int) -> Expected:
         if group not in self._expected:
-            self._expected[group] = expected(columns, self.gaps, group)
+            self._expected[group] = expected(columns, self.missing_cells, group)
         return self._expected[group]

@@ -56,7 +56,7 @@ def with_confounders(spec: Specification, kept: KeptTerms) -> Specification:
     targets = [np.unique(owner[np.isin(order, term)]) for term in kept.columns]
     targets = [term for term in targets if len(term)]
     fixed = tuple(each for each in spec.factors if not each.random)
-    search = ConfounderSearch(columns, spec.rows, fixed, spec.dependence, Cells(spec.gaps))
+    search = ConfounderSearch(columns, spec.rows, fixed, spec.dependence, Cells(spec.missing_cells))
 
     factors = list(spec.factors)
     for at, factor in enumerate(spec.factors):

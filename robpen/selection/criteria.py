@@ -58,7 +58,7 @@ class MostEvidence(InSample):
 
     def final(self, least: float) -> bool:
         # The path of best subsets holds only neighbours of the best, which the search has scored.
-        known = self.search.plain or (self.search.settled and not self.tracer.penalty.shrinks)
+        known = self.search.decisive or (self.search.settled and not self.tracer.penalty.shrinks)
         return known and least <= self.search.selection.best.score
 
 

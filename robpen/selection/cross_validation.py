@@ -140,7 +140,9 @@ class CrossValidation(Criterion):
         for test, losses in parts:
             mass = problem.objective.rows.mass[test]
             # Gross rows add the same amount at every lambda, so they are no part of the error.
-            regular = mass * np.minimum(10 * problem.robust.terms.kept[test], 1.0) + 1e-300
+            regular = (
+                mass * np.minimum(10 * problem.robust.terms.robustness_weight[test], 1.0) + 1e-300
+            )
             center = losses @ regular / regular.sum()
             squares = (losses - center[:, None]) ** 2 @ regular
             sums.append((losses @ mass, mass.sum(), center, regular.sum(), squares))

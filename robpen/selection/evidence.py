@@ -50,7 +50,7 @@ class Working:
 
     eta: Array
     #: Each row's probability of being sound, and its information about eta if it is.
-    sound: Array
+    inlier_probability: Array
     information: Array
     #: The step in eta that each row asks for.
     residual: Array
@@ -59,7 +59,7 @@ class Working:
     #: The rows that are sound but for a wrong cell.
     wrong: Mask
     #: The variance that missing and wrong cells add to eta.
-    blur: Array
+    imputation_variance: Array
     #: The columns as the rows are read, if any cells are missing or doubted.
     Z: Array | None = None
 
@@ -121,14 +121,14 @@ class Evidence:
         effects = support.first_effects(coef) if effects is None else effects
         seen, predictors, eta, taken = support.see(family, np.append(coef, effects), scale)
         wrong = np.zeros(len(rows.y), dtype=bool)
-        blur = np.zeros(len(rows.y))
+        imputation_variance = np.zeros(len(rows.y))
         if (doubts := support.doubts) is not None:
             index = doubts.index[taken]
             squares = (coef**2).reshape(-1, family.predictors).mean(axis=1)
             wrong[index] = taken >= len(taken)
-            blur[index] = squares @ doubts.variances[:, taken]
+            imputation_variance[index] = squares @ doubts.variances[:, taken]
         information = rowwise.positive(seen.ee, len(rows.y))
-        sound = self.mixture.weigh(seen.log_f).sound
+        sound = self.mixture.weigh(seen.log_f).inlier_probability
         # The link's tangent is no guide to where a discarded row lies.
         limit = HUGE * family.unit(scale)
         residual = np.where(
@@ -136,13 +136,15 @@ class Evidence:
         )
         residual = clip(residual, -limit, limit)
         Z = None if support.doubts is None else predictors.Z
-        return Working(eta, sound, information, residual, support.shift(effects), wrong, blur, Z)
+        return Working(
+            eta, sound, information, residual, support.shift(effects), wrong, imputation_variance, Z
+        )
 
     def near(self, chosen: Index, at: Working) -> Array:
         """The coefficients on a support that come closest to a fit, on the rows that it keeps."""
         weights = (
-            at.sound
-            * ((at.sound > HOPELESS) & ~at.wrong)
+            at.inlier_probability
+            * ((at.inlier_probability > HOPELESS) & ~at.wrong)
             * rowwise.size(at.information)
             * self.rows.mass
         )

@@ -19,9 +19,9 @@ _MARGIN = 4.0
 _PROPOSALS = 3
 # A start within this many units of a known mode, on the same support, leads back to it.
 _SAME = 0.15
-# The answer is plain once the errors are below this share of the response's own spread. Fits that
-# hidden outliers or missed columns have misled leave more.
-_PLAIN = 0.3
+# A fit explains the response once the errors are below this share of the response's own spread.
+# Fits that hidden outliers or missed columns have misled leave more.
+_LEFT_UNEXPLAINED = 0.3
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,11 @@ class AtMode:
     def problem(self) -> WorkingProblem:
         """The working least squares problem of those rows."""
         return WorkingProblem.around(self.evidence, self.mode, self.rows)
+
+    def release(self, *names: str) -> None:
+        """Let go of what has been computed, which is computed again if it is needed."""
+        for name in names or ("rows", "problem"):
+            vars(self).pop(name, None)
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,7 @@ class LocalSearch:
     def explains(self) -> bool:
         """Whether the best mode leaves too little for a much better one to be hiding."""
         family = self.evidence.family
-        return family.unit(self.best.scale) < _PLAIN * family.spread(self.evidence.rows)
+        return family.unit(self.best.scale) < _LEFT_UNEXPLAINED * family.spread(self.evidence.rows)
 
     @property
     def has_room(self) -> bool:
@@ -113,7 +118,7 @@ class LocalSearch:
         """The best of the supports that a walk proposes."""
         scores = walk.scores
         evidence = self.evidence
-        if evidence.cells.gaps is not None:
+        if evidence.cells.missing_cells is not None:
             supports = (
                 evidence.columns.groups.columns(walk.support(k)) for k in range(len(scores))
             )
@@ -141,7 +146,12 @@ class LocalSearch:
         outset = self.start.outset
         at = self.at(outset).rows
         if evidence.family.linear and len(outset.coef) <= 1:
-            at = replace(at, sound=np.where(evidence.mixture.contaminant[1], at.sound, 1.0))
+            at = replace(
+                at,
+                inlier_probability=np.where(
+                    evidence.mixture.contaminant[1], at.inlier_probability, 1.0
+                ),
+            )
         return WorkingProblem.around(evidence, outset, at)
 
     def from_empty_model(self) -> Mode:

@@ -22,7 +22,7 @@ class Weighed(NamedTuple):
     #: Minus twice the log-likelihood.
     deviance: float
     #: Each row's probability of coming from the fit.
-    sound: Array
+    inlier_probability: Array
     #: The estimated shares of the fit, and of the contaminant's body and tail.
     shares: Array
 

@@ -126,7 +126,7 @@ class ModeSearch(NamedTuple):
         rows = self.mixture.rows
         seen, predictors, eta, _ = self.support.see(family, coef, scale)
         weighed = self.mixture.weigh(seen.log_f, now.shares)
-        mass = weighed.sound * rows.mass
+        mass = weighed.inlier_probability * rows.mass
         weights = mass * seen.ee
         coupling = family.coupling(rows, seen.closest, scale, 1.0)
         if coupling is not None:
@@ -162,7 +162,7 @@ class ModeSearch(NamedTuple):
         step = at.curvature.solve(gradient)
         moved = at.predictors.at(step)
         if family.trust < np.inf:
-            of_rows = rows.share, at.weighed.sound, at.weights
+            of_rows = rows.share, at.weighed.inlier_probability, at.weights
             reach = Stride.of(family, nuisance.scale, moved, at.eta, *of_rows).reach(family)
             step = reach * step
             moved = reach * moved

@@ -51,7 +51,7 @@ def prepare(
         rows = replace(rows, gross=gross)
         for eta in np.atleast_2d(at.eta) / loss.family.spread(rows):
             weights = weights * (np.abs(eta - median(eta, rows.mass)) < GROSS)
-    weights = weights * (at.sound > 0.5)
+    weights = weights * (at.inlier_probability > 0.5)
     weights = weights if weights.any() else rows.mass
     columns = Columns(
         spec.X,
@@ -65,8 +65,8 @@ def prepare(
     rows = rows if rows.levels is None else replace(rows, anchor=at.eta)
 
     loss = loss.at_shape(best.shape)
-    plain = DensityPower(loss.family.plain(), loss.robustness)
-    solver = Solver(Objective(plain, rows), columns, spec.max_steps)
+    starting_loss = DensityPower(loss.family.starting_family(), loss.robustness)
+    solver = Solver(Objective(starting_loss, rows), columns, spec.max_steps)
     chosen = columns.groups.present(best.groups)
     crowded = is_crowded(rows, len(best.coef) // columns.groups.count) and spec.spread is None
     held = best.scale if crowded and loss.robustness and loss.family.location else 0.0
@@ -74,7 +74,7 @@ def prepare(
     if loss.robustness and not loss.family.location and not columns.groups.free.any():
         robust = _lowest_minimum(solver, robust)
     floor = loss.family.scale_floor(robust.scale) * bool(loss.robustness)
-    if loss != plain:
+    if loss != starting_loss:
         solver = replace(solver, objective=Objective(loss.calibrated(robust.scale), rows))
         robust = solver.fit(robust.groups, robust.coef, robust.scale, None, held, tolerance)
     solver = replace(solver, objective=solver.objective.at_shape(robust.shape))
@@ -95,7 +95,11 @@ def prepare(
 def fitted_rows(spec: Specification, found: Search) -> Rows:
     """The rows on which the search's best support is fitted, under the specification's spread."""
     rows = found.evidence.rows
-    return rows if rows.stretch is spec.rows.stretch else replace(rows, stretch=spec.rows.stretch)
+    return (
+        rows
+        if rows.relative_sigma is spec.rows.relative_sigma
+        else replace(rows, relative_sigma=spec.rows.relative_sigma)
+    )
 
 
 def is_crowded(rows: Rows, coefficients: int, rows_each: int = _ROWS_EACH) -> bool:
@@ -140,13 +144,13 @@ def _revive(found: Search) -> tuple[Working, Mask]:
     at = found.rows
     Z = evidence.columns.take(best.groups)
     gross = beyond(Z, GROSS)
-    lost = (at.sound < 0.5) & ~gross
+    lost = (at.inlier_probability < 0.5) & ~gross
     residual = at.residual
     coef = best.coef
     if not lost.any() or len(Z) <= evidence.columns.groups.intercept or at.eta.ndim > 1:
         return at, gross
     unit = evidence.family.unit(best.scale)
-    kept = at.sound >= 0.5
+    kept = at.inlier_probability >= 0.5
     # The directions in which the kept rows do not move.
     values, vectors = np.linalg.eigh(weighted_gram(Z, kept * ~gross * evidence.rows.share))
     if values[0] > 1e-9:

@@ -107,7 +107,7 @@ def _effects_of(dependence: Dependence, found: Search) -> Array:
     at = found.rows
     groups = evidence.columns.distinct
     rows = evidence.rows
-    counted = rows.mass * at.sound
+    counted = rows.mass * at.inlier_probability
     weights = counted * rowwise.size(at.information)
     scores = np.atleast_2d(rowwise.times(at.information, at.residual))
 

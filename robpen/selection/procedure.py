@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from robpen.arrays import Array, Index
-from robpen.columns.gaps import lacking
 from robpen.columns.groups import Groups
+from robpen.columns.missing import lacking
 from robpen.exceptions import CollapseError
 from robpen.families import Rows
 from robpen.parallel import Workers
@@ -111,7 +111,7 @@ def estimate(
         solution = path.solution(path.chosen)
         tracer = path.criterion.tracer
         chosen = solution.groups
-        if spec.gaps is not None:
+        if spec.missing_cells is not None:
             tracer, solution = _on_complete_rows(spec, found, tracer, path.chosen.lam, solution)
         problem = tracer.problem
         reported = tracer.report(solution, TIGHT)
@@ -130,7 +130,7 @@ def _on_complete_rows(
     """The solution on the rows that have its columns. The path has those of the best support."""
     columns = spec.groups.columns(solution.groups)
     rows = tracer.problem.objective.rows
-    freq = spec.rows.freq * ~lacking(spec.gaps, columns)
+    freq = spec.rows.freq * ~lacking(spec.missing_cells, columns)
     if np.array_equal(freq, rows.freq):
         return tracer, solution
     if not found.selection.evidence.cells.affords(columns, spec.rows):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import chain, cycle, islice
 
 import numpy as np
@@ -13,7 +13,7 @@ from robpen.levels import Factor
 from robpen.selection import starts
 from robpen.selection.cells import Cells
 from robpen.selection.evidence import Evidence, Working
-from robpen.selection.local_search import LocalSearch
+from robpen.selection.local_search import AtMode, LocalSearch
 from robpen.selection.mode import Mode
 from robpen.selection.walk import Visits, Walk, gibbs_walk, stepwise, tempered_swaps
 from robpen.selection.working_problem import WorkingProblem
@@ -39,8 +39,7 @@ _SAMPLED_CELLS = 5_000_000
 class Search:
     """What a finished search found."""
 
-    evidence: Evidence
-    best: Mode
+    at_best: AtMode
     #: Whether no other support comes near it, and in a linear model none can be hiding.
     settled: bool
     #: The model with no terms, from which the search set out.
@@ -52,11 +51,19 @@ class Search:
     factors: tuple[Factor, ...] = ()
     #: The search that compared the supports, if this one only holds the best as it is fitted.
     selected_by: "Search | None" = None
-    #: Holds the rows at the best mode, while they are at hand. Copies of a search share it.
-    seen: list[Working] = field(default_factory=list)
 
     @property
-    def plain(self) -> bool:
+    def evidence(self) -> Evidence:
+        """The evidence, at the shape of the best mode."""
+        return self.at_best.evidence
+
+    @property
+    def best(self) -> Mode:
+        """The mode with the lowest score."""
+        return self.at_best.mode
+
+    @property
+    def decisive(self) -> bool:
         """Whether it is settled beyond doubt. Outside the linear model a walk only approximates."""
         return self.settled and self.evidence.family.linear
 
@@ -68,14 +75,12 @@ class Search:
     @property
     def rows(self) -> Working:
         """The rows at the best mode."""
-        if not self.seen:
-            self.seen.append(self.evidence.at(self.best))
-        return self.seen[0]
+        return self.at_best.rows
 
     def release(self) -> None:
         """Let go of the arrays over the rows, which a finished fit seldom needs."""
-        self.seen.clear()
-        self.selection.seen.clear()
+        self.at_best.release()
+        self.selection.at_best.release()
 
     def mode(self, chosen: Index) -> Mode:
         """The mode on any support: the search's own, or else the one nearest to the best fit."""
@@ -122,21 +127,21 @@ def explore(
         _doubt(local_search, doubts)
         best = local_search.best
         settled, nearby = _walk_at_random(local_search, far=known is None)
-    seen = [local_search.at(best).rows]
-    modes = local_search.modes
-    return Search(local_search.evidence, best, settled, evidence.outset, modes, nearby, seen=seen)
+    at_best = local_search.at(best)
+    at_best.release("problem")
+    return Search(at_best, settled, evidence.outset, local_search.modes, nearby)
 
 
 def _from_sample(local_search: LocalSearch, size: int, seed: int) -> Mode:
     """The mode that the best fit to a sample of the rows leads to."""
     evidence = local_search.evidence
     sample = spaced_rows(local_search.evidence.rows.mass, size)
-    gaps = evidence.cells.gaps
+    missing_cells = evidence.cells.missing_cells
     small = Evidence(
         replace(evidence.mixture, rows=evidence.rows.sampled(sample)),
         evidence.columns.on_rows(sample),
         evidence.prior,
-        Cells(None if gaps is None else gaps[sample], evidence.cells.doubted),
+        Cells(None if missing_cells is None else missing_cells[sample], evidence.cells.doubted),
     )
     best = explore(small, seed).best
     return local_search.score(best.groups, best.coef, best.scale)

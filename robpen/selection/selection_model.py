@@ -19,6 +19,7 @@ from robpen.kernels.cholesky import least_squares
 from robpen.levels import REFERENCE, Factor, Levels
 from robpen.selection.cells import Cells
 from robpen.selection.evidence import CLEAR, HOPELESS, Evidence
+from robpen.selection.local_search import AtMode
 from robpen.selection.mixture import Mixture
 from robpen.selection.prices import for_dependence, for_unequal_variance
 from robpen.selection.prior import ODDS, Prior
@@ -57,7 +58,7 @@ def search(
         levels = Levels(factors + clusters) if factors or clusters else None
         mixture = Mixture(spec.loss.family.smoothed(), replace(rows, levels=levels), robust)
         columns = scaled.beside(Levels(factors)) if factors else scaled
-        cells = Cells(spec.gaps, robust and bool(spec.unadjusted().groups.free.any()))
+        cells = Cells(spec.missing_cells, robust and bool(spec.unadjusted().groups.free.any()))
         return Evidence(mixture, columns, Prior.of(columns.groups), cells)
 
     taken = tuple(factor for factor in spec.factors if not factor.random)
@@ -126,16 +127,14 @@ def for_fit(selection: Search, chosen: Index) -> Search:
     rows = replace(rows, levels=Levels(fixed) if fixed else None)
     if complete is not None:
         rows = replace(rows, freq=rows.freq * complete)
-    plain = replace(evidence, mixture=replace(evidence.mixture, rows=rows), cells=Cells())
+    of_fit = replace(evidence, mixture=replace(evidence.mixture, rows=rows), cells=Cells())
     if at.wrong.any() and rows.freq @ ~at.wrong > 2 * len(mode.coef):
-        hidden = plain.working(mode.groups, mode.coef, mode.scale).sound > HOPELESS
+        hidden = of_fit.working(mode.groups, mode.coef, mode.scale).inlier_probability > HOPELESS
         unnoticed = rows.freq @ (at.wrong & hidden) >= many(int(rows.n))
         if rows.share @ at.wrong > _RESISTED or unnoticed:
             rows = replace(rows, weight=rows.relative * ~at.wrong)
-            plain = replace(plain, mixture=replace(plain.mixture, rows=rows))
-    best = plain.mode(mode.groups, mode.coef, None if random else mode.scale)
-    plain = plain.at_shape(best.shape)
+            of_fit = replace(of_fit, mixture=replace(of_fit.mixture, rows=rows))
+    best = of_fit.mode(mode.groups, mode.coef, None if random else mode.scale)
+    of_fit = of_fit.at_shape(best.shape)
     modes = {best.groups.tobytes(): best}
-    return replace(
-        selection, evidence=plain, best=best, modes=modes, selected_by=selection, seen=[]
-    )
+    return replace(selection, at_best=AtMode(of_fit, best), modes=modes, selected_by=selection)

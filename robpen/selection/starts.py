@@ -62,7 +62,7 @@ def one_sided(local_search: LocalSearch) -> Iterator[Mode]:
     rows = evidence.rows
     at = local_search.at(best).rows
     Z = evidence.columns.take(best.groups) if at.Z is None else at.Z
-    weights = rows.mass * (at.sound > 0.5)
+    weights = rows.mass * (at.inlier_probability > 0.5)
     if not weights.any():
         return
     skew = 1 if weights @ clip(at.z, -3, 3) ** 3 > 0 else -1
@@ -77,7 +77,9 @@ def one_sided(local_search: LocalSearch) -> Iterator[Mode]:
         yield local_search.score(best.groups, best.coef + shift, scale)
         if not local_search.explains:
             # Terms that those outliers obscure may show without them.
-            rest = replace(at, eta=at.eta + shift @ Z, sound=np.sign(kept), residual=residual)
+            rest = replace(
+                at, eta=at.eta + shift @ Z, inlier_probability=np.sign(kept), residual=residual
+            )
             rest = replace(rest, information=at.information * (best.scale / scale) ** 2)
             moved = replace(best, coef=best.coef + shift, scale=scale)
             problem = WorkingProblem.around(evidence, moved, rest, rigid=True)
@@ -110,7 +112,9 @@ def far_rows(local_search: LocalSearch) -> Iterator[Mode]:
     evidence = local_search.evidence
     best = local_search.best
     far = beyond(evidence.columns.take(best.groups), 2 * FAR)
-    if (far & (local_search.at(best).rows.sound > 0.5)).any() and evidence.rows.share @ far < 0.5:
+    if (
+        far & (local_search.at(best).rows.inlier_probability > 0.5)
+    ).any() and evidence.rows.share @ far < 0.5:
         rows = replace(evidence.rows, freq=evidence.rows.freq * ~far)
         without = replace(evidence, mixture=replace(evidence.mixture, rows=rows))
         mode = without.mode(best.groups, best.coef, best.scale)
@@ -132,7 +136,9 @@ def all_columns(local_search: LocalSearch) -> Iterator[Mode]:
         return
     at = local_search.at(best).rows
     sample = spaced_rows(rows.mass, max(_ROUGH_FIT_ROWS, 2 * width))
-    root = weights = np.sqrt(at.sound * (at.sound > HOPELESS) * at.information)[sample]
+    root = weights = np.sqrt(
+        at.inlier_probability * (at.inlier_probability > HOPELESS) * at.information
+    )[sample]
     Z = evidence.columns.take(groups.open, True, sample)
     target = at.residual[sample]
     freedom = max(int(np.count_nonzero(root)) - width, 1)
@@ -169,13 +175,15 @@ def discarded_rows(local_search: LocalSearch) -> Iterator[Mode]:
     at = local_search.at(mode).rows
     scale = mode.scale
     # A row that is discarded for a far cell would hold its column's coefficient at zero.
-    gross = beyond(evidence.columns.take(mode.groups), FAR) & (at.sound < 0.5)
-    if at.sound[~gross].min(initial=1.0) >= 0.5 or evidence.family.labelled(evidence.rows):
+    gross = beyond(evidence.columns.take(mode.groups), FAR) & (at.inlier_probability < 0.5)
+    if at.inlier_probability[~gross].min(initial=1.0) >= 0.5 or evidence.family.labelled(
+        evidence.rows
+    ):
         return
     for _ in range(_REWEIGHTINGS):
         z = clip(at.z, -_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
         weights = ~gross * _HUBER / np.maximum(np.abs(z), _HUBER)
-        bounded = replace(at, sound=weights, residual=z / np.sqrt(at.information))
+        bounded = replace(at, inlier_probability=weights, residual=z / np.sqrt(at.information))
         problem = WorkingProblem.around(evidence, mode, bounded, trimmed=False, rigid=True)
         # The scale stays that of the sound rows, which the others would inflate.
         problem = replace(problem, arrays=problem.arrays._replace(observations=0.0))

@@ -66,7 +66,9 @@ class WorkingProblem:
         columns = evidence.columns
         rows = evidence.rows
         family = evidence.family
-        sound = at.sound * (rows.mass > 0) * (rigid | (at.sound > HOPELESS))
+        sound = (
+            at.inlier_probability * (rows.mass > 0) * (rigid | (at.inlier_probability > HOPELESS))
+        )
         # A fit that keeps no row at all can only be mended by all of them.
         sound = sound if sound.any() else np.sign(rows.mass)
         live: Index | slice = slice(None)
@@ -102,12 +104,12 @@ class WorkingProblem:
         weight = rowwise.size(weights).sum()
         target = (at.eta - level + at.residual)[..., live]
         residual = rowwise.times(root, at.residual[..., live]).ravel()
-        plain = local.count == 1 and rows.levels is None
-        if plain and len(root) > _MANY_ROWS and not sparse.issparse(columns.X):
+        columns_alone = local.count == 1 and rows.levels is None
+        if columns_alone and len(root) > _MANY_ROWS and not sparse.issparse(columns.X):
             Z, target, residual = _condensed(
                 taken, root, clip(target * root, -HUGE, HUGE), residual
             )
-        elif plain:
+        elif columns_alone:
             Z = taken(live if len(root) < len(sound) else slice(None))
             kernel.weigh(Z, root, LARGEST)
             target = clip(target * root, -HUGE, HUGE)
@@ -145,7 +147,7 @@ class WorkingProblem:
             parent_bounds=parent_bounds,
             parents=parents,
         )
-        aside = np.flatnonzero(at.sound[movable] < 0.5)
+        aside = np.flatnonzero(at.inlier_probability[movable] < 0.5)
         aside = aside if len(aside) < len(movable) else aside[:0]
         return cls(mode, pool, local, arrays, aside, count, weight)
 

@@ -154,14 +154,18 @@ class _Descent:
         weights = terms.weight * rows.share
         within_levels = _WithinLevels(self.predictors, weights, family.trust * self.unit)
         goal = self._goal(within_levels, eta, terms, weights)
-        stride = own = Stride.of(family, scale, goal.moved, eta, rows.share, terms.kept, weights)
+        stride = own = Stride.of(
+            family, scale, goal.moved, eta, rows.share, terms.robustness_weight, weights
+        )
         if rows.levels is not None:
             # A level whose responses all lie at a bound runs off alone, and loses its weight.
-            counted = np.minimum(terms.kept, terms.weight / (weights.sum() + 1e-300))
+            counted = np.minimum(terms.robustness_weight, terms.weight / (weights.sum() + 1e-300))
             stride = Stride.of(family, scale, goal.moved, eta, rows.share, counted, weights)
             stride = stride._replace(largest=min(stride.largest, 3 * stride.length))
             within = within_levels.columns.at(goal.coef[:k] - coef[:k])
-            own = Stride.of(family, scale, within, eta, rows.share, terms.kept, weights)
+            own = Stride.of(
+                family, scale, within, eta, rows.share, terms.robustness_weight, weights
+            )
         elif goal.curvature is not None:
             own = own._replace(curvature=goal.curvature / family.unit(scale) ** 2)
 
@@ -239,7 +243,9 @@ class _Descent:
             eta = self.predictors.at(self.coef) + self.rows.offset
             if now.spread is not None:
                 self.spread_columns = now.spread.standardized(self.X, eta)
-                self.rows = replace(self.rows, stretch=now.spread.stretch(self.spread_columns))
+                self.rows = replace(
+                    self.rows, relative_sigma=now.spread.relative_sigma(self.spread_columns)
+                )
             terms = self.loss.terms(self.rows, eta, now.scale, self.kink)
             if math.isfinite((terms.score @ self.rows.share).sum()):
                 self.defined = self.coef

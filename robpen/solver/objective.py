@@ -94,7 +94,8 @@ class Fit:
     def without(self, wrong: Mask) -> "Fit":
         """The same fit, in which some rows that it left out have neither weight nor influence."""
         terms = self.terms._replace(
-            score=np.where(wrong, 0.0, self.terms.score), kept=np.where(wrong, 0.0, self.terms.kept)
+            score=np.where(wrong, 0.0, self.terms.score),
+            robustness_weight=np.where(wrong, 0.0, self.terms.robustness_weight),
         )
         if terms.nuisance_score is not None:
             terms = terms._replace(nuisance_score=np.where(wrong, 0.0, terms.nuisance_score))

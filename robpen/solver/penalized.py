@@ -121,8 +121,8 @@ def _solve_on(
     local = shrinkage.take(chosen)
     if len(local.groups.order) > max(_WIDEST_WORKING_SET, fit.eta.size):
         raise ValueError(
-            f"lam is so small that over {_WIDEST_WORKING_SET} columns enter the model. Raise lam or "
-            "l1_ratio, or use penalty='ridge'."
+            f"lam is so small that over {_WIDEST_WORKING_SET} columns enter the model. Raise "
+            "lam or l1_ratio, or use penalty='ridge'."
         )
     coef = groups.carry(fit.groups, fit.coef, chosen)
     found = problem.solver.fit(chosen, coef, fit.scale, local, floor, tolerance)

@@ -189,10 +189,10 @@ class Problem:
         level = np.where(groups.free, level, np.inf)
         level[groups.forced] = 0.0
         ridge = factor * (penalty.ridge / spread) * unit**2
-        return Shrinkage(penalty, groups, level, ridge, unit, self._stretch)
+        return Shrinkage(penalty, groups, level, ridge, unit, self._knot_factor)
 
     @cached_property
-    def _stretch(self) -> float:
+    def _knot_factor(self) -> float:
         # Large counts make the loss so steep that every coefficient would lie below lambda, where
         # a concave penalty is a lasso. Its knots are therefore set against the curvature, rounded
         # to a power of two, which small changes in the data leave as it is.
@@ -209,7 +209,7 @@ class Problem:
             fit = full if full.status is Status.CONVERGED else fit
         sizes = np.zeros(len(groups))
         sizes[fit.groups] = groups.take(fit.groups).norms(fit.coef)
-        return sizes * self.columns.unit * self._stretch
+        return sizes * self.columns.unit * self._knot_factor
 
     @cached_property
     def row_space(self) -> RowSpace:

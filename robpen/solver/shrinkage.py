@@ -20,21 +20,21 @@ class Shrinkage:
     level: Array
     #: The curvature of the ridge part.
     ridge: Array
-    #: The penalty's argument is the norm of the coefficients times ``unit * stretch``. It is
-    #: divided by ``stretch`` again, which moves the knots of a concave penalty and nothing else.
+    #: The penalty's argument is the norm of the coefficients times ``unit * knot_factor``. It is
+    #: divided by that factor again, which moves the knots of a concave penalty and nothing else.
     unit: Array
-    stretch: float = 1.0
+    knot_factor: float = 1.0
 
     def take(self, chosen: Index) -> "Shrinkage":
         """The penalty on the chosen groups."""
         parts = self.level[chosen], self.ridge[chosen], self.unit[chosen]
-        return Shrinkage(self.penalty, self.groups.take(chosen), *parts, self.stretch)
+        return Shrinkage(self.penalty, self.groups.take(chosen), *parts, self.knot_factor)
 
     @cached_property
     def _penalized(self) -> tuple[Index, Array, Array, Array, Array]:
         at = np.flatnonzero((self.level > 0) & (self.level < np.inf))
         others = np.where(self.level == np.inf, np.inf, 0.0)
-        return at, self.level[at], self.unit[at], self.unit[at] * self.stretch, others
+        return at, self.level[at], self.unit[at], self.unit[at] * self.knot_factor, others
 
     def slopes(self, coef: Array) -> Array:
         """The derivative of the penalty, without its ridge part, in each group's norm."""

@@ -36,10 +36,10 @@ class Specification:
     penalty: Penalty | None
     standardize: bool = True
     max_steps: int = MAX_STEPS
-    #: What gives the rows their ``stretch``.
+    #: What gives the rows their ``relative_sigma``.
     spread: Spread | None = None
     #: True where X holds a placeholder for a missing cell.
-    gaps: Any = None
+    missing_cells: Any = None
     #: The large factors, whose columns are in no group. The random ones may be left out.
     factors: tuple[Factor, ...] = ()
     dependence: Dependence | None = None
@@ -66,7 +66,7 @@ class Specification:
             self,
             X=self.X[index],
             rows=self.rows.take(index),
-            gaps=None if self.gaps is None else self.gaps[index],
+            missing_cells=None if self.missing_cells is None else self.missing_cells[index],
             factors=tuple(factor[index] for factor in self.factors),
             dependence=self.dependence and self.dependence.take(index),
         )

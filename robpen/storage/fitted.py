@@ -26,8 +26,9 @@ from robpen.solver.problem import Problem, Solver
 from robpen.solver.shrinkage import Shrinkage
 from robpen.storage.model import model_of, procedure_of
 
-#: What the fit has made of the rows, and what it has chosen.
-ROWS = ("freq", "weight", "gross", "stretch")
+#: What the fit has made of the rows, by its name in a file.
+ROWS = {"freq": "freq", "weight": "weight", "gross": "gross", "stretch": "relative_sigma"}
+#: What it has chosen.
 CHOICE = (
     *("penalty", "lam", "criterion", "refitted", "unpenalized", "selected", "needed"),
     *("scale_held", "max_steps", "confounders"),
@@ -53,7 +54,7 @@ def fit_state(run: Run) -> dict[str, Any]:
         "dependence": record.dependence,
         "alpha_table": record.alpha_table,
         "spread": record.spread,
-        "rows": {name: getattr(rows, name) for name in ROWS},
+        "rows": {stored: getattr(rows, name) for stored, name in ROWS.items()},
         "absorbed": rows.levels,
         "groups": {name: getattr(columns.distinct, name) for name in ("order", "bounds", "factor")},
         "scaling_weights": columns.weights,
@@ -121,7 +122,8 @@ class Fitted:
     def _solver(self) -> Solver:
         state = self._fit
         spec = self.model.specification
-        rows = replace(spec.rows.take(self._keep), **state["rows"], levels=state["absorbed"])
+        made = {ROWS[stored]: values for stored, values in state["rows"].items()}
+        rows = replace(spec.rows.take(self._keep), **made, levels=state["absorbed"])
         X = spec.X[self._keep] if state["centered"] else self.design.exog
         heredity = spec.groups.heredity if state["centered"] else None
         groups = Groups(**state["groups"], heredity=heredity).repeated(spec.groups.count)

@@ -128,6 +128,8 @@ RECORDS: dict[str, tuple[type, str]] = {
     ),
     "axes": (Axes, "columns center scale rotation basis"),
 }
+# The attributes that have other names than their fields.
+_ATTRIBUTES = {("design", "gaps"): "missing_cells"}
 _KIND_OF = {kind: name for name, (kind, _) in RECORDS.items()}
 #: The classes that users extend. A file names such a class, and holds its attributes.
 PLUG_INS = (families.Family, densities.Density, penalties.Penalty, losses.Loss, PenalizedModel)
@@ -140,15 +142,19 @@ class UnknownClass(Exception):
 def fields_of(value: Any, name: str) -> tuple[str, dict[str, Any]]:
     """A value's kind and fields. Any other object is referred to, if need be by its ``name``."""
     if (kind := _KIND_OF.get(type(value))) is not None:
-        return kind, {
-            field.lstrip("_"): getattr(value, field) for field in RECORDS[kind][1].split()
-        }
+        return kind, {field: getattr(value, own) for field, own in _attributes_of(kind).items()}
     if isinstance(value, PLUG_INS):
         return "plug_in", {"name": type(value).__qualname__, "attributes": _attributes(value)}
     for kind, entry in plain.KINDS.items():
         if isinstance(value, entry.classes):
             return kind, entry.fields(value)
     return fields_of(Reference.of(value, name), name)
+
+
+def _attributes_of(kind: str) -> dict[str, str]:
+    """The attribute behind each field of a kind."""
+    names = RECORDS[kind][1].split()
+    return {name.lstrip("_"): _ATTRIBUTES.get((kind, name), name) for name in names}
 
 
 def _attributes(plug_in: Any) -> dict[str, Any]:
@@ -168,10 +174,9 @@ def value_of(kind: str, fields: dict[str, Any]) -> Any:
         return value
     if kind in plain.KINDS:
         return plain.KINDS[kind].build(**fields)
-    build, names = RECORDS[kind]
     # A field that a file lacks has its default.
-    stored = (field for field in names.split() if field.lstrip("_") in fields)
-    value = build(**{field: fields[field.lstrip("_")] for field in stored})
+    given = {own: fields[field] for field, own in _attributes_of(kind).items() if field in fields}
+    value = RECORDS[kind][0](**given)
     return _with_shared_variables(value) if kind == "layout" else value
 
 

@@ -83,7 +83,7 @@ def random_splits(
         raise ValueError(
             f"{what} needs {parts} parts, but there are only {clusters.max() + 1} rows or groups."
         )
-    strata = rows.y / trials_of(rows) if family.bounded else rows.sides
+    strata = rows.y / trials_of(rows) if family.bounded else rows.censoring
     return folds(parts, repeats, strata, clusters, np.random.default_rng(seed))
 
 

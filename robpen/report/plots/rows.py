@@ -192,9 +192,12 @@ def _survival(record: FitRecord, ax: Any) -> None:
     if record.by_row.flags.any():
         curves.append(("without the flagged", rows.mass * ~record.by_row.flags, canvas.BLUE))
     for label, mass, color in curves:
-        if mass @ (record.rows.sides == 0):
+        if mass @ (record.rows.censoring == 0):
             ax.step(
-                *kaplan_meier(z, record.rows.sides, mass), where="post", color=color, label=label
+                *kaplan_meier(z, record.rows.censoring, mass),
+                where="post",
+                color=color,
+                label=label,
             )
     grid = np.linspace(ends[0], ends[1], 200)
     ax.plot(grid, 1 - family.density.cdf(grid), color=canvas.RED, linewidth=1, label="the fit")

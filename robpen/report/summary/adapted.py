@@ -33,7 +33,7 @@ def fit_shown(record: FitRecord) -> str:
 
 def _likelihood_name(record: FitRecord) -> str:
     family = record.family
-    textbook = family.linear and family == family.plain() and not len(record.added)
+    textbook = family.linear and family == family.starting_family() and not len(record.added)
     if isinstance(base_of(family), Extended):
         return "quasi-likelihood"
     return "least squares" if textbook else "maximum likelihood"

@@ -117,7 +117,7 @@ def _model(record: FitRecord) -> Cells:
             ("Right-censored:", 1),
             ("Left-censored:", -1),
         ):
-            if count := record.counts @ (record.rows.sides == side):
+            if count := record.counts @ (record.rows.censoring == side):
                 right.append((label, f"{count:.10g}"))
         left.append(("Concordance:", f"{record.by_row.concordance:.3f}"))
     right.append(("Selected:", f"{len(record.slopes)} of {len(design.names)}"))

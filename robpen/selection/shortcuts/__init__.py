@@ -22,7 +22,7 @@ def shortcut(spec: Specification, criterion: str, one_out: bool) -> type[CrossVa
     """
     loss = spec.loss
     penalty = spec.penalty
-    whole = spec.gaps is None and not spec.factors and loss.normalize
+    whole = spec.missing_cells is None and not spec.factors and loss.normalize
     if not whole or not isinstance(penalty, Lasso | ElasticNet):
         return None
     if penalty.ridge == 1:

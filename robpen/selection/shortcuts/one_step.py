@@ -47,7 +47,7 @@ class _Folds:
     def move(self, fit: Fit, shrinkage: Shrinkage) -> None:
         """Solve under the penalty at which all the rows give ``fit``."""
         rows = self._problem.objective.rows
-        kept = fit.terms.kept > DISCARDED
+        kept = fit.terms.robustness_weight > DISCARDED
         last = fit.eta[None] if self._scale is None else self._eta + rows.offset
         weights = (
             self._shares * kept * square_weights(self._problem, last, self._scale or fit.scale)

@@ -21,7 +21,7 @@ def square_weights(problem: Problem, eta: Array, scale: float) -> Array:
     again = rows.take(np.tile(np.arange(len(rows.y)), len(eta)))
     flat = eta.ravel()
     terms = loss.terms(again, flat, scale)
-    weights = terms.kept * loss.family.fisher(again, flat, scale)[0]
+    weights = terms.robustness_weight * loss.family.fisher(again, flat, scale)[0]
     residual = clip(again.y - flat, -HUGE, HUGE) * (weights > 0)
     unit = (terms.score @ residual + 1e-300) / (weights @ residual**2 + 1e-300)
     return weights.reshape(eta.shape) * rows.share * (unit / terms.divisor(again))

@@ -20,10 +20,12 @@ def filled(X: Any) -> tuple[Any, Any]:
     """
     X = X.copy() if sparse.issparse(X) else X.copy("K")
     if sparse.issparse(X):
-        gaps = sparse.csc_array((np.isnan(X.data), X.indices.copy(), X.indptr.copy()), X.shape)
-        X.data[gaps.data] = 0.0
-        gaps.eliminate_zeros()
-        return X, gaps
+        missing_cells = sparse.csc_array(
+            (np.isnan(X.data), X.indices.copy(), X.indptr.copy()), X.shape
+        )
+        X.data[missing_cells.data] = 0.0
+        missing_cells.eliminate_zeros()
+        return X, missing_cells
     columns, rows = np.nonzero(np.isnan(X.T))
     some, which, counts = np.unique(columns, return_inverse=True, return_counts=True)
     # NaN sorts last.
@@ -32,11 +34,11 @@ def filled(X: Any) -> tuple[Any, Any]:
     return X, sparse.csc_array((np.ones(len(rows), dtype=bool), (rows, columns)), X.shape)
 
 
-def lacking(gaps: Any, columns: Index) -> Mask:
+def lacking(missing_cells: Any, columns: Index) -> Mask:
     """The rows that lack a cell in any of these columns."""
-    found = np.zeros(gaps.shape[0], dtype=bool)
-    starts = gaps.indptr
+    found = np.zeros(missing_cells.shape[0], dtype=bool)
+    starts = missing_cells.indptr
     columns = columns[columns != INTERCEPT]
     for j in columns[starts[columns + 1] > starts[columns]].tolist():
-        found[gaps.indices[starts[j] : starts[j + 1]]] = True
+        found[missing_cells.indices[starts[j] : starts[j + 1]]] = True
     return found
