@@ -326,3 +326,34 @@ def test_a_few_far_cells_do_not_hold_a_logistic_slope(far):
     results = robpen.DPD(y, X, family="binomial").fit()
     assert results.params["x1"] == pytest.approx(clean.params["x1"], rel=0.05)
     assert np.flatnonzero(results.outliers).tolist() == wrong.tolist()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_beyond_a_jump_in_the_mean_are_sound(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((1500, 2))
+    y = 3 * X[:, 0] + (X[:, 0] < -1.3) * rng.normal(9, 1, 1500) + 0.7 * rng.standard_t(5, 1500)
+    assert robpen.DPD(y, X).fit().outliers.sum() < 10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_events_that_gather_where_they_are_least_likely_are_resisted(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((2000, 5))
+    eta = -4 + X[:, :2] @ [1.5, -1]
+    y = 1.0 * (rng.logistic(size=2000) < eta)
+    y[(eta < np.quantile(eta, 0.15)) & (rng.random(2000) < 0.1)] = 1
+    assert robpen.DPD(y, X, family="binomial").fit().params["x1"] == pytest.approx(1.5, abs=0.35)
+
+
+@pytest.mark.parametrize("family", ["gamma", "negative_binomial"])
+def test_the_order_of_the_rows_of_a_tall_table_does_not_matter(family):
+    y, X = draw(family, n=9000)
+    y[::12] = 5 * y[::12] + 10
+    order = np.random.default_rng(0).permutation(9000)
+    fits = (
+        robpen.DPD(y, X, family=family).fit(),
+        robpen.DPD(y[order], X[order], family=family).fit(),
+    )
+    assert fits[0].outliers.to_numpy()[order].tolist() == fits[1].outliers.tolist()
+    assert_allclose(fits[0].summary_frame(), fits[1].summary_frame(), rtol=1e-6, atol=1e-12)

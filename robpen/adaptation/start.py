@@ -9,7 +9,6 @@ from robpen.adaptation.fence import NEAREST
 from robpen.adaptation.residuals import Residuals
 from robpen.arrays import MAD_TO_SD, Array
 from robpen.columns.bulk import FAR
-from robpen.columns.samples import spaced_rows
 from robpen.families import Rows
 from robpen.families.location import standardized
 from robpen.selection.cells import see
@@ -85,7 +84,7 @@ def _rescaled(evidence: Evidence, mode: Mode, working: Working) -> Mode:
 def _s_estimate(evidence: Evidence, mode: Mode, working: Working, seed: int) -> tuple[Mode, Array]:
     """The estimate, and its standardized residuals beyond three sigma. Outliers inflate its own
     scale, so sigma is that of the rows within two such scales."""
-    some = spaced_rows(evidence.rows.mass, _S_ESTIMATE_ROWS)
+    some = evidence.sample(_S_ESTIMATE_ROWS)
     Z = evidence.columns.take(mode.groups, rows=some) if working.Z is None else working.Z[:, some]
     y = (evidence.rows.y - working.shift)[some]
     usable = np.abs(Z).max(axis=0) < FAR

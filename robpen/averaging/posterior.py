@@ -11,7 +11,6 @@ from robpen import rowwise
 from robpen.arrays import Array, Index, Mask, against_first
 from robpen.averaging.background import Background
 from robpen.averaging.problem import SamplingProblem
-from robpen.averaging.stacking import dense_share
 from robpen.columns.groups import INTERCEPT, Groups
 from robpen.columns.scaled import Columns
 from robpen.families import Family
@@ -86,33 +85,24 @@ class Posterior:
         problem: SamplingProblem,
         background: Background,
         chain: Chain,
-        alone: Chain,
         residual: Array,
         settled: bool,
         rng: np.random.Generator,
     ) -> "Posterior":
-        """The posterior from a chain, stacked with that of the background ``alone``.
+        """The posterior from a chain.
 
         ``residual`` is each row's, when it is left out.
         """
         sites = problem.sites
         pool = problem.pool
         columns = found.evidence.columns
-        share = dense_share(found, problem, chain, alone)
-        rounds = len(chain.means)
-        weights = np.repeat(
-            [(1 - share) / rounds, share / len(alone.means)], [rounds, len(alone.means)]
-        )
-        means, draws, scalars = (
-            np.vstack(both) for both in zip(chain[1:4], alone[1:4], strict=True)
-        )
-        sizes = scalars[:, 0]
-        variances = scalars[:, 2]
-        kept = np.searchsorted(np.cumsum(weights), (np.arange(_DRAWS) + 0.5) / _DRAWS)
-        coefs = np.vstack([weights @ means, draws[kept]])
-        features = problem.background(draws[kept], sizes[kept])
+        sizes = chain.scalars[:, 0]
+        variances = chain.scalars[:, 2]
+        kept = ((np.arange(_DRAWS) + 0.5) / _DRAWS * len(sizes)).astype(np.intp)
+        coefs = np.vstack([chain.means.mean(axis=0), chain.draws[kept]])
+        features = problem.background(chain.draws[kept], sizes[kept])
         features += problem.background_noise(sizes[kept], variances[kept], rng)
-        features = np.vstack([weights @ problem.background(means, sizes), features])
+        features = np.vstack([problem.background(chain.means, sizes).mean(axis=0), features])
         used = np.count_nonzero(chain.members, axis=0) > 0
         coefs = coefs[:, used[pool.local.owner]]
         Z = pool.Z[used[pool.local.repeated(1).owner]]
@@ -137,15 +127,13 @@ class Posterior:
         if_in[:, columns.groups.positions(pool.terms)] = mean, np.maximum(square - mean**2, 0.0)
         return cls(
             family=sites.evidence.family,
-            scale=sites.scale * float(weights @ variances) ** 0.5,
+            scale=sites.scale * float(variances.mean()) ** 0.5,
             inlier_probability=sites.inlier_probability,
             columns=columns,
             background=background,
             terms=pool.terms[used],
             members=chain.members[:, used],
-            draws=Draws(
-                coefs, features, effects, float(weights @ (sizes * variances)) * problem.unit
-            ),
+            draws=Draws(coefs, features, effects, float(np.mean(sizes * variances)) * problem.unit),
             levels=levels,
             between_clusters=float(between),
             inclusion=inclusion,

@@ -132,23 +132,20 @@ class SamplingProblem:
     def _ridge(self) -> Array:
         return np.maximum(self.pool.ridge, _WEAKEST * self.weights.sum())
 
-    def run(
-        self, start: Position, rounds: int, seed: int, alone: bool = False
-    ) -> tuple[sampler.Chain, Position]:
-        """A chain, and where it ends. If the background is ``alone``, no term comes in."""
+    def run(self, start: Position, rounds: int, seed: int) -> tuple[sampler.Chain, Position]:
+        """A chain, and where it ends."""
         pool = self.pool
         m = len(self.pool.ridge)
         terms = len(self.pool.terms)
         inside = np.isin(pool.terms, start.terms)
         places = start.places.copy()
-        inside &= ~(alone & pool.local.free)
         problem = RidgeProblem(
             np.empty((m, self.block.shape[1])),
             np.zeros(self.block.shape[1]),
             pool.local.bounds,
             self._ridge.copy(),
             pool.term_cost,
-            pool.size_cost + 1e6 * alone * np.arange(len(pool.size_cost)),
+            pool.size_cost,
             np.zeros(0),
             np.zeros(0),
             np.empty((m, m)),

@@ -83,8 +83,7 @@ def average(search: Search, seed: int, workers: Workers) -> Posterior:
                 break
     *rounds, inclusions, moments = zip(*(part for parts in chains for part in parts), strict=True)
     chain = Chain._make([*map(np.concatenate, rounds), sum(inclusions), sum(moments)])
-    alone = problem.run(position, _SHORT_RUN, int(rng.integers(2**31)), alone=True)[0]
-    return Posterior.of(found, problem, background, chain, alone, residual, settled, rng)
+    return Posterior.of(found, problem, background, chain, residual, settled, rng)
 
 
 def dense_beside(search: Search, seed: int) -> float:

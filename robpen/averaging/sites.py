@@ -38,11 +38,6 @@ _FULL_WEIGHT = 2.5
 _SURELY_WRONG = 6.0
 
 
-def log_student(squares: Array, variance: Array) -> Array:
-    """The log density of errors that have these squares, in units of ``variance``."""
-    return student(squares, _STUDENT_FREEDOM) - np.log(variance) / 2
-
-
 class Cavity(NamedTuple):
     """Under some states of a chain, one in each row: each row's eta as the others predict it."""
 
@@ -156,7 +151,11 @@ class Sites:
         if family.linear:
             own = family.row_variance(every, mean, scale) + variance
             squares = standardized(every.y, mean, np.sqrt(own)) ** 2
-            log_f = np.where(squares < _SURELY_WRONG**2, log_student(squares, own), -HUGE)
+            log_f = np.where(
+                squares < _SURELY_WRONG**2,
+                student(squares, _STUDENT_FREEDOM) - np.log(own) / 2,
+                -HUGE,
+            )
             huber = np.minimum(_FULL_WEIGHT**2 / (by_row(squares) + 1e-300), 1.0)
             found = replace(
                 self, target=rows.y, inlier_probability=soundness(log_f), huber_weight=huber

@@ -24,6 +24,7 @@ import numpy as np
 
 from robpen import rowwise
 from robpen.arrays import HUGE, Array, Index, Mask, clip
+from robpen.columns.samples import ranked_rows
 from robpen.columns.scaled import Columns
 from robpen.families import Family, Rows
 from robpen.families.shape import at_shape
@@ -42,6 +43,8 @@ CLEAR = 2 * math.log(20)
 HOPELESS = 1e-4
 # The EM algorithm usually takes under ten steps. One that creeps on has no clear mode to find.
 _EM_STEPS = 60
+# So many columns tell nearly all the rows apart.
+_RANKING_COLUMNS = 5
 
 
 @dataclass(frozen=True)
@@ -139,6 +142,17 @@ class Evidence:
         return Working(
             eta, sound, information, residual, support.shift(effects), wrong, imputation_variance, Z
         )
+
+    def sample(self, most: int) -> Index:
+        """Rows in proportion to their mass, in an order that no shuffle of the data changes.
+
+        They are ranked by a combination of a few columns, and where that ties, by the response.
+        """
+        groups = self.columns.groups
+        narrow = groups.open[groups.sizes[groups.open] <= _RANKING_COLUMNS]
+        Z = self.columns.take(narrow[:_RANKING_COLUMNS])
+        ranking = np.cos(np.arange(len(Z))) @ Z + 1e-9 * np.arcsinh(self.rows.y)
+        return ranked_rows(ranking, self.rows.mass, most)
 
     def near(self, chosen: Index, at: Working) -> Array:
         """The coefficients on a support that come closest to a fit, on the rows that it keeps."""

@@ -8,7 +8,6 @@ from itertools import chain, cycle, islice
 import numpy as np
 
 from robpen.arrays import Array, Index
-from robpen.columns.samples import spaced_rows
 from robpen.levels import Factor
 from robpen.selection import starts
 from robpen.selection.cells import Cells
@@ -135,7 +134,7 @@ def explore(
 def _from_sample(local_search: LocalSearch, size: int, seed: int) -> Mode:
     """The mode that the best fit to a sample of the rows leads to."""
     evidence = local_search.evidence
-    sample = spaced_rows(local_search.evidence.rows.mass, size)
+    sample = evidence.sample(size)
     missing_cells = evidence.cells.missing_cells
     small = Evidence(
         replace(evidence.mixture, rows=evidence.rows.sampled(sample)),

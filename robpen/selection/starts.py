@@ -8,7 +8,6 @@ import numpy as np
 
 from robpen.arrays import beyond, clip, quantile
 from robpen.columns.bulk import FAR
-from robpen.columns.samples import spaced_rows
 from robpen.families import LocationScale, Rows
 from robpen.kernels.cholesky import invert, least_squares
 from robpen.selection.evidence import HOPELESS, Evidence
@@ -97,7 +96,7 @@ def subsets(local_search: LocalSearch) -> Iterator[Mode]:
         chosen = best.groups
         if local_search.explains or not 0 < len(best.coef) <= 2 * FEW_COLUMNS:
             return
-    sample = spaced_rows(evidence.rows.mass, _ROUGH_FIT_ROWS)
+    sample = evidence.sample(_ROUGH_FIT_ROWS)
     Z = evidence.columns.take(chosen, rows=sample)
     rows = evidence.rows.take(sample)
     known = groups.carry(best.groups, best.coef, chosen)
@@ -135,7 +134,7 @@ def all_columns(local_search: LocalSearch) -> Iterator[Mode]:
     if not len(best.coef) < width <= min(0.9 * rows.n, widest):
         return
     at = local_search.at(best).rows
-    sample = spaced_rows(rows.mass, max(_ROUGH_FIT_ROWS, 2 * width))
+    sample = evidence.sample(max(_ROUGH_FIT_ROWS, 2 * width))
     root = weights = np.sqrt(
         at.inlier_probability * (at.inlier_probability > HOPELESS) * at.information
     )[sample]
