@@ -14,7 +14,7 @@ from scipy import optimize
 import robpen
 from robpen.sklearn import DPDClassifier, DPDRegressor
 
-pytestmark = pytest.mark.filterwarnings("ignore:The .* link function does not respect the domain")
+pytestmark = pytest.mark.filterwarnings("ignore:::statsmodels")
 F, L = sm.families, sm.families.links
 ML = {"alpha": 0, "penalty": None}
 

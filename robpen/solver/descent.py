@@ -76,8 +76,8 @@ def descend(
     ``floor`` if it would fall below it. A shape sets out from that of the objective's family.
     """
     start = Nuisance(objective.loss.family, scale, spread and spread.start)
-    descent = _Descent(objective, Z, groups, coef, start, shrinkage, quadratic, floor, tolerance)
-    descent.X = spread and spread.X
+    X = spread and spread.X
+    descent = _Descent(objective, Z, X, groups, coef, start, shrinkage, quadratic, floor, tolerance)
     for _ in range(steps):
         tick()
         if (fit := descent.step()) is not None:
@@ -98,13 +98,11 @@ class _Goal(NamedTuple):
 class _Descent:
     """The iterate: the coefficients of the columns and of any levels, and the nuisance blocks."""
 
-    #: The matrix that holds the columns of a free spread.
-    X: Any = None
-
     def __init__(
         self,
         objective: Objective,
         Z: Array,
+        X: Any,
         groups: Index,
         coef: Array,
         nuisance: Nuisance,
@@ -120,6 +118,8 @@ class _Descent:
         self.shrinkage = shrinkage
         self.quadratic = quadratic
         self.groups = groups
+        #: The matrix that holds the columns of a free spread.
+        self.X = X
         self.k = len(coef)
         self.predictors = Predictors(Z, family.predictors, rows.levels)
         self.kink = Kink(tolerance)
