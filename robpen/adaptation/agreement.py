@@ -42,12 +42,18 @@ def _is_close(problem: Problem, Z: Array, scores: Array, information: Array) -> 
     total_information = rows.mass @ rowwise.size(information) + 1e-300
     total = predictors.total(rows.mass * scores)
     ridge = np.full(len(total), 1e-8 * total_information)
+    fit = problem.robust
+    if fit.smoothing is not None:
+        # Maximum likelihood smooths its curves in the same way.
+        precision = fit.smoothing * rows.effective / family.variance_factor(fit.scale)
+        total[: len(fit.coef)] -= precision * fit.coef
+        ridge[: len(fit.coef)] += precision
     step = Curvature(predictors, rows.mass * information, ridge).solve(total)
     statistic = total @ step
     left = scores - rowwise.times(information, predictors.at(step))
     phi = np.mean(left**2 @ rows.mass) / total_information
     phi = max(phi, 1.0) if family.discrete else phi
-    return bool(statistic <= phi * special.chdtri(len(predictors) + rows.absorbed, _OUTSIDE))
+    return bool(statistic <= phi * special.chdtri(fit.size + rows.absorbed, _OUTSIDE))
 
 
 def _differs(problem: Problem, Z: Array, scores: Array, information: Array) -> bool:

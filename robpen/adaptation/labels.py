@@ -27,7 +27,7 @@ def has_wrong_labels(problem: Problem, found: Search) -> bool:
     at = found.rows
     without = -2 * rows.mass @ problem.objective.log_density(problem.robust.eta, 1.0)
     # Chance, and the loss's own inefficiency, give the mixture about this much.
-    by_chance = (len(found.best.coef) + rows.absorbed) / 2 + 2
+    by_chance = (found.best.size + rows.absorbed) / 2 + 2
     if without - found.best.deviance <= by_chance:
         return False
     discarded = np.bincount(rows.y.astype(np.intp), rows.mass * (at.inlier_probability < 0.5))

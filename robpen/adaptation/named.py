@@ -7,6 +7,7 @@ import numpy as np
 from robpen.adaptation.spreads import with_term
 from robpen.arrays import Index
 from robpen.columns.spread import FITTED, Spread
+from robpen.selection.prepare import smoothing_at
 from robpen.selection.search import Search
 from robpen.selection.selection_model import search
 from robpen.solver.descent import LOOSE, TIGHT, FreeSpread, descend
@@ -64,9 +65,19 @@ def _with_fitted_spread(
         rows = replace(rows, offset=found.rows.shift, levels=None)
     objective = Objective(spec.loss.at_shape(best.shape), rows)
     Z = found.evidence.columns.take(best.groups)
+    smoothing = smoothing_at(found, rows)
+    local = found.evidence.columns.groups.take(best.groups)
+    roughness = None if smoothing is None else np.diag(smoothing[best.groups][local.owner])
     free = FreeSpread(spec.spread, spec.X)
     fit = descend(
-        objective, Z, best.groups, best.coef, best.scale, spread=free, tolerance=tolerance
+        objective,
+        Z,
+        best.groups,
+        best.coef,
+        best.scale,
+        quadratic=roughness,
+        spread=free,
+        tolerance=tolerance,
     )
     assert fit.spread is not None
     relative_sigma = fit.spread.relative_sigma(fit.spread.standardized(spec.X, fit.eta))

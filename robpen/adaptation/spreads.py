@@ -97,7 +97,7 @@ class SpreadSearch:
         gain = gains.max()
 
         # Along one column, the fitted value is that column.
-        slopes = len(self.mode.coef) - groups.intercept + len(self.mode.effects)
+        slopes = self.mode.size - groups.intercept + len(self.mode.effects)
         if slopes > 1 and FITTED not in taken:
             of_sizes, of_signed = (scores @ (mass * standardized_fit(self.eta, mass))) ** 2
             if of_sizes > of_signed and of_sizes - each_column > gain:

@@ -1,6 +1,7 @@
 """A small effect of every column, as a few features that stand for them all.
 
-The effects are independent, and on standardized columns their variances add up to 1. With more
+The effects are independent, and on standardized columns their variances add up to 1. A curve
+or an interaction has less than a main term, by the odds that the prior gives it. With more
 columns than rows, the features span the rows, or a sample of them if those are many too.
 """
 
@@ -18,6 +19,7 @@ from robpen.arrays import BLOCK_CELLS, Array, Index, Mask
 from robpen.columns.passes import standardized
 from robpen.columns.samples import spaced_rows
 from robpen.columns.scaled import Columns
+from robpen.selection.prior import Prior
 
 # There are at most this many features.
 _MOST_FEATURES = 1500
@@ -65,7 +67,7 @@ class Background:
     #: Makes each term's columns orthonormal, so that its effects do not depend on its coding.
     _rotation: Any = None
 
-    def __init__(self, scaled: Columns) -> None:
+    def __init__(self, scaled: Columns, prior: Prior) -> None:
         groups = scaled.distinct
         self._X = scaled.X
         #: The design's columns that take part.
@@ -79,7 +81,11 @@ class Background:
         self.center = scaled.center[self.columns] * (
             p <= min(n, most) or not sparse.issparse(self._X)
         )
-        self.scale = scaled.scale[self.columns] * np.sqrt(p)
+        of_term = np.where(prior.main, 1.0, np.exp(-prior.odds / 2) / groups.sizes.clip(1))
+        shares = np.zeros(len(scaled.scale))
+        shares[groups.order] = of_term[groups.owner]
+        shares = shares[self.columns]
+        self.scale = scaled.scale[self.columns] * np.sqrt(shares.sum() / shares)
         if p <= min(n, most) or not sparse.issparse(self._X):
             self._rotation = scaled.rotation_among(self.columns)
         self._landmarks: Index | None = None
@@ -89,9 +95,9 @@ class Background:
                 self._landmarks = np.unique(spaced_rows(n * scaled.weights, most))
 
     @classmethod
-    def of(cls, scaled: Columns) -> tuple[Background, Array]:
+    def of(cls, scaled: Columns, prior: Prior) -> tuple[Background, Array]:
         """The background, and apart from it the fitted rows' features, one in each row."""
-        self = cls(scaled)
+        self = cls(scaled, prior)
         found = self._products(self._X)[0]
         if self._landmarks is None:
             return self, found

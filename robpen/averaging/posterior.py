@@ -235,17 +235,18 @@ def _outside(
     if len(problem.pool.terms) == len(groups.open):
         return inclusion, if_in
     weights = problem.weights
-    count = np.count_nonzero(chain.members, axis=1).mean()
-    count = max(round(count) - len(groups.forced), 0)
+    count = round(np.count_nonzero(chain.members & prior.main[problem.pool.terms], axis=1).mean())
     # The rows' residuals already hold what the background leaves unexplained.
     scores = rowwise.times(problem.sites.weights, residual)
     variance = float(np.sum(scores * residual)) / (problem.sites.count * groups.count)
     variance = max(variance, float(variances.mean()))
-    information = weights.sum() / variance
+    information = weights.sum() / variance * columns.variances[groups.order]
     slab = float(np.median(shared * variances))
     if_in[1] = 1 / (information + 1 / slab)
     if_in[0] = columns.products(scores) / variance * if_in[1]
     gains = groups.sums(if_in[0] ** 2 / if_in[1] - np.log1p(information * slab))
     cost = np.diff(problem.pool.size_cost)[min(count, len(problem.pool.size_cost) - 2)]
-    inclusion[groups.free] = special.expit((gains - cost - prior.extra)[groups.free] / 2)
+    inclusion[groups.free] = special.expit(
+        (gains - cost * prior.main - prior.extra)[groups.free] / 2
+    )
     return inclusion, if_in

@@ -100,7 +100,10 @@ class SamplingProblem:
         self.eigenvalues = np.append(values, np.zeros(rest.shape[1]))
         #: The features' products with the axes, on the scale of a background of size 1.
         self.loadings = features @ self._axes
-        flat = np.count_nonzero(~pool.local.free[pool.local.owner]) + rows.absorbed
+        flat = (
+            np.count_nonzero(~(pool.local.free | pool.local.curves)[pool.local.owner])
+            + rows.absorbed
+        )
         self.observations = max(sites.count - flat, 2.0) * sites.evidence.family.linear
 
     def _whitened(self, block: Array) -> Array:
@@ -146,6 +149,7 @@ class SamplingProblem:
             self._ridge.copy(),
             pool.term_cost,
             pool.size_cost,
+            self.sites.evidence.prior.main[pool.terms].astype(np.intp),
             np.zeros(0),
             np.zeros(0),
             np.empty((m, m)),

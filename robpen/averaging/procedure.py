@@ -110,7 +110,7 @@ def _setting(found: Search) -> tuple[Sites, Background, Array, Array]:
     scaled = Columns(columns.X, columns.groups, counted if counted.any() else rows.mass)
     # The intercept is taken out, so that a large one costs no digits.
     level = rows.offset + columns.groups.level(best.coef)
-    return Sites.of(evidence, at, best.scale, usable), *Background.of(scaled), level
+    return Sites.of(evidence, at, best.scale, usable), *Background.of(scaled, evidence.prior), level
 
 
 def _screened(found: Search, sites: Sites, kept: Index, residual: Array) -> Index:
@@ -148,10 +148,10 @@ def _pool(found: Search, sites: Sites, background: Background, terms: Index) -> 
     total = rowwise.size(weights).sum()
     scores = rowwise.times(weights, sites.target - at.eta)
     shown = (Z @ (scores * sites.usable).T).ravel() / total
-    ridge, cost = term_priors(local, inside, best, shown, sites.count, total)
+    ridge, cost = term_priors(columns, local, inside, best, shown, sites.count, total)
     shared = (local.free & local.alone)[local.owner]
     parts = background.parts(local.order, columns.scale[local.order], shared)
-    sizes = np.arange(local.free.sum() + 2).clip(max=columns.groups.free.sum())
+    sizes = evidence.prior.sizes_among(terms)
     size_cost = evidence.prior.of_size(sizes) - 2 * sizes * math.log(ODDS / grids.ODDS)
     return Pool(
         terms, local, Z, ridge, shared, parts, cost + evidence.prior.extra[terms], size_cost

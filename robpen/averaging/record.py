@@ -110,7 +110,7 @@ class AverageRecord:
             term_of=term_of[:-1],
             stand_ins=sets,
             center=columns.center[:-1],
-            deviation=columns.scale[:-1],
+            deviation=columns.deviation[:-1],
             errors=errors,
             scale=posterior.scale,
             between_clusters=posterior.between_clusters,

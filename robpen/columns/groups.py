@@ -27,10 +27,15 @@ class Groups:
     factor: Array
     count: int = 1
     heredity: Heredity | None = None
+    #: Which groups are curves, if any are. Their columns come in the units of their prior.
+    curved: Mask | None = None
 
     @classmethod
-    def of(cls, labels: Index, factors: Array, intercept: bool) -> "Groups":
-        """Groups from a label in 0, 1, ... and a factor on lambda for each column."""
+    def of(
+        cls, labels: Index, factors: Array, intercept: bool, curved: Mask | None = None
+    ) -> "Groups":
+        """Groups from a label in 0, 1, ... and a factor on lambda for each column, which may be
+        a curve's."""
         order = np.argsort(labels, kind="stable")
         sizes = np.bincount(labels)
         factor = np.bincount(labels, factors) / np.maximum(sizes, 1)
@@ -38,7 +43,10 @@ class Groups:
             order = np.r_[INTERCEPT, order]
             sizes = np.r_[1, sizes]
             factor = np.r_[0.0, factor]
-        return cls(order, np.r_[0, np.cumsum(sizes)], factor)
+        bounds = np.r_[0, np.cumsum(sizes)]
+        if curved is None or not curved.any():
+            return cls(order, bounds, factor)
+        return cls(order, bounds, factor, curved=np.append(curved, False)[order[bounds[:-1]]])
 
     def __len__(self) -> int:
         return len(self.factor)
@@ -63,12 +71,17 @@ class Groups:
             return self
         order = self.order[:: self.count]
         bounds = self.bounds // self.count
-        return Groups(np.repeat(order, count), bounds * count, self.factor, count, self.heredity)
+        return replace(self, order=np.repeat(order, count), bounds=bounds * count, count=count)
 
     @cached_property
     def alone(self) -> Mask:
-        """Which groups are one column."""
-        return self.sizes == self.count
+        """Which groups are one column, and no curve."""
+        return (self.sizes == self.count) & ~self.curves
+
+    @cached_property
+    def curves(self) -> Mask:
+        """Which groups are curves."""
+        return np.zeros(len(self), bool) if self.curved is None else self.curved
 
     @cached_property
     def sizes(self) -> Index:
@@ -140,7 +153,8 @@ class Groups:
         """The chosen groups, numbered anew, and without their heredity."""
         bounds = np.zeros(len(chosen) + 1, dtype=np.intp)
         np.cumsum(self.sizes[chosen], out=bounds[1:])
-        return Groups(self.columns(chosen), bounds, self.factor[chosen], self.count)
+        curved = None if self.curved is None else self.curved[chosen]
+        return Groups(self.columns(chosen), bounds, self.factor[chosen], self.count, curved=curved)
 
     def without(self, dead: Mask) -> "Groups":
         """The same groups, less the columns marked at their positions. Some may become empty."""

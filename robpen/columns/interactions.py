@@ -62,6 +62,8 @@ def with_heredity(
     parents = needs_among(labels, interactions)
     while (wider := parents + parents @ parents).nnz > parents.nnz:
         parents = wider
+    # A curve comes centered on its line.
+    interactions = [term for term in interactions if not groups.curves[labels[term.columns[0]]]]
     if len(raw):
         interactions = [term for term in interactions if not np.isin(term.columns, raw).any()]
 

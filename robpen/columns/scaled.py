@@ -2,6 +2,7 @@
 
 import copy
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,8 @@ class Columns:
     repeat others in their group or among the groups that go ``together``, are left out of
     ``groups``. So are those among the latter that absorbed ``levels`` explain, and the penalized
     groups that the levels and the kept groups span.
+
+    The columns of a curve are only centered. Their unequal variances are its prior.
     """
 
     def __init__(
@@ -51,6 +54,11 @@ class Columns:
         self._levels = levels
         self._arguments = groups, standardized, bulk
         self.weights = weights = weights / weights.sum()
+        of_curves = groups.order[groups.curves[groups.owner]]
+        if bulk is not None and len(of_curves):
+            # A curve is bounded, so it has no far cells.
+            bulk = bulk._replace(reach=bulk.reach.copy())
+            bulk.reach[of_curves] = np.inf
         self.center, self.scale, self._reach = _moments(X, weights, groups.intercept, bulk, near)
         #: Which columns have too many far cells for chance.
         self.doubted = np.append(
@@ -58,7 +66,11 @@ class Columns:
         )
         constant = self.scale == 0
         self.scale[constant] = 1.0
-        self._deviation = self.scale.copy()
+        #: Each column's standard deviation.
+        self.deviation = self.scale.copy()
+        self.scale[of_curves] = 1.0
+        #: For each group, the penalty on a curve's squared coefficients; None if there are none.
+        self.smoothing: Array | None = None
         count = groups.count
         groups = groups.repeated(1)
         #: The groups with each column once. Blocks of columns follow these.
@@ -73,7 +85,7 @@ class Columns:
         #: The penalty sees ``unit`` times the norm of a group's coefficients.
         self.unit = np.ones(len(groups))
         if standardized:
-            joint = np.flatnonzero(self.distinct.sizes > 1).tolist()
+            joint = np.flatnonzero((self.distinct.sizes > 1) & ~groups.curves).tolist()
             self._rotations = {g: self._orthonormalizer(g) for g in joint}
         else:
             sizes = self.distinct.sizes
@@ -84,6 +96,29 @@ class Columns:
             self.unit = 1 / common
         self._rotation = self._all_rotations() if self._rotations else None
         self.groups = self.distinct.repeated(count)
+
+    @cached_property
+    def variances(self) -> Array:
+        """The variance of each standardized column, the intercept's last: 1, except in a curve."""
+        groups = self.distinct
+        of_curves = groups.order[groups.curves[groups.owner]]
+        found = np.ones(len(self.scale))
+        found[of_curves] = self.deviation[of_curves] ** 2
+        return found
+
+    @cached_property
+    def dimensions(self) -> Array:
+        """Satterthwaite's degrees of freedom of each group, ``(sum v)^2 / sum v^2`` over those
+        variances. They are its number of columns, except in a curve."""
+        groups = self.distinct
+        variances = self.variances[groups.order]
+        return groups.sums(variances) ** 2 / np.maximum(groups.sums(variances**2), 1e-300)
+
+    def smoothing_of(self, chosen: Index) -> Array | None:
+        """The penalty on each squared coefficient of the chosen groups, if any is a curve."""
+        if self.smoothing is None or not self.smoothing[chosen].any():
+            return None
+        return np.repeat(self.smoothing[chosen], self.groups.sizes[chosen])
 
     def beside(self, levels: Levels) -> "Columns":
         """The same columns in a model that absorbs these levels."""
@@ -220,7 +255,7 @@ class Columns:
         vectors = self.take(chosen)
         vectors /= np.sqrt(weighted_gram(vectors, self.weights).diagonal())[:, None]
         vectors *= self.weights
-        found = passes.products(self.X, vectors, self.center[:-1], self._deviation[:-1])
+        found = passes.products(self.X, vectors, self.center[:-1], self.deviation[:-1])
         hits = [np.flatnonzero(np.abs(row) > least) for row in found]
         return [(at, row[at]) for at, row in zip(hits, found, strict=True)]
 
@@ -290,7 +325,7 @@ def _moments(
         rough = np.where(bulk.spread > 0, bulk.spread, 1.0)
     elif near is not None:
         center = near.center[:-1]
-        rough = near._deviation[:-1]
+        rough = near.deviation[:-1]
     else:
         # Each pass divides by a number so large that no cell is cut off and no square overflows.
         wide = np.full(p, 1e260)

@@ -1,6 +1,6 @@
 """Choosing alpha from the data (Warwick and Jones, 2005; Basak, Basu and Jones, 2021)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
 from robpen.losses.power import at_alpha
 from robpen.selection.prepare import prepare
+from robpen.selection.procedure import penalty_derivatives
 from robpen.selection.search import Search
 from robpen.solver.descent import LOOSE, descend
 from robpen.solver.objective import Objective, Status
@@ -49,16 +50,21 @@ def choose_alpha(spec: Specification, found: Search) -> AlphaTable:
     Z = columns.take(chosen)
     local = columns.groups.take(chosen)
     slopes = slice(local.lead * (k > local.lead), k)
+    roughness = problem.solver.roughness(chosen)
     fits = []
     variance = np.full(len(ALPHAS), np.nan)
     for i, alpha in enumerate(ALPHAS):
         objective = Objective(
             at_alpha(problem.objective.loss, float(alpha)), problem.objective.rows
         )
-        fit = descend(objective, Z, chosen, robust.coef, robust.scale, tolerance=LOOSE)
+        fit = descend(
+            objective, Z, chosen, robust.coef, robust.scale, quadratic=roughness, tolerance=LOOSE
+        )
+        fit = replace(fit, smoothing=robust.smoothing, freedom=robust.freedom)
         fits.append(fit)
         if fit.status is Status.CONVERGED:
-            covariance = Sandwich(Equations(objective, lambda: Z, fit), local).covariance
+            equations = Equations(objective, lambda: Z, fit, penalty_derivatives(fit, None))
+            covariance = Sandwich(equations, local).covariance
             variance[i] = covariance.diagonal()[slopes].sum()
     coefs = np.array([fit.coef for fit in fits])
     nearest = np.argmin(np.abs(ALPHAS - _SELECTING) + ~np.isfinite(variance))

@@ -11,6 +11,7 @@ from robpen.families.quasi import has_density
 from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
 from robpen.losses import DensityPower
+from robpen.selection.procedure import penalty_derivatives
 from robpen.solver.objective import Objective
 from robpen.solver.problem import Solver
 
@@ -37,7 +38,8 @@ class Comparison:
         objective = Objective(DensityPower(family, 0.0), rows)
         start = own.fit.groups, own.fit.coef, objective.first_scale(own.fit.eta)
         fit = replace(self.solver, objective=objective).fit(*start)
-        return replace(self.sandwich, equations=Equations(objective, own.take, fit))
+        smoothed = penalty_derivatives(replace(fit, restraint=None), None)
+        return replace(self.sandwich, equations=Equations(objective, own.take, fit, smoothed))
 
     def errors(self, mapping: Array) -> Array:
         """The standard errors of the differences in these combinations of the coefficients."""

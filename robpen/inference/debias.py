@@ -14,6 +14,7 @@ from robpen.inference.equations import Equations
 from robpen.inference.sandwich import Sandwich
 from robpen.selection.cells import Cells
 from robpen.selection.confounders import ConfounderSearch
+from robpen.selection.procedure import penalty_derivatives
 from robpen.solver.descent import LOOSE, descend
 from robpen.solver.objective import Fit, Objective
 from robpen.solver.problem import Problem
@@ -67,14 +68,13 @@ class Debiasing:
         Z = columns.take(chosen)
         family = objective.loss.family
         coef = groups.carry(base.groups, base.coef, chosen)
-        if family.linear and family.smooth:
+        if family.linear and family.smooth and columns.smoothing_of(chosen) is None:
             fit = descend(objective, Z, chosen, coef, base.scale, steps=1)
         else:
             # One step is far off where the curvature changes fast, as it does with rare events.
             solver = replace(self.problem.solver, objective=objective)
             fit = solver.fit(chosen, coef, base.scale, tolerance=LOOSE)
-        prior = None if fit.restraint is None else (fit.restraint @ fit.coef, fit.restraint)
-        equations = Equations(objective, lambda: Z, fit, prior)
+        equations = Equations(objective, lambda: Z, fit, penalty_derivatives(fit, None))
         sandwich = Sandwich(equations, groups.take(chosen), self.cov_type, self.dependence)
         reported = np.repeat(columns.reported_columns(chosen), groups.count)
         own = np.isin(reported, groups.columns(np.array([group])))

@@ -73,9 +73,9 @@ class Equations:
         return self.objective.loss.at_shape(self.fit.shape)
 
     @property
-    def fitted(self) -> int:
-        """The number of coefficients, those of absorbed levels included."""
-        return len(self.fit.coef) + self.objective.rows.absorbed
+    def fitted(self) -> float:
+        """The effective number of coefficients, those of absorbed levels included."""
+        return self.fit.size + self.objective.rows.absorbed
 
     @cached_property
     def weights(self) -> Array:
@@ -297,15 +297,23 @@ class Equations:
         rows = self.objective.rows
         terms = loss.terms(rows, separation.eta, fit.scale)
         limit = Fit(fit.groups, fit.coef, fit.scale, separation.eta, terms, Status.CONVERGED)
-        limit = replace(limit, shape=fit.shape)
+        limit = replace(limit, shape=fit.shape, smoothing=fit.smoothing, freedom=fit.freedom)
         gradient = np.zeros(len(fit.coef))
         hessian = separation.coordinates.T @ separation.coordinates
-        if self.penalty is not None and fit.restraint is not None:
-            gradient = self.penalty[0] - fit.restraint @ fit.coef
-            hessian = hessian + self.penalty[1] - fit.restraint
+        if self.penalty is not None:
+            restraint = np.zeros(hessian.shape) if fit.restraint is None else fit.restraint
+            gradient = self.penalty[0] - restraint @ fit.coef
+            hessian = hessian + self.penalty[1] - restraint
         return replace(
             self, fit=limit.without(fit.terms.robustness_weight == 0), penalty=(gradient, hessian)
         )
+
+    @property
+    def roughness(self) -> Array:
+        """What the smoothing of curves adds to the diagonal of the coefficients' Jacobian."""
+        if self.fit.smoothing is None:
+            return np.zeros(len(self.fit.coef))
+        return self.objective.rows.effective * self._divisor[0] * self.fit.smoothing
 
     def prior_variance(self) -> Array:
         """What a prior that is the fit's restraint adds to the variance of the summed scores."""

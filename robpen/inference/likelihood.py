@@ -47,7 +47,7 @@ class LikelihoodStatistics:
             or fit.status is Status.HELD
         ):
             return 1.0
-        left = rows.n - len(fit.coef) - rows.absorbed
+        left = rows.n - fit.size - rows.absorbed
         if left <= 0:
             return math.nan
         if not self._by_pearson:
@@ -107,9 +107,9 @@ class LikelihoodStatistics:
         return float(weights[counted] @ log_f[counted])
 
     @property
-    def _parameters(self) -> int:
+    def _parameters(self) -> float:
         family = self.objective.loss.family
-        fitted = len(self.fit.coef) + self.objective.rows.absorbed
+        fitted = self.fit.size + self.objective.rows.absorbed
         return fitted + ((family.discrete or family.censorable) and family.free_scale) + self.others
 
     @property

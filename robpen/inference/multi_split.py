@@ -73,7 +73,12 @@ def _one_split(spec: Specification, split: Split, seed: int) -> tuple[Index, Arr
     fit = tested.reported
     held = spec.dependence and spec.dependence.take(second)
     # Small p-values from half a sample need the conservative form of the sandwich.
-    equations = Equations(tested.problem.objective, partial(columns.take, fit.groups), fit)
+    equations = Equations(
+        tested.problem.objective,
+        partial(columns.take, fit.groups),
+        fit,
+        tested.penalty_derivatives(fit),
+    )
     sandwich = Sandwich(equations, columns.groups.take(fit.groups), "HC3", held)
     mapping = columns.to_user(fit.groups, np.eye(len(fit.coef)))
     freedom = sandwich.degrees_of_freedom

@@ -46,7 +46,7 @@ class Sandwich:
         if status is Status.EXACT:
             return "the fit is exact"
         if k >= equations.objective.rows.n:
-            return f"there are {k} coefficients for {equations.objective.rows.n:g} rows"
+            return f"there are {k:.4g} coefficients for {equations.objective.rows.n:g} rows"
         if status is Status.COLLAPSED:
             return "the scale is held at its floor rather than estimated"
         if self.degrees_of_freedom <= 0 and self.dependence is not None:
@@ -71,7 +71,8 @@ class Sandwich:
     def _information(self) -> Array:
         equations = self.equations
         weights = equations.weights * equations.objective.rows.mass
-        return equations.with_held(Predictors(equations.within, self.groups.count).gram(weights))
+        gram = Predictors(equations.within, self.groups.count).gram(weights)
+        return equations.with_held(gram + np.diag(equations.roughness))
 
     @cached_property
     def _information_inverse(self) -> Array:
@@ -209,8 +210,7 @@ class Sandwich:
     def _left(self) -> float:
         """The effective sample size, less its share of the coefficients."""
         rows = self.equations.objective.rows
-        k = len(self.equations.fit.coef)
-        left = rows.effective * (1 - rows.absorbed / rows.n) - k
+        left = rows.effective * (1 - rows.absorbed / rows.n) - self.equations.fit.size
         return left if rows.weight is None else max(left, 1.0)
 
     def _inflation(self) -> Array | float:
@@ -233,10 +233,25 @@ class Sandwich:
         """The covariance of the parameters; NaN if there is an obstacle."""
         if self.obstacle:
             return np.full((self.equations.size,) * 2, np.nan)
-        covariance = self._inverse @ self.omega @ self._inverse.T
+        covariance = self._inverse @ (self.omega + self._for_smoothing()) @ self._inverse.T
         if (separation := self.equations.fit.separation) is not None:
             covariance = self._beside_the_limit(covariance, separation)
         return (covariance + covariance.T) / 2
+
+    def _for_smoothing(self) -> Array | float:
+        """What the bias of smooth curves adds to Omega_n, on average under their prior.
+
+        It is ``phi P``, where P is the penalty's Hessian and phi the scores' variance over their
+        curvature. That gives Wahba's (1983) Bayesian bands, which cover as they should on average
+        along a curve (Nychka, 1988).
+        """
+        if self.equations.fit.smoothing is None:
+            return 0.0
+        penalty = np.zeros(self.equations.size)
+        penalty[: len(self.equations.fit.coef)] = self.equations.roughness
+        curved = penalty > 0
+        curvature = np.sum((self.psi.diagonal() - penalty)[curved])
+        return np.diag(penalty * self.omega.diagonal()[curved].sum() / max(curvature, 1e-300))
 
     def _beside_the_limit(self, under_prior: Array, separation: Separation) -> Array:
         """The covariance under the weak prior along the unbounded directions, plus the usual one of

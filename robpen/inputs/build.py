@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from robpen.inputs.censoring import ARGUMENTS, censoring, refuse_empty_limits
+from robpen.inputs.derived import with_curves
 from robpen.inputs.expand import Expanded, RightSide, with_missing_cells
 from robpen.inputs.formula import Formula, columns_behind, parse, variables_of
 from robpen.inputs.frames import as_frame, is_frame, shared_index
@@ -45,9 +46,12 @@ def from_formula(
     subset: Any = None,
     missing: str = "drop",
     kind: str = "numbers",
+    defer_pairs: bool = False,
     **per_row: Any,
 ) -> Design:
     """The design for a patsy formula, in which ``.`` stands for all other columns.
+
+    With ``defer_pairs``, the pairs of a large square are left for the fit to choose from.
 
     Examples
     --------
@@ -59,7 +63,7 @@ def from_formula(
     given = _given(per_row)
     by_name = {what: table.require(name) for what, name in given.items() if isinstance(name, str)}
     offsets = {w: given[w] if w in by_name else None for w in given if w in _OFFSETS}
-    parsed = parse(formula, table, eval_env, list(by_name.values()))
+    parsed = parse(formula, table, eval_env, list(by_name.values()), defer_pairs)
     given = {what: table.on_subset(values) for what, values in given.items()}
     shared_index({"data": table.frame if table.labelled else None} | given)
     given |= {what: table.series(position) for what, position in by_name.items()}
@@ -92,7 +96,20 @@ def from_formula(
     source = Source(labels, keep, offsets, _spare(predictors, keep), subset=table.subset)
     expanded = predictors.expand(keep, extras.get("freq_weights"))
     design = _finish(response, names, kind, expanded, parsed.intercept, extras, source, lost, empty)
-    return replace(design, leaks=leaks)
+    return _with_smooth_terms(replace(design, leaks=leaks), parsed, table)
+
+
+def _with_smooth_terms(design: Design, formula: Formula, table: Table) -> Design:
+    """The design with the formula's curves, and with the names of the terms that it pairs."""
+    for name in (formula.name(v, table) for v in formula.named_smooth):
+        if name in design.terms and name not in design.names:
+            raise ValueError(
+                f"s({name}) needs one column of numbers, but {name!r} is a factor or has several "
+                "columns. Write it without s()."
+            )
+    paired = tuple(tuple(formula.name(v, table) for v in each) for each in formula.paired)
+    curved = [formula.name(v, table) for v in formula.smooth]
+    return with_curves(replace(design, paired=paired), curved)
 
 
 def _without_leaks(

@@ -134,11 +134,9 @@ class RightSide:
                 blocks.append(block)
                 start += len(span)
         layout = Layout(pd.Index(names, dtype=str), blocks, block_of)
-        if not layout.names.is_unique:
-            clash = layout.names[layout.names.duplicated()][0]
-            raise ValueError(f"A column and a term are both named {clash!r}. Rename the column.")
+        layout.check_names()
         exog = assemble([(at, piece) for at, piece, _ in pieces], len(index))
-        return Expanded(exog, layout, terms, factors, _joined_missing_cells(pieces, exog.shape))
+        return Expanded(exog, layout, terms, factors, joined_missing_cells(pieces, exog.shape))
 
     def _arrange(
         self, variables: dict[int, Variable]
@@ -186,14 +184,20 @@ def _check_size(
 def _product(block: Block, values: dict[Variable, Any], index: pd.Index) -> Any:
     with np.errstate(over="ignore", invalid="ignore"):
         columns = block.columns(values)
+    check_finite(block, columns, index)
+    return columns
+
+
+def check_finite(block: Block, columns: Any, index: pd.Index) -> None:
+    """Refuse a product that overflows."""
     if len(block.parts) > 1 and (infinite := np.isinf(columns)).any():
         j = infinite.any(axis=0).argmax()
         rule = f"The product {block.names()[j]!r} must be finite (rescale its columns)"
         refuse_rows(infinite[:, j], columns[:, j], index, rule)
-    return columns
 
 
-def _joined_missing_cells(pieces: list[tuple[Any, Any, Any]], shape: tuple[int, int]) -> Any:
+def joined_missing_cells(pieces: list[tuple[Any, Any, Any]], shape: tuple[int, int]) -> Any:
+    """The missing cells of a matrix, from its pieces' positions, cells and missing cells."""
     found = [
         (at, missing_cells.nonzero())
         for at, _, missing_cells in pieces

@@ -6,12 +6,13 @@ is its variable, which keeps a dot over many columns cheap.
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import chain, combinations, product
 from math import comb
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 import patsy
 
 from robpen.inputs.expression import Expression
@@ -19,8 +20,10 @@ from robpen.inputs.limit import check_size
 from robpen.inputs.resolve import resolve
 from robpen.inputs.spelling import bar_outside_a_call
 from robpen.inputs.table import Table
+from robpen.selection.pairs import PAIR_COLUMNS
 
 _PIECE = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\*\*|//|\w+|.""", re.DOTALL)
+_SMOOTH = re.compile(r"s\s*\((.*)\)", re.DOTALL)
 _OPERATORS = {"~", "+", "-", "*", "/", ":", "**", ")"}
 
 
@@ -57,6 +60,16 @@ class _Sum:
     intercept: bool | None = None
     #: Whether it is just 0 or 1.
     constant: bool = False
+    #: The variables among the terms that may bend.
+    smooth: dict[int, None] = field(default_factory=dict)
+    #: Sets of its variables whose pairs are terms too, though they are not listed.
+    paired: list[tuple[int, ...]] = field(default_factory=list)
+
+    def listed(self) -> "_Sum":
+        """The same sum with all those pairs among its terms."""
+        pairs = (Product(pair) for each in self.paired for pair in combinations(each, 2))
+        terms = self.terms | dict.fromkeys(pairs)
+        return _Sum(terms, self.intercept, self.constant, self.smooth)
 
 
 @dataclass(frozen=True)
@@ -68,6 +81,15 @@ class Formula:
     intercept: bool
     expressions: list[Expression]
     named: set[int]
+    #: The variables that may bend, and the sets of those whose pairs are not among the terms.
+    smooth: list[int] = field(default_factory=list)
+    paired: list[tuple[int, ...]] = field(default_factory=list)
+    #: Those that the user put in ``s(...)`` by name.
+    named_smooth: set[int] = field(default_factory=set)
+
+    def name(self, variable: int, table: Table) -> str:
+        """A variable as the formula has it."""
+        return table.names[variable] if variable >= 0 else self.expressions[~variable].name
 
 
 def _tokens(formula: str) -> Iterator[str]:
@@ -85,12 +107,12 @@ def _tokens(formula: str) -> Iterator[str]:
         yield code.strip()
 
 
-def _has_bare_bar(code: str) -> bool:
-    """Whether a stretch of code has a bar outside all brackets and quotes."""
+def _has_bare(sign: str, code: str) -> bool:
+    """Whether a stretch of code has a sign outside all brackets and quotes."""
     depth = 0
-    for piece in _PIECE.findall(code) if "|" in code else ():
+    for piece in _PIECE.findall(code) if sign in code else ():
         depth += (piece in "([{") - (piece in ")]}")
-        if piece == "|" and not depth:
+        if piece == sign and not depth:
             return True
     return False
 
@@ -98,14 +120,18 @@ def _has_bare_bar(code: str) -> bool:
 class _Parser:
     """One method for each level of precedence, each a loop, so long sums need no deep stack."""
 
-    def __init__(self, formula: str, table: Table, eval_env: patsy.EvalEnvironment) -> None:
+    def __init__(
+        self, formula: str, table: Table, eval_env: patsy.EvalEnvironment, defers: bool
+    ) -> None:
         self.table = table
+        self.defers = defers
         self.eval_env = eval_env
         self.pending = ["", *reversed(list(_tokens(formula)))]
         self.dot: list[int] | None = None
         self.expressions: list[Expression] = []
         self.variables: dict[str, int] = {}
         self.named: set[int] = set()
+        self.named_smooth: set[int] = set()
 
     def take(self, *tokens: str) -> str | None:
         return self.pending.pop() if self.pending[-1] in tokens else None
@@ -122,18 +148,35 @@ class _Parser:
             if sign == "+":
                 part = self.signed()
                 total.terms |= part.terms
+                total.smooth |= part.smooth
+                total.paired += part.paired
             else:
                 named = self.named
                 self.named = set()
-                part = self.signed()
+                part = self.listed(self.signed())
                 self.named = named
+                total = self.listed(total) if part.terms else total
                 for term in part.terms:
                     total.terms.pop(term, None)
+                total.smooth = {v: None for v in total.smooth if v in total.terms}
             # As in patsy, adding (a - 1) or -1 adds a sum that has no intercept, and removes none.
             if part.intercept or part.constant:
                 total.intercept = part.intercept == (sign == "+")
             total.constant = False
         return total
+
+    def listed(self, total: _Sum) -> _Sum:
+        check_size(len(self.table.index), sum(comb(len(each), 2) for each in total.paired))
+        return total.listed() if total.paired else total
+
+    def factor(self, total: _Sum) -> _Sum:
+        """A sum that is about to be multiplied."""
+        if total.smooth:
+            raise ValueError(
+                "The formula has s(...) inside an interaction. Give curves and interactions "
+                "apart, as in 'y ~ s(a) + a * b' or 'y ~ s(.) + .**2'."
+            )
+        return self.listed(total)
 
     def signed(self) -> _Sum:
         sign = self.take("+", "-")
@@ -141,7 +184,7 @@ class _Parser:
             return self.product()
         part = self.signed()
         if sign == "+":
-            return _Sum(part.terms, part.intercept)
+            return replace(part, constant=False)
         if not part.constant:
             raise ValueError("The formula subtracts from nothing. Write 'y ~ . - x'.")
         return _Sum({}, not part.intercept)
@@ -149,7 +192,8 @@ class _Parser:
     def product(self) -> _Sum:
         left = self.interaction()
         while operator := self.take("*", "/"):
-            right = self.interaction()
+            left = self.factor(left)
+            right = self.factor(self.interaction())
             if operator == "*":
                 left = _Sum(left.terms | right.terms | self.cross(left, right))
             else:
@@ -160,7 +204,7 @@ class _Parser:
     def interaction(self) -> _Sum:
         left = self.power()
         while self.take(":"):
-            left = _Sum(self.cross(left, self.power()))
+            left = _Sum(self.cross(self.factor(left), self.factor(self.power())))
         return left
 
     def cross(self, left: _Sum, right: _Sum) -> dict[Term, None]:
@@ -174,8 +218,14 @@ class _Parser:
         while self.take("**"):
             if not re.fullmatch("[1-9][0-9]*", self.pending[-1]):
                 raise self.unexpected("a positive whole power")
+            base = self.factor(base)
             self.cross(base, _Sum({}))
             degrees = range(2, min(int(self.pending.pop()), len(base.terms)) + 1)
+            mains = [term for term in base.terms if isinstance(term, int)]
+            only_pairs = list(degrees) == [2] and len(mains) == len(base.terms)
+            if self.defers and only_pairs and self.pair_columns(mains) > PAIR_COLUMNS:
+                base = _Sum(base.terms, paired=[tuple(mains)])
+                continue
             count = 0
             for degree in degrees:
                 count += comb(len(base.terms), degree)
@@ -183,6 +233,15 @@ class _Parser:
             groups = chain.from_iterable(combinations(base.terms, degree) for degree in degrees)
             base = _Sum(base.terms | dict.fromkeys(map(_join, groups)))
         return base
+
+    def pair_columns(self, variables: list[int]) -> int:
+        """About how many columns the pairs of some variables have."""
+        widths = np.ones(len(variables), np.intp)
+        columns = np.array(variables)
+        for at in np.flatnonzero(columns >= 0)[~self.table.is_numeric(columns[columns >= 0])]:
+            if isinstance(labels := self.table.column(columns[at]), pd.Categorical):
+                widths[at] = len(labels.unique()) - 1
+        return int(widths.sum() ** 2 - widths @ widths) // 2
 
     def atom(self) -> _Sum:
         if self.take("("):
@@ -197,7 +256,31 @@ class _Parser:
         if self.pending[-1] in _OPERATORS or self.pending[-1] in ("", "."):
             raise self.unexpected("a column")
         code = self.pending.pop()
-        if _has_bare_bar(code) and self.table.find(code) is None:
+        call = _SMOOTH.fullmatch(code)
+        # As with patsy's own functions, one of the caller's with the same name comes first.
+        if (
+            call
+            and self.table.find(code) is None
+            and not callable(self.eval_env.namespace.get("s"))
+        ):
+            return self.smooth(call[1].strip())
+        return self.variable(code)
+
+    def smooth(self, code: str) -> _Sum:
+        """The variables inside ``s(...)``."""
+        if self.dot is None:
+            raise ValueError("s(...) is for predictors, but it is on the left of the formula.")
+        if not code or (_has_bare(",", code) and self.table.find(code) is None):
+            raise ValueError(
+                f"s({code}) must hold one column, or the dot for all. It has no other argument: "
+                "the data decide how smooth each curve is."
+            )
+        terms: Any = dict.fromkeys(self.dot) if code == "." else self.variable(code).terms
+        self.named_smooth.update(() if code == "." else terms)
+        return _Sum(terms, smooth=dict(terms))
+
+    def variable(self, code: str) -> _Sum:
+        if _has_bare("|", code) and self.table.find(code) is None:
             raise bar_outside_a_call(code)
         found = resolve(code, self.table, self.eval_env)
         if isinstance(found, Expression):
@@ -217,13 +300,20 @@ def columns_behind(variable: int, expressions: list[Expression], table: Table) -
 
 
 def parse(
-    formula: str, table: Table, eval_env: patsy.EvalEnvironment, reserved: list[int]
+    formula: str,
+    table: Table,
+    eval_env: patsy.EvalEnvironment,
+    reserved: list[int],
+    defers: bool = False,
 ) -> Formula:
-    """Expand `formula`. The dot is every column that is not `reserved` or behind the response."""
+    """Expand `formula`. The dot is every column that is not `reserved` or behind the response.
+
+    If it `defers`, a square with many pairs is not multiplied out.
+    """
     if not isinstance(formula, str):
         raise TypeError(f"formula must be text such as 'y ~ .', not {type(formula).__name__}.")
     in_dot = np.ones(len(table.names), dtype=bool)
-    parser = _Parser(formula, table, eval_env)
+    parser = _Parser(formula, table, eval_env, defers)
     left = parser.sum()
     if not parser.take("~"):
         raise parser.unexpected("~")
@@ -245,4 +335,15 @@ def parse(
             name = table.names[variable] if variable >= 0 else parser.expressions[~variable].name
             raise ValueError(f"{name!r} is on both sides of the formula. Remove it on the right.")
     intercept = right.intercept is not False
-    return Formula(response, list(right.terms), intercept, parser.expressions, parser.named)
+    # Without an intercept, the coding of a pair depends on the other terms.
+    right = right if intercept else parser.listed(right)
+    return Formula(
+        response,
+        list(right.terms),
+        intercept,
+        parser.expressions,
+        parser.named,
+        list(right.smooth),
+        right.paired,
+        parser.named_smooth,
+    )

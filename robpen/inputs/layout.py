@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from robpen.inputs.curves import Basis
 from robpen.inputs.rows import find_missing_cells, require_numbers
 from robpen.inputs.table import Table
 from robpen.inputs.variable import AVERAGE, MISSING, Variable
@@ -18,17 +20,19 @@ MANY_LEVELS = 64
 
 
 class Part(NamedTuple):
-    """A variable within a product. A factor has a contrast matrix, or dummies from `first` on."""
+    """A variable within a product. A factor has a contrast matrix, or dummies from `first` on. A
+    curve has the basis of its splines."""
 
     variable: Variable
     names: list[str]
     first: int = 0
     contrast: NDArray[np.float64] | None = None
+    basis: Basis | None = None
 
     def columns(self, values: NDArray[Any]) -> NDArray[np.float64]:
         counts = self.variable.counts
         if counts is None:
-            return values
+            return values if self.basis is None else self.basis.at(values[:, 0])
         if self.contrast is None:
             coded = (values[:, None] == np.arange(self.first, self.variable.width)).astype(float)
         else:
@@ -85,11 +89,26 @@ class Block(NamedTuple):
     def columns(self, values: Mapping[Variable, NDArray[Any]]) -> Any:
         if is_large(self.parts):
             return self.parts[0].sparse_dummies(values[self.parts[0].variable])
-        product, *others = (part.columns(values[part.variable]) for part in self.parts)
-        for other in others:
-            shape = len(product), other.shape[1] * product.shape[1]
-            product = (other[:, :, None] * product[:, None, :]).reshape(shape)
-        return product
+        return reduce(row_products, (part.columns(values[part.variable]) for part in self.parts))
+
+
+def row_products(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    """Each column of the first times each of the second, in the order of a block's names."""
+    shape = len(first), first.shape[1] * second.shape[1]
+    return (second[:, :, None] * first[:, None, :]).reshape(shape)
+
+
+def curve_name(variable: str) -> str:
+    """The name of the term that holds a variable's curve."""
+    return f"s({variable})"
+
+
+class Curve(NamedTuple):
+    """The columns of a curve, and that of the straight line which it bends."""
+
+    columns: NDArray[np.intp]
+    line: int
+    basis: Basis
 
 
 @dataclass(frozen=True)
@@ -99,6 +118,23 @@ class Layout:
     names: pd.Index
     blocks: list[Block] = field(default_factory=list)
     block_of: NDArray[np.intp] | None = None
+
+    @cached_property
+    def curves(self) -> dict[str, Curve]:
+        """The curves, by the names of their variables."""
+        found = {}
+        for start, (part, *_) in self.blocks:
+            if part.basis is not None:
+                name = part.variable.name
+                columns = start + np.arange(len(part.names))
+                found[name] = Curve(columns, self.names.get_loc(name), part.basis)
+        return found
+
+    def check_names(self) -> None:
+        """Refuse two columns of one name."""
+        if not self.names.is_unique:
+            clash = self.names[self.names.duplicated()][0]
+            raise ValueError(f"A column and a term are both named {clash!r}. Rename the column.")
 
     def _owners(self, columns: NDArray[np.intp]) -> NDArray[np.intp]:
         return np.full(len(columns), -1) if self.block_of is None else self.block_of[columns]
@@ -121,27 +157,35 @@ class Layout:
         columns: NDArray[np.intp],
         unseen: str,
         given: Mapping[Variable, NDArray[Any]] | None = None,
+        held: Mapping[str, float] | None = None,
     ) -> Any:
         """These columns on new rows, with NaN where a cell that they need is missing.
 
-        The variables whose values are ``given`` are not read from the table.
+        The variables whose values are ``given`` are not read from the table. Those with curves
+        may be ``held`` within the range of the fitted rows, each by a share of the way.
         """
+        held = held or {}
+
+        def within_range(name: str, cells: NDArray[Any]) -> NDArray[Any]:
+            return self.curves[name].basis.held(cells, held[name]) if name in held else cells
+
         owners = self._owners(columns)
         names = self.names[columns[owners < 0]]
         positions = np.array([table.require(name) for name in names.tolist()], dtype=np.intp)
-        numeric = table.is_numeric(positions)
+        copied = table.is_numeric(positions) & ~names.isin(list(held))
         plain = np.flatnonzero(owners < 0)
-        pieces = [(plain[numeric], table.numbers(positions[numeric]))]
-        for i in np.flatnonzero(~numeric):
+        pieces = [(plain[copied], table.numbers(positions[copied]))]
+        for i in np.flatnonzero(~copied):
             numbers = require_numbers(table.column(positions[i]), repr(names[i]))
-            pieces.append((plain[i : i + 1], numbers[:, None]))
+            pieces.append((plain[i : i + 1], within_range(names[i], numbers[:, None])))
         values = dict(given or {})
         for owner in np.unique(owners[owners >= 0]):
             block = self.blocks[owner]
             wanted = np.flatnonzero(owners == owner)
             for part in block.parts:
                 if part.variable not in values:
-                    values[part.variable] = part.variable.read(table, unseen)
+                    cells = part.variable.read(table, unseen)
+                    values[part.variable] = within_range(part.variable.name, cells)
             with np.errstate(over="ignore", invalid="ignore"):
                 pieces.append((wanted, block.columns(values)[:, columns[wanted] - block.start]))
         exog = assemble(pieces, len(table.index))

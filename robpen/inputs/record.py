@@ -1,7 +1,7 @@
 """The finished design, and the look-ups that a fitted model makes in it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -87,6 +87,8 @@ class Design:
         The columns that the dot leaves out, since the censoring status was made from them.
     ordered : bool
         Whether the classes are ordered, and so share their coefficients.
+    paired : tuple of tuple of str
+        Sets of main effects whose pairs are too many to build. A fit builds those that it needs.
     """
 
     endog: NDArray[np.float64]
@@ -111,6 +113,7 @@ class Design:
     censored: NDArray[np.float64] | None
     leaks: tuple[str, ...] = ()
     ordered: bool = False
+    paired: tuple[tuple[str, ...], ...] = ()
     _layout: Layout = field(kw_only=True)
     _source: Source = field(kw_only=True)
 
@@ -158,14 +161,18 @@ class Design:
         return found
 
     def interactions(self) -> list[Interaction]:
-        """The interactions that have some of their parents in the design."""
+        """The curves, and the interactions that have some of their parents in the design."""
+        curves = self._layout.curves.values()
+        found = [Interaction(own, np.array([line]), np.array([line])) for own, line, _ in curves]
         if all(len(block.parts) == 1 for block in self._layout.blocks):
-            return []
+            return found
+        of_curves = {curve.columns[0] for curve in curves}
         plain = np.setdiff1d(np.arange(len(self.names)), np.concatenate([*self.terms.values()]))
         by_variables = {frozenset([self.names[j]]): np.array([j]) for j in plain}
         for columns in self.terms.values():
-            by_variables[frozenset(each.name for each in self._layout.variables(columns))] = columns
-        found = []
+            if columns[0] not in of_curves:
+                variables = frozenset(each.name for each in self._layout.variables(columns))
+                by_variables[variables] = columns
         for variables, columns in by_variables.items():
             within = _proper_subsets(variables, by_variables)
             parents = [by_variables[each] for each in within]
@@ -175,6 +182,12 @@ class Design:
                     Interaction(columns, np.hstack(parents), np.hstack([columns[:0], *mains]))
                 )
         return found
+
+    def main_effects(self, names: Iterable[str]) -> dict[str, int]:
+        """The first column of each of these terms, as far as the design has them."""
+        first = {name: j for j, name in enumerate(self.names.tolist())}
+        first |= {name: int(columns[0]) for name, columns in self.terms.items()}
+        return {name: first[name] for name in names if name in first}
 
     def sharing_inputs(self, columns: NDArray[np.intp]) -> NDArray[np.intp]:
         """The columns that are computed from any of the data that these are."""
@@ -249,11 +262,13 @@ class Design:
         offset: Any = None,
         exposure: Any = None,
         unseen: str = "raise",
+        held: Mapping[str, float] | None = None,
     ) -> NewRows:
         """These columns of `exog` for new data, with NaN where a cell they need is missing.
 
         A level that the fit never saw is an error. With ``unseen="nan"`` it is a missing cell, and
-        with ``"average"`` its factor's columns take their averages over the fitted rows.
+        with ``"average"`` its factor's columns take their averages over the fitted rows. For
+        ``held``, see `Layout.build`.
         """
         choice("unseen", unseen, UNSEEN)
         columns = np.asarray(columns, dtype=np.intp)
@@ -273,7 +288,7 @@ class Design:
             elif isinstance(data, pd.DataFrame):
                 shared_index({table.what: data, what: values})
         total = self.new_offset(table.index, **given)
-        return NewRows(self._layout.build(table, columns, unseen), total, table.index)
+        return NewRows(self._layout.build(table, columns, unseen, held=held), total, table.index)
 
     def _is_own_kind(self, data: Any) -> bool:
         """Whether `data` is a matrix of numbers with just the columns of `exog`."""

@@ -18,7 +18,7 @@ from robpen.kernels.gram import dot
 # The entries of ``State.sums``.
 SQUARES, CHARGE, KEPT, ASIDE, WORK, FLOOR = range(6)
 # The entries of ``State.sizes``.
-ITEMS, TERMS, STEPS = range(3)
+ITEMS, TERMS, MAINS, STEPS = range(4)
 
 
 class RidgeProblem(NamedTuple):
@@ -33,8 +33,9 @@ class RidgeProblem(NamedTuple):
     ridge: Array
     #: What each term adds to the energy; NaN for one that is always in.
     term_cost: Array
-    #: The energy of the prior on the number of terms, by that number.
+    #: The energy of the prior on the number of main terms, by that number; and 1 for each of those.
     size_cost: Array
+    main: Index
     #: For each row that may be set aside: how many observations it stands for, and minus twice
     #: the log of its density as an outlier.
     counts: Array
@@ -78,7 +79,7 @@ def new_state(problem: RidgeProblem, room: int) -> State:
         left=np.empty(items),
         cross=np.empty(items),
         sums=np.empty(6),
-        sizes=np.empty(3, np.intp),
+        sizes=np.empty(4, np.intp),
         scratch=np.empty((3, items)),
         children=np.empty(len(problem.term_cost), np.intp),
     )
@@ -194,7 +195,7 @@ def _variance(problem: RidgeProblem, state: State) -> float:
 @compiled
 def _energy(problem: RidgeProblem, state: State) -> float:
     sums = state.sums
-    energy = sums[CHARGE] + problem.size_cost[state.sizes[TERMS]]
+    energy = sums[CHARGE] + problem.size_cost[state.sizes[MAINS]]
     if not problem.observations:
         return energy + sums[SQUARES]
     # The share of outliers is integrated out under a flat prior.
@@ -214,6 +215,7 @@ def move_term(problem: RidgeProblem, state: State, term: int) -> None:
     if not math.isnan(problem.term_cost[term]):
         state.sums[CHARGE] += sign * problem.term_cost[term]
         state.sizes[TERMS] += sign
+        state.sizes[MAINS] += sign * problem.main[term]
 
 
 @compiled
@@ -287,13 +289,16 @@ def _best_entry(problem: RidgeProblem, state: State, noise: Array, heat: float) 
     least = state.scratch[2]
     parent_bounds = problem.parent_bounds
     parents = problem.parents
+    mains = state.sizes[MAINS]
+    # The gains are measured from that of a main term, which also pays this.
+    by_size = problem.size_cost[mains + 1] - problem.size_cost[mains]
     best = -1
     most = -np.inf
     for g in range(len(costs)):
         first, last = bounds[g], bounds[g + 1]
         if place[first] >= 0:
             continue
-        gain = heat * noise[g] - costs[g]
+        gain = heat * noise[g] - costs[g] + by_size * (1 - problem.main[g])
         bound = 0.0
         for j in range(first, last):
             gain += precision * cross[j] ** 2 / (max(left[j], 0.0) + ridge[j])
@@ -328,6 +333,8 @@ def _best_exit(problem: RidgeProblem, state: State, noise: Array, heat: float) -
     precision = 1 / _variance(problem, state)
     bounds = problem.bounds
     place = state.place
+    mains = state.sizes[MAINS]
+    by_size = problem.size_cost[mains] - problem.size_cost[max(mains - 1, 0)]
     best = -1
     most = -np.inf
     for g in range(len(problem.term_cost)):
@@ -335,7 +342,7 @@ def _best_exit(problem: RidgeProblem, state: State, noise: Array, heat: float) -
         width = bounds[g + 1] - bounds[g]
         if place[first] < 0 or math.isnan(problem.term_cost[g]) or state.children[g]:
             continue
-        gain = heat * noise[g] + problem.term_cost[g]
+        gain = heat * noise[g] + problem.term_cost[g] - by_size * (1 - problem.main[g])
         if width == 1:
             pivot = state.inverse[place[first], place[first]]
             gain -= precision * state.coef[place[first]] ** 2 / pivot + math.log(pivot)
@@ -392,7 +399,7 @@ def begin(problem: RidgeProblem, state: State) -> None:
     sums[CHARGE] = sums[ASIDE] = sums[WORK] = 0.0
     # The updates leave a rounding error of about this size in the sum of squares.
     sums[FLOOR] = 1e-13 * sums[SQUARES] + 1e-200
-    state.sizes[ITEMS] = state.sizes[TERMS] = state.sizes[STEPS] = 0
+    state.sizes[ITEMS] = state.sizes[TERMS] = state.sizes[MAINS] = state.sizes[STEPS] = 0
     for g in range(len(state.children)):
         state.children[g] = 0
     for j in range(len(state.left)):

@@ -16,6 +16,7 @@ from robpen.kernels.gram import dot
 from robpen.kernels.ridge_walk import (
     FLOOR,
     ITEMS,
+    MAINS,
     SQUARES,
     TERMS,
     RidgeProblem,
@@ -210,8 +211,9 @@ def _log_odds(problem: RidgeProblem, state: State, term: int, gain: float, energ
         pivot = 1 / state.inverse[at, at] if inside else max(state.left[j], 0.0) + problem.ridge[j]
         gain += state.coef[at] ** 2 * pivot if inside else state.cross[j] ** 2 / pivot
         energy += math.log(pivot / problem.ridge[j])
-    size = state.sizes[TERMS] - inside
-    energy += problem.term_cost[term] + problem.size_cost[size + 1] - problem.size_cost[size]
+    main = problem.main[term]
+    size = state.sizes[MAINS] - inside * main
+    energy += problem.term_cost[term] + problem.size_cost[size + main] - problem.size_cost[size]
     if not problem.observations:
         return (gain - energy) / 2
     without = max(sums[SQUARES], sums[FLOOR]) + gain * inside

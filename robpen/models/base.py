@@ -1,5 +1,6 @@
 """What all the models share: reading the data and the arguments, and fitting."""
 
+import copy
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -8,7 +9,9 @@ import patsy
 from statsmodels.base.model import Model
 
 from robpen.adaptation import Freedom
-from robpen.columns.interactions import with_heredity
+from robpen.arrays import Array
+from robpen.columns.groups import Groups
+from robpen.columns.interactions import Interaction, with_heredity
 from robpen.families import Binomial, Family, Poisson
 from robpen.families.linked import base_of
 from robpen.families.quasi import has_density
@@ -16,7 +19,13 @@ from robpen.inference.procedure import Procedure
 from robpen.inference.sandwich import COV_TYPES
 from robpen.inputs import Design, censoring, from_arrays, from_formula
 from robpen.inputs.arguments import checks
-from robpen.inputs.arguments.columns import kept_terms, read_groups, read_penalty, with_absorbed
+from robpen.inputs.arguments.columns import (
+    kept_terms,
+    needs_every_pair,
+    read_groups,
+    read_penalty,
+    with_absorbed,
+)
 from robpen.inputs.arguments.dependence import read_dependence
 from robpen.inputs.arguments.fitting import read_start
 from robpen.inputs.arguments.response import (
@@ -31,6 +40,7 @@ from robpen.inputs.arguments.response import (
     response_kind,
 )
 from robpen.inputs.arguments.tuning import read_tuning, with_folds
+from robpen.inputs.derived import with_pairs
 from robpen.inputs.matrix import with_ones
 from robpen.inputs.weights import KINDS, advice
 from robpen.losses import Loss, MinimumDistance
@@ -39,7 +49,9 @@ from robpen.parallel import Workers
 from robpen.penalties import L0, SCAD
 from robpen.results import Results
 from robpen.results.run import Run
+from robpen.selection.pairs import promising_pairs
 from robpen.selection.procedure import Options
+from robpen.selection.selection_model import search
 from robpen.solver.descent import MAX_STEPS
 from robpen.solver.specification import Specification
 
@@ -204,29 +216,32 @@ class PenalizedModel(Model):
             dispersion=widens and counted and dispersion is None,
             zeros=widens and may_have_zeros and is_auto(zero_inflation),
         )
-        X = design.exog
         rows = read_rows(design, self.family, loss.robustness > 0)
         self.family = self.family.suited_to(rows)
         loss = replace(loss, family=self.family)
-        missing_cells = (
-            design.missing_cells
-            if design.missing_cells is not None and design.missing_cells.nnz
-            else None
-        )
-        if interactions:
-            raw = np.zeros(0, np.intp) if self._spread is None else self._spread
-            X, kept = with_heredity(X, missing_cells, rows.mass, kept, interactions, raw)
         self.specification = Specification(
-            X,
-            rows,
-            kept.repeated(self.family.predictors),
-            loss,
-            self.penalty,
-            checks.flag("standardize", standardize),
-            missing_cells=missing_cells,
+            **self._columns(kept, interactions, rows.mass),
+            rows=rows,
+            loss=loss,
+            penalty=self.penalty,
+            standardize=checks.flag("standardize", standardize),
             sandwich_prices=not (has_density(self.family) or loss.robustness),
         )
         self._check_size(int(kept.sizes[kept.forced].sum()), "unpenalized")
+
+    def _columns(
+        self, groups: Groups, interactions: list[Interaction], mass: Array
+    ) -> dict[str, Any]:
+        """The parts of the specification that are about the design's columns."""
+        X = self.design.exog
+        missing_cells = self.design.missing_cells
+        if missing_cells is not None and not missing_cells.nnz:
+            missing_cells = None
+        if interactions:
+            raw = np.zeros(0, np.intp) if self._spread is None else self._spread
+            X, groups = with_heredity(X, missing_cells, mass, groups, interactions, raw)
+        groups = groups.repeated(self.family.predictors)
+        return {"X": X, "groups": groups, "missing_cells": missing_cells}
 
     def _loss(self, family: Family, **settings: Any) -> Loss:
         raise NotImplementedError
@@ -282,6 +297,7 @@ class PenalizedModel(Model):
             subset=subset,
             missing=missing,
             kind=response_kind(family),
+            defer_pairs=not needs_every_pair(cls.default_penalty, arguments),
             **{name: arguments.pop(name, None) for name in _ROW_ARGUMENTS},
         )
         model = cls(design, **arguments)
@@ -366,8 +382,12 @@ class PenalizedModel(Model):
         Results
         """
         checks.no_others(unknown, "fit", (), PenalizedModel.fit)
-        spec = self.specification
-        design = self.design
+        seed = checks.seed(random_state)
+        model = self._with_pairs(seed) if self.design.paired else self
+        spec = model.specification
+        design = model.design
+        if design.layout.curves and not normalize_loss:
+            raise ValueError("Curves need normalize_loss=True, the units of their smoothing.")
         loss = replace(spec.loss, normalize=checks.flag("normalize_loss", normalize_loss))
         spec = replace(spec, loss=loss, max_steps=checks.count("maxiter", maxiter))
         if cov_type is None:
@@ -377,19 +397,46 @@ class PenalizedModel(Model):
         options = replace(
             read_tuning(self.penalty, lam, criterion, refit),
             start=read_start(start, design, self.family),
-            seed=checks.seed(random_state),
+            seed=seed,
             workers=Workers(n_jobs, checks.flag("progress", progress)),
         )
         if options.lams is not None and not options.lams.all():
-            self._check_size(len(self.exog_names), "unpenalized (lam=0)")
+            model._check_size(len(model.exog_names), "unpenalized (lam=0)")
         if self._auto_penalty and spec.penalty == L0() and not (options.refit and loss.normalize):
             spec = replace(spec, penalty=SCAD())
-        procedure = self.procedure(replace(spec, dependence=dependence), options)
+        procedure = model.procedure(replace(spec, dependence=dependence), options)
         options = with_folds(options, procedure.spec, design, cv, cv_repeats, cv_groups)
         run = Run.of(design, replace(procedure, options=options), cov_type)
-        results = Results(self, run.record, run)
+        results = Results(model, run.record, run)
         results.warn()
         return results
+
+    def _with_pairs(self, seed: int) -> Self:
+        """This model with those of its pairs built that the best model without them calls for."""
+        spec = self.specification
+        groups = spec.groups
+        design = self.design
+        group_of = np.zeros(len(design.names) + 1, np.intp)
+        group_of[groups.order] = groups.owner
+        mains = [design.main_effects(names) for names in design.paired]
+        name_of = {group_of[column]: name for each in mains for name, column in each.items()}
+        sets = [group_of[list(each.values())] for each in mains]
+        found = search(with_absorbed(spec, design, refit=True), seed)
+        # A pair's name has its terms in the order of the formula.
+        rank = {group: at for at, group in enumerate(name_of)}
+        pairs = sorted(
+            sorted(pair, key=rank.__getitem__) for pair in promising_pairs(found, sets).tolist()
+        )
+        wider = with_pairs(design, [(name_of[first], name_of[second]) for first, second in pairs])
+
+        weights = np.ones(len(wider.names))
+        weights[: len(design.names)] = groups.factor[group_of[:-1]]
+        groups, interactions = read_groups(wider, self.penalty, None, None, weights)
+        model = copy.copy(self)
+        model.design = wider
+        model._kept = kept_terms(wider, groups)
+        model.specification = replace(spec, **model._columns(groups, interactions, spec.rows.mass))
+        return model
 
     def procedure(self, spec: Specification, options: Options) -> Procedure:
         """What ``fit`` runs, for the model's specification with the arguments of ``fit`` put in.

@@ -63,6 +63,8 @@ class Estimates:
     scatter: Scatter
     #: The standard errors of the scale and of the added parameters, by name.
     other_errors: dict[str, float]
+    #: The effective degrees of freedom of each selected curve, by the name of its variable.
+    curve_freedom: dict[str, float]
 
     @property
     def family(self) -> Family:
@@ -140,6 +142,35 @@ class Estimates:
         """A table with a line for each coefficient."""
         return by_class(self.design, values, self.used_names, headings)
 
+    # Curves.
+
+    @cached_property
+    def curved(self) -> list[str]:
+        """The variables whose curves are selected."""
+        used = set(self.used.tolist())
+        curves = self.design.layout.curves
+        return [name for name, curve in curves.items() if not used.isdisjoint(curve.columns)]
+
+    @property
+    def selected_of(self) -> tuple[int, int]:
+        """The number of selected columns, and of all. A curve counts as one."""
+        columns = self.terms.listed[0]
+        return int(np.isin(columns, self.used).sum()), len(columns)
+
+    def shapes(self) -> pd.Series:
+        """Whether each variable that may bend is out, linear or curved."""
+        curves = self.design.layout.curves
+        selected = np.isin([curve.line for curve in curves.values()], self.used)
+        shapes = pd.Series(np.where(selected, "linear", "out"), list(curves), str, name="shape")
+        shapes[self.curved] = "curved"
+        return shapes
+
+    def freedom_of(self, column: int) -> float | None:
+        """The effective degrees of freedom of the selected curve that has this column, if any."""
+        curves = self.design.layout.curves
+        found = (self.curve_freedom[name] for name in self.curved if column in curves[name].columns)
+        return next(found, None)
+
     # The parameters that are no coefficients.
 
     @cached_property
@@ -196,7 +227,13 @@ class Estimates:
 
     @cached_property
     def df_resid(self) -> float:
-        return self.n - len(self.used) / self.design.predictors
+        return self.n - self.design.intercept - self.df_model
+
+    @cached_property
+    def df_model(self) -> float:
+        """The number of selected columns, with each curve at its effective degrees of freedom."""
+        straight = np.count_nonzero(~self.terms.of_curves[self.slopes])
+        return int(straight) + sum(self.curve_freedom[name] for name in self.curved)
 
     @property
     def use_t(self) -> bool:
@@ -255,7 +292,15 @@ class Estimates:
         return self.lines(self.table(alpha)[4:].T)
 
     def joint_test(self, positions: Index) -> JointTest:
-        """Test that the coefficients at these positions are all zero."""
+        """Test that the coefficients at these positions are all zero.
+
+        A curve is tested in as many of its smoothest directions as it has degrees of freedom,
+        since the others are shrunken to nothing (Wood, 2013).
+        """
+        columns = self.used[positions]
+        one_term = len(np.unique(self.terms.of_column[columns[columns >= 0]])) == 1
+        if one_term and (freedom := self.freedom_of(columns[0])) is not None:
+            positions = positions[: max(round(freedom), 1) * self.design.predictors]
         if not len(positions) or self.obstacle or self.unbounded[positions].any():
             return JointTest(np.nan, np.nan, len(positions))
         return self.require_errors("test").test(positions, self.used, self.coef)

@@ -129,6 +129,14 @@ class FitRecord(Estimates):
         return self.coefficients.sizes
 
     @cached_property
+    def curve_freedom(self) -> dict[str, float]:
+        own = self.coefficients.own
+        spent = np.ones(len(own)) if self.fit.freedom is None else self.fit.freedom
+        curves = self.design.layout.curves
+        totals = {name: spent[np.isin(own, curves[name].columns)].sum() for name in self.curved}
+        return {name: float(total) / self.design.predictors for name, total in totals.items()}
+
+    @cached_property
     def unit_weight(self) -> float:
         return unit_weight(self.design, self.family)
 

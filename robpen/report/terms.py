@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from robpen.arrays import Index, Mask
 from robpen.inputs import Design
@@ -49,7 +50,27 @@ class DesignTerms:
         return coded
 
     @cached_property
+    def of_curves(self) -> Mask:
+        """The columns of the curves' bases, which mean nothing one by one."""
+        found = np.zeros(len(self.design.names), dtype=bool)
+        for curve in self.design.layout.curves.values():
+            found[curve.columns] = True
+        return found
+
+    @cached_property
+    def listed(self) -> tuple[Index, pd.Index]:
+        """The columns, with the first of each curve standing for it; and their names."""
+        first = self.of_column == np.arange(len(self.of_column))
+        if not self.of_curves.any():
+            return np.arange(len(first)), self.design.names
+        names = self.design.names.to_numpy(dtype=object, copy=True)
+        for column in np.flatnonzero(first & self.of_curves).tolist():
+            names[column] = self.name(column)
+        columns = np.flatnonzero(first | ~self.of_curves)
+        return columns, pd.Index(names[columns], dtype=str)
+
+    @cached_property
     def numbers(self) -> Index:
         """The numeric columns that are a term by themselves."""
         alone = np.bincount(self.of_column, minlength=len(self.coded))[self.of_column] == 1
-        return np.flatnonzero(alone & ~self.coded)
+        return np.flatnonzero(alone & ~self.coded & ~self.of_curves)

@@ -77,8 +77,12 @@ class Average(Predicts):
 
     @cached_property
     def inclusion(self) -> pd.Series:
-        """Each column's probability of belonging in the model; for a factor's, that of the term."""
-        return pd.Series(self._values.inclusion, self._design.names, copy=True)
+        """Each column's probability of belonging in the model; for a factor's, that of the term.
+
+        A curve has one entry: the probability that its column bends.
+        """
+        columns, names = self._record.terms.listed
+        return pd.Series(self._values.inclusion[columns], names)
 
     @property
     def thresholds(self) -> pd.Series:
@@ -131,10 +135,12 @@ class Average(Predicts):
         """
         terms, chances = self._values.of_terms
         ranked, rates = claims.discoveries(chances, checks.level(fdr, "fdr"))
-        columns = [np.flatnonzero(self._values.term_of == term) for term in terms[ranked]]
-        names = self._design.names[np.concatenate([terms[:0], *columns])]
-        rates = np.repeat(rates, [len(each) for each in columns] or 0)
-        coef = self.params.loc[names]
+        columns, names = self._record.terms.listed
+        places = [np.flatnonzero(self._values.term_of[columns] == term) for term in terms[ranked]]
+        names = names[np.concatenate([terms[:0], *places])]
+        rates = np.repeat(rates, [len(each) for each in places] or 0)
+        # A curve has no one coefficient.
+        coef = self.params.reindex(names)
         coef = coef.rename("coef") if coef.ndim == 1 else coef.rename(columns="coef[{}]".format)
         return pd.DataFrame({"inclusion": self.inclusion[names], "fdr": rates}).join(coef)
 
@@ -149,7 +155,17 @@ class Average(Predicts):
         """The most probable columns, as a table that prints as text, HTML, LaTeX or CSV."""
         most = None if max_rows is None else checks.count("max_rows", max_rows)
         table = pd.DataFrame(self._table(alpha), self._record.all_coefficient_names, _HEADINGS)
+        table = self._with_curves_folded(table)
         return summarize_average(self._record, self._values, table, self.stand_ins(), alpha, most)
+
+    def _with_curves_folded(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table of the coefficients, with just the name and the probability of each curve."""
+        terms = self._record.terms
+        curves = self.inclusion[terms.of_curves[terms.listed[0]]]
+        if curves.empty:
+            return table
+        straight = self._flat(np.append(~terms.of_curves, True)[:, None])
+        return pd.concat([table[straight], curves.to_frame("inclusion")])
 
     def __repr__(self) -> str:
         likely = int((self.inclusion > 0.5).sum())
@@ -181,9 +197,14 @@ class _Averaged(Prediction):
     def __init__(
         self, record: FitRecord, design: Design, given: Given, values: AverageRecord
     ) -> None:
-        super().__init__(record, design, np.arange(len(design.names)), given)
         self._values = values
+        super().__init__(record, design, np.arange(len(design.names)), given)
         self._part, self._variance = values.at(self._new.exog)
+
+    @property
+    def _held(self) -> dict[str, float]:
+        curves = self._design.layout.curves
+        return {name: self._values.inclusion[curve.columns[0]] for name, curve in curves.items()}
 
     @cached_property
     def _eta(self) -> Array:

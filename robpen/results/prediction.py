@@ -101,11 +101,16 @@ class Prediction:
         if given.exog is None and given.var_weights is None:
             self._weights = design.var_weights
 
+    @property
+    def _held(self) -> dict[str, float]:
+        """A curved effect stays level beyond the fitted rows, whereas a straight one goes on."""
+        return dict.fromkeys(self._record.curved, 1.0)
+
     def _columns(self, columns: Index) -> NewRows:
         design = self._design
         exog, offset, exposure, unseen, _ = self._given
         if exog is not None:
-            return design.new_rows(exog, columns, offset, exposure, unseen)
+            return design.new_rows(exog, columns, offset, exposure, unseen, self._held)
         if not len(design.rows):
             raise ValueError("The fitted rows went with remove_data(), so pass exog.")
         if offset is not None or exposure is not None:

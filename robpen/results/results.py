@@ -113,7 +113,7 @@ class Results(WaldTests, Predicts, AfterSelection, Tabulated, Statistics, Plots)
     def __repr__(self) -> str:
         record = self._record
         flagged = "no data"
-        chosen = f"{self.df_model} of {len(record.design.names)} columns selected"
+        chosen = "{} of {} columns selected".format(*record.selected_of)
         if self.model is not None:
             flagged = f"{record.by_row.flags.sum()} of {len(record.by_row.flags)} rows flagged"
         return f"<{record.loss.name} results: {chosen}, {flagged}>"
@@ -214,8 +214,8 @@ class Results(WaldTests, Predicts, AfterSelection, Tabulated, Statistics, Plots)
         """Each column's probability of belonging in the model, from ``average()``."""
         if self._average or self._run.averaging.search.evidence.columns.groups.free.any():
             return self.average().inclusion
-        names = self._record.design.names
-        return pd.Series(names.isin(self.support) * 1.0, names)
+        columns, names = self._record.terms.listed
+        return pd.Series(np.isin(columns, self._record.used) * 1.0, names)
 
     def discoveries(self, fdr: float = 0.1) -> pd.DataFrame:
         """The longest list of columns whose estimated false discovery rate is at most ``fdr``.

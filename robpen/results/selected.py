@@ -45,7 +45,7 @@ class Selected(WaldTests, BareResults):
         self.aic = record.figures.aic
         self.bic = record.figures.bic
         self.nobs = record.nobs
-        self.df_model = len(record.slopes)
+        self.df_model = record.df_model
         self.rsquared = record.figures.rsquared
         rows = record.n - record.design.intercept
         self.rsquared_adj = 1 - (1 - self.rsquared) * rows / max(record.df_resid, 1)

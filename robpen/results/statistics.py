@@ -50,6 +50,12 @@ class Statistics(statsmodels.Results):
         """The names of the selected columns, without the intercept."""
         return self._record.used_names[self._record.design.intercept :]
 
+    @property
+    def shapes(self) -> pd.Series:
+        """For each column of the formula's ``s(...)`` that can bend: ``"out"``, ``"linear"`` or
+        ``"curved"``."""
+        return self._record.shapes()
+
     @cached_property
     def params_penalized(self) -> Any:
         """The penalized solution that selected the columns."""
@@ -160,9 +166,9 @@ class Statistics(statsmodels.Results):
         return self._record.scale_error
 
     @property
-    def df_model(self) -> int:
-        """The number of selected columns."""
-        return len(self._record.slopes)
+    def df_model(self) -> float:
+        """The number of selected columns. A curve counts by its effective degrees of freedom."""
+        return self._record.df_model
 
     @property
     def df_resid(self) -> float:

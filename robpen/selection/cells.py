@@ -156,8 +156,8 @@ class Cells:
             own = slice(*local.bounds[g : g + 2])
             if (lost := lacking(self.missing_cells, local.order[own])[index]).any():
                 # The columns of a term are orthonormal, and go missing together.
-                cells: Any = (0.0, 1.0)
-                if local.sizes[g] == 1:
+                cells: Any = (0.0, columns.variances[local.order[own], None])
+                if local.alone[g]:
                     cells = [part[index[lost]] for part in self._expect(columns, group)]
                 Z[own, lost], variances[own, lost] = cells
         again = np.flatnonzero(far.any(axis=0))

@@ -74,7 +74,9 @@ def with_confounders(spec: Specification, kept: KeptTerms) -> Specification:
     weights = groups.factor.copy()
     weights[found] = 0.0
     adjustment = Adjustment(added[added != REFERENCE], groups, spec.factors)
-    adjusted = replace(groups, factor=weights)
+    # Smoothing a confounder's curve would leave a part of the bias, so it is fitted in full.
+    curved = groups.curves & ~np.isin(np.arange(len(groups)), found)
+    adjusted = replace(groups, factor=weights, curved=curved if curved.any() else None)
     return replace(spec, groups=adjusted, factors=tuple(factors), adjustment=adjustment)
 
 

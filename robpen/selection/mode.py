@@ -6,7 +6,7 @@ those weights. The score is the one that ``evidence`` states.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +47,13 @@ class Mode:
     effects_precision: Array
     #: The family's shape, if it has one.
     shape: Array | None = None
+    #: The degrees of freedom that the curves' smoothness spares.
+    spared: float = 0.0
+
+    @property
+    def size(self) -> float:
+        """The number of coefficients, with each curve at its effective degrees of freedom."""
+        return len(self.coef) - self.spared
 
 
 class _Iterate(NamedTuple):
@@ -117,7 +124,10 @@ class ModeSearch(NamedTuple):
                 at = at_new
             if not gain > tolerance:
                 break
-        return at.mode
+        if not self.variances.of_curves.any():
+            return at.mode
+        shrunken = at.precision * at.curvature.variances()
+        return replace(at.mode, spared=float(shrunken[self.variances.of_curves].sum()))
 
     def _expect(self, now: _Iterate) -> _Expectation:
         coef = now.coef

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from robpen import rowwise
 from robpen.arrays import Array, Index, Mask, beyond, median
 from robpen.columns.bulk import GROSS
 from robpen.columns.passes import raw_block
@@ -62,13 +63,14 @@ def prepare(
         together=spec.groups.with_parents(best.groups),
         levels=rows.levels,
     )
+    columns.smoothing = smoothing_at(found, rows)
     rows = rows if rows.levels is None else replace(rows, anchor=at.eta)
 
     loss = loss.at_shape(best.shape)
     starting_loss = DensityPower(loss.family.starting_family(), loss.robustness)
     solver = Solver(Objective(starting_loss, rows), columns, spec.max_steps)
     chosen = columns.groups.present(best.groups)
-    crowded = is_crowded(rows, len(best.coef) // columns.groups.count) and spec.spread is None
+    crowded = is_crowded(rows, best.size / columns.groups.count) and spec.spread is None
     held = best.scale if crowded and loss.robustness and loss.family.location else 0.0
     robust = solver.fit(chosen, *solver.project(chosen, at.eta, best.scale), None, held, tolerance)
     if loss.robustness and not loss.family.location and not columns.groups.free.any():
@@ -92,6 +94,26 @@ def prepare(
     return Problem(solver, robust, floor, solver.at(chosen, *solver.project(chosen, eta, scale)))
 
 
+def smoothing_at(found: Search, rows: Rows) -> Array | None:
+    """The curves' priors as a penalty on the mean loss. One that is not in the best support has
+    the variance that its prior expects: that of one observation, shared among its columns."""
+    groups = found.evidence.columns.groups
+    best = found.best
+    if groups.curved is None:
+        return None
+    information = rows.share @ (
+        rowwise.size(found.rows.information) * found.rows.inlier_probability
+    )
+    precision = information * groups.sizes / groups.count
+    precision[best.groups] = best.precision[groups.take(best.groups).bounds[:-1]]
+    return (
+        groups.curved
+        * precision
+        * found.evidence.family.variance_factor(best.scale)
+        / rows.effective
+    )
+
+
 def fitted_rows(spec: Specification, found: Search) -> Rows:
     """The rows on which the search's best support is fitted, under the specification's spread."""
     rows = found.evidence.rows
@@ -102,7 +124,7 @@ def fitted_rows(spec: Specification, found: Search) -> Rows:
     )
 
 
-def is_crowded(rows: Rows, coefficients: int, rows_each: int = _ROWS_EACH) -> bool:
+def is_crowded(rows: Rows, coefficients: float, rows_each: int = _ROWS_EACH) -> bool:
     """Whether the residuals of so many coefficients say little about the errors."""
     return coefficients + rows.absorbed > max(rows.n / rows_each, _FEW_COEFFICIENTS)
 
@@ -119,6 +141,7 @@ def _lowest_minimum(solver: Solver, fit: Fit) -> Fit:
         or len(fit.coef) > FEW_COLUMNS
         or len(rows.y) > _FEW_ENOUGH_TO_SWAY
         or rows.levels
+        or fit.smoothing is not None
     ):
         return fit
     rng = np.random.default_rng(0)

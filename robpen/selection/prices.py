@@ -33,10 +33,12 @@ def for_unequal_variance(found: Search, seed: int) -> Search:
     """The search at each term's own design effect, as White's sandwich would judge the term."""
     evidence = found.evidence
     groups = evidence.columns.groups
-    size = min(groups.free[found.best.groups].sum(), groups.free.sum() - 1)
+    main = evidence.prior.main
+    size = min(main[found.best.groups].sum(), main.sum() - 1)
     by_prior = evidence.prior.of_size(size + 1) - evidence.prior.of_size(size)
-    # About what a term pays under the model. Noise gains 1 with each further column.
-    price = max(float(by_prior), 0.0) + math.log(evidence.rows.effective) + groups.sizes - 1
+    # About what a term pays under the model. Noise gains 1 with each further dimension.
+    price = np.where(main, by_prior, evidence.prior.odds).clip(0.0)
+    price += math.log(evidence.rows.effective) + evidence.columns.dimensions * groups.count - 1
     return _at_extra_cost(found, evidence.prior, (_design_effects(found) - 1) * price, seed)
 
 
@@ -52,7 +54,7 @@ def _design_effects(found: Search) -> Array:
     groups = columns.distinct
     mass = rows.mass * rows.relative
     scores = np.where(mass > 0, at.information * at.residual, 0.0)
-    left = max(1 - (len(found.best.coef) + rows.absorbed) / rows.n, 0.5)
+    left = max(1 - (found.best.size + rows.absorbed) / rows.n, 0.5)
     observed = mass * scores**2 / left
     expected = mass * at.information
     vectors = np.array([observed, observed, expected, expected])
@@ -63,8 +65,10 @@ def _design_effects(found: Search) -> Array:
     under_expected = sums[3] - mean * sums[2]
     known = under_expected > _ROUNDING * sums[3]
     ratios = np.divide(under_observed, under_expected, np.ones(len(mean)), where=known)
-    effects = groups.sums(np.append(ratios, 1.0)[groups.order]) / groups.sizes.clip(1)
-    for group in np.flatnonzero(groups.free & (groups.sizes > 1)):
+    variances = columns.variances[groups.order]
+    effects = groups.sums(np.append(ratios, 1.0)[groups.order] * variances)
+    effects /= groups.sums(variances) + 1e-300
+    for group in np.flatnonzero(groups.free & (groups.sizes > 1) & ~groups.curves):
         Z = columns.take(np.array([group]))
         Z -= groups.intercept * (Z @ expected / expected.sum())[:, None]
         inverse = np.linalg.pinv(weighted_gram(Z, expected), _ROUNDING, hermitian=True)
@@ -85,9 +89,10 @@ def for_dependence(found: Search, dependence: Dependence, seed: int) -> Search:
     """
     prior = found.evidence.prior
     groups = found.evidence.columns.groups
-    price = 2 * math.log(ODDS * groups.free.sum()) + math.log(found.evidence.rows.effective)
+    price = found.evidence.columns.dimensions * groups.count - 1
+    price += 2 * math.log(ODDS * prior.main.sum()) + math.log(found.evidence.rows.effective)
     for _ in range(_ROUNDS):
-        cost = (_effects_of(dependence, found) - 1) * (price + groups.sizes - 1)
+        cost = (_effects_of(dependence, found) - 1) * price
         if cost[groups.free].max() < CLEAR / 2:
             break
         before = found.best.groups

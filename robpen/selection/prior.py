@@ -1,4 +1,10 @@
-"""The prior on which terms are in the model."""
+"""The prior on which terms are in the model.
+
+The *main* terms are those that need no other selected term. Their number has a prior, and all sets
+of one size are equally probable. A curve or an interaction can only join its parents, which have
+paid for the search, so it has odds of its own. Offering curves and pairs then makes no main term
+harder to select.
+"""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +13,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from robpen.arrays import Array, Index
+from robpen.arrays import Array, Index, Mask
 from robpen.columns.groups import Groups
 
 #: Each further term is this much less probable, so the data must favour a larger model by the odds
@@ -27,7 +33,10 @@ class Prior:
 
     groups: Groups
     #: What each term costs beyond a typical one, for its penalty weight; NaN if it is not chosen.
+    #: For a term that is no main one, it includes ``odds``: twice the log of those against it.
     extra: Array
+    main: Mask
+    odds: Array
 
     @classmethod
     def of(cls, groups: Groups) -> "Prior":
@@ -38,16 +47,26 @@ class Prior:
         if len(weights):
             weights = weights / np.median(weights)
             extra[groups.free] = 2 * (np.log(weights) + (weights - 1) * math.log(ODDS))
-        return cls(groups, extra)
+        if groups.heredity is None:
+            return cls(groups, extra, groups.free, np.zeros(len(groups)))
+        # Each parent multiplies the odds against a term, up to the number of such terms.
+        parents = groups.heredity.parents @ groups.free.astype(float) * groups.free
+        children = max(int(np.count_nonzero(parents)), 1)
+        odds = 2 * np.minimum(parents * math.log(ODDS), math.log(children))
+        return cls(groups, extra + odds, groups.free & (parents == 0), odds)
 
     @cached_property
     def _terms(self) -> int:
-        return int(self.groups.free.sum())
+        return int(self.main.sum())
 
     def of_size(self, count: Index | int) -> Array:
-        """The cost of any support of ``count`` typical terms."""
+        """The cost of any support of ``count`` typical main terms."""
         return 2 * (count * math.log(ODDS) + log_choose(self._terms, count))
+
+    def sizes_among(self, pool: Index) -> Index:
+        """The numbers of main terms that a walk over a pool can hold, and one more."""
+        return np.arange(self.main[pool].sum() + 2).clip(max=self._terms)
 
     def __call__(self, chosen: Index) -> float:
         extra = self.extra[chosen[self.groups.free[chosen]]]
-        return float(self.of_size(len(extra)) + extra.sum())
+        return float(self.of_size(int(self.main[chosen].sum())) + extra.sum())

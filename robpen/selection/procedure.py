@@ -82,12 +82,14 @@ class Estimate:
 
 
 def penalty_derivatives(fit: Fit, shrinkage: Shrinkage | None) -> tuple[Array, Array] | None:
-    """The gradient and Hessian of a fit's restraint, and of the penalty that shrinks it."""
+    """The gradient and Hessian of a fit's restraint and smoothing, and of any shrinkage."""
     parts = []
     if shrinkage is not None:
         parts.append(shrinkage.take(fit.groups).derivatives(fit.coef))
     if fit.restraint is not None:
         parts.append((fit.restraint @ fit.coef, fit.restraint))
+    if fit.smoothing is not None:
+        parts.append((fit.smoothing * fit.coef, np.diag(fit.smoothing)))
     return (sum(p[0] for p in parts), sum(p[1] for p in parts)) if parts else None  # type: ignore[return-value]
 
 

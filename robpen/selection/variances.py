@@ -3,7 +3,8 @@
 The standardized coefficients of the selected single columns share a spherical multivariate Cauchy
 prior that is worth one observation, and each selected factor has one of its own. Such a prior is a
 normal one whose variance is estimated, so what a column costs follows the strength of the signal,
-and a factor pays only for the variation that it shows.
+and a factor pays only for the variation that it shows. A curve is like a factor, and its variance
+says how smooth it is. So it has one even if it is always kept.
 """
 
 from typing import Any
@@ -16,7 +17,7 @@ from robpen.levels import Levels
 
 
 class Variances:
-    """One variance for the single columns, and one for each factor, absorbed or not."""
+    """One variance for the single columns, and one for each curve and factor, absorbed or not."""
 
     def __init__(self, local: Groups, levels: Levels | None, weak_precision: float) -> None:
         if levels is not None:
@@ -25,8 +26,12 @@ class Variances:
                 np.append(local.order, np.zeros(len(levels), np.intp)),
                 np.append(local.bounds, local.bounds[-1] + levels.bounds[1:]),
                 np.append(local.factor, random),
+                curved=np.append(local.curves, np.zeros(len(random), bool)),
             )
-        self._free = free = np.flatnonzero(local.free[local.owner])
+        has_variance = (local.free | local.curves)[local.owner]
+        self._free = free = np.flatnonzero(has_variance)
+        #: Which coefficients are those of curves.
+        self.of_curves = local.curves[local.owner]
         joint = ~local.alone[local.owner[free]]
         self._kind: Index = np.zeros(len(free), np.intp)
         self._width: Index = np.ones(min(len(free), 1), np.intp)
@@ -36,7 +41,7 @@ class Variances:
             self._width = local.sizes[local.owner[free[first]]] // local.count
         self._fixed = weak_precision * (np.arange(len(local.order)) >= local.lead)
         #: Which coefficients have no prior.
-        self.flat = (self._fixed == 0) & ~local.free[local.owner]
+        self.flat = (self._fixed == 0) & ~has_variance
 
     def at(self, coef: Array, spent: Array, unit: float) -> tuple[Array, float, float]:
         """Each coefficient's precision, what the variances add to the score, and the degrees of

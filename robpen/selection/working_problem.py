@@ -16,6 +16,7 @@ from scipy import sparse
 from robpen import rowwise
 from robpen.arrays import HUGE, Array, Index, blocks, clip
 from robpen.columns.groups import Groups
+from robpen.columns.scaled import Columns
 from robpen.kernels import ridge_walk as kernel
 from robpen.kernels.gram import weighted_gram
 from robpen.levels import Absorbed
@@ -30,6 +31,8 @@ _CACHED_CELLS = 300_000
 _FEWEST_POOLED = 60
 # It has at most this many, unless the fit has half as many itself.
 _MOST_POOLED = 600
+# So many steps bring a term's prior variance close enough to its estimate to propose the term.
+_VARIANCE_STEPS = 4
 # With up to this many rows, single ones sway the choice of columns, and so move in the walk too.
 _FEW_ROWS = 400
 # From this many rows on, they are condensed.
@@ -124,7 +127,7 @@ class WorkingProblem:
             count = max(count - rows.absorbed, count / 4)
 
         shown = Z[:, : len(residual)] @ (residual / weight)
-        ridge, own = term_priors(local, inside, mode, shown, count, weight)
+        ridge, own = term_priors(columns, local, inside, mode, shown, count, weight)
         precision = ridge[local.bounds[:-1]]
         items = len(Z) + len(movable)
         # With many rows, all the inner products at once cost less than a few, one by one.
@@ -138,7 +141,8 @@ class WorkingProblem:
             bounds=local.bounds,
             ridge=np.append(ridge, np.full(len(movable), WEAKEST)),
             term_cost=evidence.prior.extra[pool] - local.sizes * np.log(precision) + own,
-            size_cost=evidence.prior.of_size(np.arange(local.free.sum() + 1)),
+            size_cost=evidence.prior.of_size(evidence.prior.sizes_among(pool)),
+            main=evidence.prior.main[pool].astype(np.intp),
             counts=rows.mass[movable],
             row_cost=np.log(rowwise.size(at.information)[movable]) - 2 * outlying,
             gram=gram,
@@ -177,23 +181,38 @@ def whitened(absorbed: Absorbed, block: Array) -> Array:
 
 
 def term_priors(
-    local: Groups, inside: Index, mode: Mode, shown: Array, count: float, weight: float
+    columns: Columns,
+    local: Groups,
+    inside: Index,
+    mode: Mode,
+    shown: Array,
+    count: float,
+    weight: float,
 ) -> tuple[Array, Array]:
     """Each column's prior precision, the mode's or the one that it would have if it came in; and
     what each term pays for a variance of its own.
 
-    For a factor, that follows from the effects that are ``shown`` in the residuals.
+    For a factor or a curve, that is estimated as in ``variances``, from the products with the
+    residuals that are ``shown``. A column of variance d has the coefficient
+    ``shown / (d + precision / weight)``, and spends ``d / (d + precision / weight)`` degrees of
+    freedom.
     """
-    shown = local.sums(shown**2) - local.sizes / weight
+    d = columns.variances[local.order]
     unit = count / weight * local.count / local.sizes
     single = local.free & local.alone
-    ridge = ((local.sizes + 1) / (np.maximum(shown, 0.0) * ~single + unit))[local.owner]
+    shown = shown * ~single[local.owner]
+    ridge = ((local.sizes + 1) / unit)[local.owner]
+    for _ in range(_VARIANCE_STEPS if not local.alone.all() else 0):
+        freedom = 1 + local.sums(d / (d + ridge / weight))
+        squares = local.sums((shown / (d + ridge / weight)) ** 2)
+        ridge = np.where(local.alone[local.owner], ridge, (freedom / (squares + unit))[local.owner])
     shared = mode.precision[single[local.owner[inside]]]
     if len(shared):
         ridge[single[local.owner]] = shared[0]
     ridge[inside] = mode.precision
     ridge = np.maximum(ridge, WEAKEST * weight)
-    cost = variance_cost(1 / (unit * ridge[local.bounds[:-1]]), local.sizes + 1.0)
+    freedom = 1 + local.sums(d / (d + ridge / weight))
+    cost = variance_cost(1 / (unit * ridge[local.bounds[:-1]]), freedom)
     return ridge, cost * ~local.alone
 
 
@@ -213,5 +232,6 @@ def pool_of(evidence: Evidence, kept: Index, scores: Array, width: int) -> Index
     noise = np.sum(scores**2 / np.where(rows.mass > 0, rows.mass, np.inf)) / groups.count
     scores -= groups.intercept * scores.sum(axis=-1, keepdims=True) * columns.weights
     squares = groups.sums(columns.products(scores) ** 2) / (noise + 1e-300)
-    standing = np.where(outside, (squares - groups.sizes) / np.sqrt(groups.sizes.clip(1)), -np.inf)
+    standing = (squares / groups.sizes.clip(1) - 1) * np.sqrt(columns.dimensions)
+    standing = np.where(outside, standing, -np.inf)
     return groups.with_parents(np.union1d(kept, np.argpartition(-standing, count)[:count]))

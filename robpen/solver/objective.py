@@ -84,6 +84,14 @@ class Fit:
     #: The family's shape, if it has one; and the spread, if that was fitted too.
     shape: Array | None = None
     spread: Spread | None = None
+    #: If it has curves: the penalty on each squared coefficient, and its degrees of freedom.
+    smoothing: Array | None = None
+    freedom: Array | None = None
+
+    @property
+    def size(self) -> float:
+        """The number of coefficients, with each curve at its effective degrees of freedom."""
+        return len(self.coef) if self.freedom is None else float(self.freedom.sum())
 
     def unbounded(self, combinations: Array) -> Mask:
         """Which combinations of the coefficients, one in each row, have no finite estimate."""

@@ -131,6 +131,8 @@ def _solve_on(
     restraint = None if found.restraint is None else found.restraint[np.ix_(keep, keep)]
     separation = found.separation and found.separation.of_coefficients(keep)
     found = replace(found, restraint=restraint, separation=separation)
+    if found.smoothing is not None and found.freedom is not None:
+        found = replace(found, smoothing=found.smoothing[keep], freedom=found.freedom[keep])
     return replace(found, groups=chosen[nonzero], coef=found.coef[keep])
 
 

@@ -11,7 +11,7 @@ from scipy import optimize
 
 from robpen.arrays import Array, Index
 from robpen.columns.scaled import Columns
-from robpen.kernels.cholesky import least_squares
+from robpen.kernels.cholesky import invert, least_squares
 from robpen.levels import Absorbed
 from robpen.losses.base import mean
 from robpen.penalties import Penalty
@@ -42,9 +42,11 @@ class Solver:
     ) -> Fit:
         """The fit on the groups ``chosen``, from ``coef`` and ``scale``."""
         Z = self.columns.take(chosen)
-        ridge = None
+        ridge = self.roughness(chosen)
         if shrinkage is not None and shrinkage.penalty.ridge:
-            ridge = np.diag(shrinkage.ridge[shrinkage.groups.owner])
+            ridge = np.diag(shrinkage.ridge[shrinkage.groups.owner]) + (
+                0 if ridge is None else ridge
+            )
             shrinkage = shrinkage if shrinkage.penalty.ridge < 1 else None
         limits: dict[str, Any] = {"floor": floor, "tolerance": tolerance, "steps": self.max_steps}
         run = partial(descend, self.objective, Z, chosen, coef, scale, shrinkage, **limits)
@@ -62,7 +64,25 @@ class Solver:
                 fit = localized(self.objective, Z, fit, weak, ridge)
         elif (bound := self.objective.loss.norm_bound) is not None:
             fit = self._within(bound, fit, restrained, tolerance)
-        return with_finite_levels(self.objective, fit)
+        return self._with_freedom(with_finite_levels(self.objective, fit), Z)
+
+    def roughness(self, chosen: Index) -> Array | None:
+        """The Hessian P of the penalty that keeps the curves among some groups smooth, if any."""
+        smoothing = self.columns.smoothing_of(chosen)
+        return None if smoothing is None else np.diag(smoothing)
+
+    def _with_freedom(self, fit: Fit, Z: Array) -> Fit:
+        """The fit with each coefficient's effective degrees of freedom, the diagonal of
+        ``(H + P)^-1 H``, where H is the Hessian of the loss."""
+        smoothing = self.columns.smoothing_of(fit.groups)
+        if smoothing is None:
+            return fit
+        rows = self.objective.rows
+        weights = fit.terms.weight * rows.share / fit.terms.divisor(rows)
+        Z = Z if rows.levels is None else Absorbed(rows.levels, weights).within(Z)[0]
+        inverse = invert(Predictors(Z, self.columns.groups.count).gram(weights), smoothing)[0]
+        freedom = np.clip(1 - inverse.diagonal() * smoothing, 0.0, 1.0)
+        return replace(fit, smoothing=smoothing, freedom=freedom)
 
     def weak_prior(self, width: int, scale: float) -> Array:
         """The family's weak prior on the slopes, as a penalty on the mean loss."""
@@ -92,8 +112,9 @@ class Solver:
 
     def at(self, chosen: Index, coef: Array, scale: float) -> Fit:
         """The rows' state under some coefficients, without a step."""
-        fit = descend(self.objective, self.columns.take(chosen), chosen, coef, scale, steps=0)
-        return replace(fit, status=Status.CONVERGED)
+        Z = self.columns.take(chosen)
+        fit = descend(self.objective, Z, chosen, coef, scale, steps=0)
+        return self._with_freedom(replace(fit, status=Status.CONVERGED), Z)
 
     def project(self, chosen: Index, eta: Array, scale: float | None = None) -> tuple[Array, float]:
         """The coefficients on a support that come closest to ``eta``, and a scale for them."""
@@ -176,7 +197,8 @@ class Problem:
         terms = fit.terms
         curvature = mean(terms.weight, rows) / terms.divisor(rows)
         curvature = curvature if self.objective.loss.family.smooth else 1.0
-        return curvature * self.columns.groups.take(fit.groups).norms(fit.coef)
+        local = self.columns.groups.take(fit.groups)
+        return curvature * local.norms(fit.coef * self.columns.variances[local.order])
 
     def shrinkage(self, penalty: Penalty, lam: float) -> Shrinkage:
         """The penalty at ``lam`` on all the groups."""

@@ -28,6 +28,8 @@ from robpen.storage.model import model_of, procedure_of
 
 #: What the fit has made of the rows, by its name in a file.
 ROWS = {"freq": "freq", "weight": "weight", "gross": "gross", "stretch": "relative_sigma"}
+#: The groups of its columns.
+GROUPS = ("order", "bounds", "factor", "curved")
 #: What it has chosen.
 CHOICE = (
     *("penalty", "lam", "criterion", "refitted", "unpenalized", "selected", "needed"),
@@ -56,7 +58,8 @@ def fit_state(run: Run) -> dict[str, Any]:
         "spread": record.spread,
         "rows": {stored: getattr(rows, name) for stored, name in ROWS.items()},
         "absorbed": rows.levels,
-        "groups": {name: getattr(columns.distinct, name) for name in ("order", "bounds", "factor")},
+        "groups": {name: getattr(columns.distinct, name) for name in GROUPS},
+        "smoothing": columns.smoothing,
         "scaling_weights": columns.weights,
         "centered": columns.groups.heredity is not None,
         "fits": {name: _solution(columns, fit) for name, fit in fits.items()},
@@ -128,6 +131,7 @@ class Fitted:
         heredity = spec.groups.heredity if state["centered"] else None
         groups = Groups(**state["groups"], heredity=heredity).repeated(spec.groups.count)
         columns = Columns(X, groups, state["scaling_weights"], spec.standardize)
+        columns.smoothing = state.get("smoothing")
         objective = _Bounded(state["loss"], rows, state["least_scale"])
         return Solver(objective, columns, state["choice"]["max_steps"])
 

@@ -21,6 +21,7 @@ from robpen.inference.effects import LevelErrors
 from robpen.inference.errors import Errors
 from robpen.inference.scatter import Scatter
 from robpen.inputs import Design
+from robpen.inputs.curves import Basis
 from robpen.inputs.expression import Expression
 from robpen.inputs.layout import Block, Layout, Part
 from robpen.inputs.references import Reference
@@ -46,7 +47,8 @@ RECORDS: dict[str, tuple[type, str]] = {
     ),
     "layout": (Layout, "names blocks block_of"),
     "block": (Block, "start parts"),
-    "part": (Part, "variable names first contrast"),
+    "part": (Part, "variable names first contrast basis"),
+    "basis": (Basis, "knots values low high"),
     "variable": (Variable, "name expression width levels counts gap"),
     "expression": (Expression, "name code columns objects memory training"),
     "reference": (Reference, "module name"),

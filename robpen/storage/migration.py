@@ -32,7 +32,7 @@ _OLD_NAMES = """
 """
 _KINDS = {old: new for old, new in map(str.split, _OLD_NAMES.split(","))}
 # The fields that the old classes lack.
-_ABSENT = {"leaks": (), "ordered": False, "memory": None, "confounders": None}
+_ABSENT = {"leaks": (), "ordered": False, "memory": None, "confounders": None, "basis": None}
 
 
 def read(file: IO[bytes], namespace: Mapping[str, Any]) -> dict[str, Any]:

@@ -28,6 +28,17 @@ def read_penalty(penalty: Any) -> Penalty | None:
     return penalties.BY_NAME[choice("penalty", penalty, penalties.BY_NAME, other)]
 
 
+def needs_every_pair(default_penalty: str, arguments: Mapping[str, Any]) -> bool:
+    """Whether a model's arguments act on all of its pairs, or may name one."""
+    penalty = arguments.get("penalty", "auto")
+    if read_penalty(default_penalty if penalty == "auto" else penalty) != penalties.L0():
+        return True
+    if any(arguments.get(name) is not None for name in ("groups", "penalty_weights")):
+        return True
+    named = [*listed(arguments.get("unpenalized", [])), *listed(arguments.get("spread", []))]
+    return any(":" in str(name) for name in named)
+
+
 def read_groups(
     design: Design, penalty: Penalty | None, groups: Any, unpenalized: Any, weights: Any
 ) -> tuple[Groups, list[Interaction]]:
@@ -46,6 +57,11 @@ def read_groups(
         if weights is not None:
             raise ValueError("penalty_weights need a penalty, but penalty=None.")
         factors[:] = 0.0
+    curves = design.layout.curves.values()
+    for curve in curves:
+        # A curve is one term, and is never offered without its line.
+        has_line = factors[curve.line] < np.inf
+        factors[curve.columns] = factors[curve.columns].mean() if has_line else np.inf
     interactions = design.interactions() if factors.any() else []
     offered = factors < np.inf
     for term in interactions:
@@ -58,10 +74,15 @@ def read_groups(
         if free[own].any() and offered[parents].any()
     ]
     # A column that is always or never kept has no need of a group.
-    labels = pd.factorize(np.where(free, first, -1 - np.arange(p)))[0]
+    labels = np.where(free, first, -1 - np.arange(p))
+    curved = np.zeros(p, bool)
+    for number, curve in enumerate(curves):
+        labels[curve.columns] = p + number
+        curved[curve.columns] = True
+    labels = pd.factorize(labels)[0]
     if interactions:
         labels = pd.factorize(merged_where_mutual(labels, interactions))[0]
-    return Groups.of(labels, factors, design.intercept), interactions
+    return Groups.of(labels, factors, design.intercept, curved), interactions
 
 
 def kept_terms(design: Design, groups: Groups) -> KeptTerms:

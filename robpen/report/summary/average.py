@@ -50,9 +50,9 @@ def summarize_average(
         order = order[: min(most, np.count_nonzero(table["inclusion"] >= _SHOWN))]
     rows = [["", "coef", "inclusion", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]]
     for name, coef, inclusion, *bounds in table.iloc[order].itertuples():
-        rows.append(
-            [printable(name), number(coef, 4), f"{inclusion:.3f}", *(number(b, 3) for b in bounds)]
-        )
+        figures = [number(coef, 4), *(number(bound, 3) for bound in bounds)]
+        mean, *interval = [""] * 3 if np.isnan(coef) else figures
+        rows.append([printable(name), mean, f"{inclusion:.3f}", *interval])
     if len(order) < len(table):
         rows.append([f"({len(table) - len(order)} more)", *[""] * 4])
     notes = [f"An interval holds 0 unless its column has a probability of {1 - alpha:g}."]

@@ -17,27 +17,29 @@ _SPREAD_LINES = 6
 
 def coefficients(record: FitRecord, alpha: float, most: int | None) -> tuple[Cells, str | None]:
     """The table in at most ``most`` rows, and a note if that leaves something out."""
-    total = len(record.used)
+    lines = _each(record, np.arange(len(record.used)))
     test = "F" if record.use_t else "chi2"
     rows = [heading(record, alpha, "coef")]
     unit = "columns" if record.design.predictors == 1 else "coefficients"
-    short = most is not None and total > most
-    lines, hidden = _shortened(record, most) if most and short else (_each(np.arange(total)), 0)
+    short = most is not None and len(lines) > most
+    lines, hidden = _shortened(record, most) if most and short else (lines, 0)
     # The thresholds of ordered classes take the place of the intercept.
     lines = lines[record.design.ordered :]
     table = record.table(alpha, np.array([at[0] for at in lines], np.intp)).T.tolist()
     for at, figures in zip(lines, table, strict=True):
-        if len(at) > 1:
+        freedom = record.freedom_of(record.used[at[0]])
+        if len(at) > 1 or freedom is not None:
             name = record.terms.name(record.terms.of_column[record.used[at[0]]])
             statistic, p, _ = record.joint_test(at)
             tested = (
                 ["", "no test", "", ""] if np.isnan(p) else ["", f"{test}:", *_test(statistic, p)]
             )
-            rows.append([printable(f"{name} ({len(at)} {unit})"), *tested, "", ""])
+            size = f"{len(at)} {unit}" if freedom is None else f"{freedom:.1f} df"
+            rows.append([printable(f"{name} ({size})"), *tested, "", ""])
         else:
             rows.append(line(record.names[at[0]], *figures))
     if hidden:
-        plain = hidden == total - record.design.ordered - sum(map(len, lines))
+        plain = hidden == len(record.used) - record.design.ordered - sum(map(len, lines))
         rows.append([f"({hidden} more{'' if plain else ' term' + 's' * (hidden > 1)})", *[""] * 6])
     if record.design.ordered:
         rows += _threshold_lines(record, alpha)
@@ -90,8 +92,20 @@ def line(
     return [printable(name), *cells, *(number(bound, 3) for bound in bounds)]
 
 
-def _each(positions: Index) -> list[Index]:
-    return list(positions[:, None])
+def _each(record: FitRecord, positions: Index) -> list[Index]:
+    """A line for each coefficient, but only one for a curve, which stands below its slope."""
+    columns = record.used[positions]
+    straight = np.ones(len(positions), bool)
+    lines = []
+    places = []
+    for name in record.curved:
+        curve = record.design.layout.curves[name]
+        if (own := np.isin(columns, curve.columns)).any():
+            straight &= ~own
+            lines.append(positions[own])
+            places.append(curve.line)
+    lines = [*positions[straight, None], *lines]
+    return [lines[i] for i in np.argsort([*columns[straight], *places], kind="stable")]
 
 
 def _shortened(record: FitRecord, most: int) -> tuple[list[Index], int]:
@@ -106,7 +120,7 @@ def _shortened(record: FitRecord, most: int) -> tuple[list[Index], int]:
     room = max(most - lead, 0)
     lines, hidden = _fit(record, first, max(room - len(second), room // 2, min(len(first), room)))
     others, more = _fit(record, second, room - len(lines))
-    return _each(np.arange(lead)) + lines + others, hidden + more
+    return _each(record, np.arange(lead)) + lines + others, hidden + more
 
 
 def _by_term(record: FitRecord, positions: Index) -> list[Index]:
@@ -122,13 +136,14 @@ def _fit(record: FitRecord, terms: list[Index], room: int) -> tuple[list[Index],
         squares = record.sizes**2
         ranks = np.argsort([-squares[at].sum() for at in terms], kind="stable")
         terms = [terms[i] for i in np.sort(ranks[:room])]
-    excess = sum(map(len, terms)) - room
+    lengths = [len(_each(record, at)) for at in terms]
+    excess = sum(lengths) - room
     folded = set()
-    for i in sorted(range(len(terms)), key=lambda i: -len(terms[i])):
+    for i in sorted(range(len(terms)), key=lambda i: -lengths[i]):
         if excess > 0:
             folded.add(i)
-            excess -= len(terms[i]) - 1
-    whole = [one for i, at in enumerate(terms) if i not in folded for one in _each(at)]
+            excess -= lengths[i] - 1
+    whole = [one for i, at in enumerate(terms) if i not in folded for one in _each(record, at)]
     return whole + [terms[i] for i in sorted(folded)], hidden
 
 

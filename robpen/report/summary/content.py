@@ -120,8 +120,8 @@ def _model(record: FitRecord) -> Cells:
             if count := record.counts @ (record.rows.censoring == side):
                 right.append((label, f"{count:.10g}"))
         left.append(("Concordance:", f"{record.by_row.concordance:.3f}"))
-    right.append(("Selected:", f"{len(record.slopes)} of {len(design.names)}"))
-    right.append(("Df Residuals:", f"{max(record.df_resid, 0):.10g}"))
+    right.append(("Selected:", "{} of {}".format(*record.selected_of)))
+    right.append(("Df Residuals:", f"{round(max(record.df_resid, 0), 1):.10g}"))
     dependence = record.dependence
     freq = record.rows.freq
     if isinstance(dependence, Serial):

@@ -152,14 +152,15 @@ def _doubts(record: FitRecord) -> Iterator[str]:
 
 def _aliased(record: FitRecord) -> Index:
     """The columns of the selected groups that have no coefficient."""
-    return np.setdiff1d(record.choice.selected, np.union1d(record.used, record.choice.unpenalized))
+    lost = np.setdiff1d(record.choice.selected, np.union1d(record.used, record.choice.unpenalized))
+    return np.setdiff1d(lost, np.flatnonzero(record.terms.of_curves))
 
 
 def _dropped(record: FitRecord) -> Iterator[str]:
     """The terms that the penalty dropped, in whole or in part."""
     terms = record.terms
     kept = np.union1d(record.choice.selected, record.choice.unpenalized)
-    for term in terms.all.tolist():
+    for term in terms.all[~terms.of_curves[terms.all]].tolist():
         columns = terms.columns(term)
         lost = np.setdiff1d(columns, kept)
         if len(lost) == len(columns):
