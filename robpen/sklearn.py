@@ -1,5 +1,8 @@
 """scikit-learn estimators. They need the ``sklearn`` extra."""
 
+from dataclasses import replace
+from itertools import combinations
+from math import comb
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +13,15 @@ from robpen.arrays import Array, Mask
 from robpen.families import Ordinal
 from robpen.inference.concordance import of_pairs
 from robpen.inputs.arguments import checks
+from robpen.inputs.arguments.columns import needs_every_pair
 from robpen.inputs.censoring import censoring
+from robpen.inputs.derived import with_curves, with_pairs
+from robpen.inputs.limit import check_size
 from robpen.inputs.matrix import NamedMatrix
 from robpen.inputs.rows import row_numbers
 from robpen.inputs.weights import are_whole
 from robpen.models import DPD
+from robpen.selection.pairs import PAIR_COLUMNS
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -60,6 +67,8 @@ class _Estimator(BaseEstimator):
         standardize: bool = True,
         missing: str = "raise",
         average: bool = False,
+        curves: bool = False,
+        pairs: bool = False,
         model_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -74,6 +83,8 @@ class _Estimator(BaseEstimator):
         self.standardize = standardize
         self.missing = missing
         self.average = average
+        self.curves = curves
+        self.pairs = pairs
         self.model_params = model_params
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -126,6 +137,8 @@ class _Estimator(BaseEstimator):
             standardize=self.standardize,
             **(given | settings | {"missing": self._missing}),
         )
+        names = model.design.names
+        model = self._with_curves_and_pairs(model, settings)
         folds = self.cv is not None or groups is not None
         criterion = "cv" if self.criterion is None and folds else self.criterion
         tuning = {name: getattr(self, name) for name in ("refit", "cv", "n_jobs", "random_state")}
@@ -138,15 +151,30 @@ class _Estimator(BaseEstimator):
         params = self._predictor.params.to_numpy()
         ones = model.design.ones
         intercept = params[: model.k_constant].sum(axis=0)
-        coef = params[model.k_constant :].copy()
+        coef = params[model.k_constant :][: len(names)].copy()
         self._means = None
         if self._missing != "raise" and not self.average:
-            self._means = self._sound_means(X, np.isin(model.design.names, self.results_.support))
+            self._means = self._sound_means(X, np.isin(names, self.results_.support))
         if ones is None:
             return coef, intercept
         # The model takes a column of ones for the intercept, but scikit-learn counts it in.
         coef = np.insert(coef, ones, intercept * (not self.fit_intercept), axis=0)
         return coef, intercept * self.fit_intercept
+
+    def _with_curves_and_pairs(self, model: DPD, settings: dict[str, Any]) -> DPD:
+        """The model of the formula ``s(.) + .**2``, as far as those are asked for."""
+        design = model.design
+        names = design.names.tolist()
+        if checks.flag("pairs", self.pairs):
+            few = comb(len(names), 2) <= PAIR_COLUMNS
+            if few or needs_every_pair(DPD.default_penalty, settings | {"penalty": self.penalty}):
+                check_size(len(design.rows), comb(len(names), 2))
+                design = with_pairs(design, combinations(names, 2))
+            else:
+                design = replace(design, paired=(tuple(names),))
+        if checks.flag("curves", self.curves):
+            design = with_curves(design, names)
+        return model if design is model.design else model.on_wider(design)
 
     def _typical_offsets(self, given: dict[str, Any]) -> dict[str, float]:
         """The offset and the exposure for new rows that come with none, as a scorer's do."""
@@ -197,6 +225,9 @@ class DPDRegressor(RegressorMixin, _Estimator):
         Whether to fit an intercept.
     average : bool
         Predict with :meth:`robpen.Results.average`, whose coefficients ``coef_`` then holds.
+    curves, pairs : bool
+        Let each column bend, as ``s(.)`` does in a formula; let each pair interact, as ``.**2``
+        does. ``coef_`` then holds only the straight main effects, and ``results_`` the rest.
     model_params : dict, optional
         Other arguments of the model, such as ``family``, ``groups`` or ``unpenalized``.
 

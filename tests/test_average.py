@@ -54,6 +54,7 @@ def test_the_sampler_agrees_with_enumeration(observations):
         np.full(7, 5.0),
         costs,
         size_cost,
+        np.ones(len(costs), np.intp),
         empty,
         empty,
         np.eye(7),

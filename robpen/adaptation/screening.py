@@ -219,6 +219,7 @@ def _gather(wrong: Mask, residuals: Residuals) -> bool:
     fitted = standardized_fit(residuals.eta, rows.mass)
     along_fit = np.array([fitted, standardized_fit(np.abs(fitted), rows.mass)]) @ scores
     groups = columns.distinct
-    statistics = np.append(groups.sums(columns.products(scores) ** 2), along_fit**2)
-    pvalues = special.chdtrc(np.append(groups.sizes.clip(1), [1, 1]), statistics)
+    squares = groups.sums(columns.products(scores) ** 2)
+    statistics = np.append(squares * columns.dimensions / groups.sizes.clip(1), along_fit**2)
+    pvalues = special.chdtrc(np.append(columns.dimensions.clip(1), [1, 1]), statistics)
     return bool(pvalues.min() * len(pvalues) < LEVEL)

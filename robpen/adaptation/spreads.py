@@ -89,7 +89,7 @@ class SpreadSearch:
         shifted = (of_signed >= of_sizes) & (gains > CLEAR)
         for group in self.mode.groups[shifted[self.mode.groups]]:
             shifted[group] = not self._is_factor(group)
-        gains[shifted | (groups.sizes + len(taken) > _MOST_COLUMNS)] = -np.inf
+        gains[shifted | groups.curves | (groups.sizes + len(taken) > _MOST_COLUMNS)] = -np.inf
         # A centered interaction is no column of the user's.
         centered = () if groups.heredity is None else groups.heredity.columns
         gains[groups.owner[np.isin(groups.order, np.r_[taken, INTERCEPT, centered])]] = -np.inf

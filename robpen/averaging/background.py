@@ -81,7 +81,7 @@ class Background:
         self.center = scaled.center[self.columns] * (
             p <= min(n, most) or not sparse.issparse(self._X)
         )
-        of_term = np.where(prior.main, 1.0, np.exp(-prior.odds / 2) / groups.sizes.clip(1))
+        of_term = prior.shares / prior.groups.sizes.clip(1)
         shares = np.zeros(len(scaled.scale))
         shares[groups.order] = of_term[groups.owner]
         shares = shares[self.columns]

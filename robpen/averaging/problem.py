@@ -118,7 +118,7 @@ class SamplingProblem:
         priors = np.log(priors) - np.log1p(np.outer(_SIZES, self.eigenvalues)).sum(axis=1) / 2
         # The background is of effects that are too small to be told singly. If the rows determined
         # most of them, it would stand in for terms that plainly belong.
-        width = self.sites.evidence.columns.groups.sizes @ self.sites.evidence.columns.groups.free
+        width = self.sites.evidence.prior.shares.sum()
         freedom = self.shrinkage(_SIZES).sum(axis=1)
         priors[(_SIZES > 0) & (freedom >= _TOLD * width)] -= 1e6
         # The columns are measured against all that they leave: the errors and the background.

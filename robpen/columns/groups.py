@@ -149,6 +149,12 @@ class Groups:
         """The columns of the chosen groups."""
         return self.order[self.positions(chosen)]
 
+    def of_columns(self, count: int) -> Index:
+        """The group of each of a design's columns, which are so many."""
+        found = np.zeros(count + 1, np.intp)
+        found[self.order] = self.owner
+        return found[:-1]
+
     def take(self, chosen: Index) -> "Groups":
         """The chosen groups, numbered anew, and without their heredity."""
         bounds = np.zeros(len(chosen) + 1, dtype=np.intp)

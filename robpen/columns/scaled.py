@@ -13,7 +13,7 @@ from robpen.arrays import Array, Index, Mask, against_first, clip
 from robpen.columns import passes
 from robpen.columns.bulk import DOUBTFUL, Bulk
 from robpen.columns.groups import INTERCEPT, Groups
-from robpen.kernels.cholesky import aliased, least_squares
+from robpen.kernels.cholesky import ALIASED, aliased, least_squares
 from robpen.kernels.gram import weighted_gram
 from robpen.levels import Absorbed, Levels
 
@@ -170,7 +170,10 @@ class Columns:
         self.distinct = groups.without(spanned[groups.owner])
 
     def _orthonormalizer(self, group: int) -> Array:
-        return np.linalg.inv(np.linalg.cholesky(self._gram(np.array([group]), within=False)))
+        gram = self._gram(np.array([group]), within=False)
+        # Many columns that are each nearly aliased can leave a matrix that is singular to rounding.
+        gram.flat[:: len(gram) + 1] *= 1 + ALIASED
+        return np.linalg.inv(np.linalg.cholesky(gram))
 
     def _all_rotations(self) -> Any:
         """The rotations as one sparse matrix over the positions of ``groups``."""

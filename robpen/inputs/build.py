@@ -96,7 +96,7 @@ def from_formula(
     source = Source(labels, keep, offsets, _spare(predictors, keep), subset=table.subset)
     expanded = predictors.expand(keep, extras.get("freq_weights"))
     design = _finish(response, names, kind, expanded, parsed.intercept, extras, source, lost, empty)
-    return _with_smooth_terms(replace(design, leaks=leaks), parsed, table)
+    return _with_smooth_terms(replace(design, leaks=leaks, formula=formula), parsed, table)
 
 
 def _with_smooth_terms(design: Design, formula: Formula, table: Table) -> Design:

@@ -89,6 +89,8 @@ class Design:
         Whether the classes are ordered, and so share their coefficients.
     paired : tuple of tuple of str
         Sets of main effects whose pairs are too many to build. A fit builds those that it needs.
+    formula : str or None
+        The formula that it was made from, if any.
     """
 
     endog: NDArray[np.float64]
@@ -114,6 +116,7 @@ class Design:
     leaks: tuple[str, ...] = ()
     ordered: bool = False
     paired: tuple[tuple[str, ...], ...] = ()
+    formula: str | None = None
     _layout: Layout = field(kw_only=True)
     _source: Source = field(kw_only=True)
 

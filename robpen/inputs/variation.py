@@ -4,7 +4,7 @@ Age may enter through ``age``, ``I(age**2)`` and ``sex:age``. A marginal effect 
 the data, and then builds those columns again.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,6 +14,7 @@ from scipy import sparse
 
 from robpen.arrays import Array, Index
 from robpen.columns.passes import dense
+from robpen.columns.samples import spaced_rows
 from robpen.inputs.arguments import checks
 from robpen.inputs.layout import MANY_LEVELS
 from robpen.inputs.messages import listing, near_matches
@@ -28,6 +29,8 @@ Setting: TypeAlias = dict[Key, pd.Series]
 
 # The step of a numerical derivative, as a share of the variable's standard deviation.
 _STEP = 1e-6
+# A mean over the other variables is taken on this many rows.
+_AVERAGED_ROWS = 500
 
 
 class Slope(NamedTuple):
@@ -88,6 +91,11 @@ class Variation:
                 if _is_factor(key) or self._numbers(key) is not None:
                     found.setdefault(key, []).append(position)
         return found
+
+    def behind(self, columns: Index) -> list[Key]:
+        """The variables that some of the columns move with."""
+        own = set(np.flatnonzero(np.isin(self._columns, columns)).tolist())
+        return [key for key, positions in self._positions.items() if own.intersection(positions)]
 
     def _numbers(self, key: Key) -> Array | None:
         """A variable's observed values, if they are numbers."""
@@ -200,6 +208,24 @@ class Variation:
                 values = setting[variable].to_numpy()
                 given[variable] = values if _is_factor(variable) else values[:, None]
         return layout.build(_table(setting, layout.inputs(columns)), columns, "nan", given)
+
+    def averaged(self, places: Sequence[Mapping[Key, float]]) -> tuple[Index, Array]:
+        """The columns that move with some variables; and for each place, which gives those
+        variables a value, the columns' means over the other variables."""
+        positions = np.unique(np.concatenate([self._positions[key] for key in places[0]]))
+        columns = self._columns[positions]
+        needed = {*self._design.layout.inputs(columns), *self._design.layout.variables(columns)}
+        sample = spaced_rows(self._weights, _AVERAGED_ROWS)
+        settings = []
+        for place in places:
+            setting = {key: values for key, values in self.observed.items() if key in needed}
+            for key, value in place.items():
+                setting |= self._set(key, value)
+            settings.append({key: values.iloc[sample] for key, values in setting.items()})
+        built = self.build(_stacked(settings), positions)
+        means = sparse.kron(sparse.identity(len(places)), np.full(len(sample), 1 / len(sample)))
+        found = sparse.csr_array(means) @ built
+        return columns, found.toarray() if sparse.issparse(found) else found
 
     def _under(self, key: Key, setting: Setting, *changes: Setting) -> list[Array]:
         """A variable's columns under some changes of a setting.

@@ -25,6 +25,7 @@ from robpen.inputs.arguments.columns import (
     read_groups,
     read_penalty,
     with_absorbed,
+    with_added_terms,
 )
 from robpen.inputs.arguments.dependence import read_dependence
 from robpen.inputs.arguments.fitting import read_start
@@ -40,18 +41,16 @@ from robpen.inputs.arguments.response import (
     response_kind,
 )
 from robpen.inputs.arguments.tuning import read_tuning, with_folds
-from robpen.inputs.derived import with_pairs
 from robpen.inputs.matrix import with_ones
 from robpen.inputs.weights import KINDS, advice
 from robpen.losses import Loss, MinimumDistance
 from robpen.losses.power import PowerLoss
+from robpen.models.pairs import with_needed_pairs
 from robpen.parallel import Workers
 from robpen.penalties import L0, SCAD
 from robpen.results import Results
 from robpen.results.run import Run
-from robpen.selection.pairs import promising_pairs
 from robpen.selection.procedure import Options
-from robpen.selection.selection_model import search
 from robpen.solver.descent import MAX_STEPS
 from robpen.solver.specification import Specification
 
@@ -383,7 +382,9 @@ class PenalizedModel(Model):
         """
         checks.no_others(unknown, "fit", (), PenalizedModel.fit)
         seed = checks.seed(random_state)
-        model = self._with_pairs(seed) if self.design.paired else self
+        model = self
+        if self.design.paired:
+            model = self.on_wider(with_needed_pairs(self.design, self.specification, seed))
         spec = model.specification
         design = model.design
         if design.layout.curves and not normalize_loss:
@@ -411,30 +412,16 @@ class PenalizedModel(Model):
         results.warn()
         return results
 
-    def _with_pairs(self, seed: int) -> Self:
-        """This model with those of its pairs built that the best model without them calls for."""
-        spec = self.specification
-        groups = spec.groups
-        design = self.design
-        group_of = np.zeros(len(design.names) + 1, np.intp)
-        group_of[groups.order] = groups.owner
-        mains = [design.main_effects(names) for names in design.paired]
-        name_of = {group_of[column]: name for each in mains for name, column in each.items()}
-        sets = [group_of[list(each.values())] for each in mains]
-        found = search(with_absorbed(spec, design, refit=True), seed)
-        # A pair's name has its terms in the order of the formula.
-        rank = {group: at for at, group in enumerate(name_of)}
-        pairs = sorted(
-            sorted(pair, key=rank.__getitem__) for pair in promising_pairs(found, sets).tolist()
-        )
-        wider = with_pairs(design, [(name_of[first], name_of[second]) for first, second in pairs])
+    def on_wider(self, design: Design) -> Self:
+        """This model on a design that has more terms after the model's own.
 
-        weights = np.ones(len(wider.names))
-        weights[: len(design.names)] = groups.factor[group_of[:-1]]
-        groups, interactions = read_groups(wider, self.penalty, None, None, weights)
+        :meta private:
+        """
+        spec = self.specification
+        groups, interactions = with_added_terms(spec.groups, design, self.penalty)
         model = copy.copy(self)
-        model.design = wider
-        model._kept = kept_terms(wider, groups)
+        model.design = design
+        model._kept = kept_terms(design, groups)
         model.specification = replace(spec, **model._columns(groups, interactions, spec.rows.mass))
         return model
 

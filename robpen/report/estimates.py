@@ -151,6 +151,11 @@ class Estimates:
         curves = self.design.layout.curves
         return [name for name, curve in curves.items() if not used.isdisjoint(curve.columns)]
 
+    @cached_property
+    def in_curves(self) -> Mask:
+        """Which of the coefficients are those of curves."""
+        return np.append(self.terms.of_curves, False)[self.used]
+
     @property
     def selected_of(self) -> tuple[int, int]:
         """The number of selected columns, and of all. A curve counts as one."""

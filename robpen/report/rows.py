@@ -98,7 +98,7 @@ class ByRow:
     @cached_property
     def distances(self) -> tuple[Array, float]:
         """Each row's robust distance in the selected columns, and their cut-off."""
-        measured = self.slopes[~self.terms.coded[self.slopes]]
+        measured = self.slopes[~(self.terms.coded | self.terms.of_curves)[self.slopes]]
         return robust_distances(dense(self.design.exog, measured), counts_of(self.design))
 
     @property

@@ -63,6 +63,14 @@ class Prior:
         """The cost of any support of ``count`` typical main terms."""
         return 2 * (count * math.log(ODDS) + log_choose(self._terms, count))
 
+    @cached_property
+    def shares(self) -> Array:
+        """Each term's weight in a background of small effects, in columns. A curve or an
+        interaction counts as a part of one column, by its odds."""
+        groups = self.groups
+        shares = np.where(self.main, groups.sizes, groups.count * np.exp(-self.odds / 2))
+        return np.where(groups.free, shares, 0.0)
+
     def sizes_among(self, pool: Index) -> Index:
         """The numbers of main terms that a walk over a pool can hold, and one more."""
         return np.arange(self.main[pool].sum() + 2).clip(max=self._terms)

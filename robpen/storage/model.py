@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from robpen.columns.spread import FITTED
 from robpen.inference.procedure import Procedure
 from robpen.inputs import Design
@@ -21,8 +19,7 @@ OPTIONS = ("lams", "criterion", "refit", "start", "splits", "seed", "leave_one_o
 def model_state(model: Any) -> dict[str, Any]:
     """The arguments of a model. Each column has the number of its group, and its penalty weight."""
     spec = model.specification
-    group_of = np.zeros(len(model.design.names) + 1, np.intp)
-    group_of[spec.groups.order] = spec.groups.owner
+    group_of = spec.groups.of_columns(len(model.design.names))
     return {
         "class": type(model).__qualname__,
         "formula": model.formula,
@@ -30,8 +27,8 @@ def model_state(model: Any) -> dict[str, Any]:
         "auto_alpha": model._auto_alpha,
         "penalty": model.penalty,
         "auto_penalty": model._auto_penalty,
-        "groups": group_of[:-1],
-        "penalty_weights": spec.groups.factor[group_of[:-1]],
+        "groups": group_of,
+        "penalty_weights": spec.groups.factor[group_of],
         "spread": model._spread,
         "standardize": spec.standardize,
         "left_open": model.left_open,

@@ -85,6 +85,21 @@ def read_groups(
     return Groups.of(labels, factors, design.intercept, curved), interactions
 
 
+def with_added_terms(
+    groups: Groups, design: Design, penalty: Penalty | None
+) -> tuple[Groups, list[Interaction]]:
+    """The same for a design that has more terms after those of some groups."""
+    count = len(groups.order) // groups.count - groups.intercept
+    labels = len(groups) + _first_of_group(design, None)
+    labels[:count] = groups.of_columns(count)
+    weights = np.ones(len(labels))
+    weights[:count] = groups.factor[labels[:count]]
+    if penalty is None:
+        return read_groups(design, None, labels, None, None)
+    # An adaptive lasso's own weights are among those already.
+    return read_groups(design, penalties.L0(), labels, None, weights)
+
+
 def kept_terms(design: Design, groups: Groups) -> KeptTerms:
     """The terms that are always kept. One with many levels is a fixed effect, and none of them."""
     if not groups.free.any():

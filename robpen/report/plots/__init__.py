@@ -112,7 +112,34 @@ class Plots:
         standardize = not ratios if standardize is None else standardize
         return self._draw("coefficients", "intervals", ax, alpha, standardize, most, ratios)
 
-    def plot_inclusion(self, ax: Axes | None = None, *, max_rows: int = 30) -> Figure:
+    def plot_effect(self, term: str, ax: Axes | None = None, *, alpha: float = 0.05) -> Figure:
+        """The fitted effect of a term, with a pointwise band and the partial residuals.
+
+        The line is the linear predictor, averaged over the other variables of the sound rows. An
+        interaction has a line for each level of its second variable, or for its 10th, 50th and
+        90th percentiles. Flagged rows are red, and a triangle stands for one beyond the panel.
+        Labels and classes have a rug in place of their residuals.
+
+        Parameters
+        ----------
+        term : str
+            A column, a factor, a curve such as ``"s(age)"``, or a pair such as ``"age:sex"``.
+        ax : Axes, optional
+            Where to draw. By default, a new figure.
+        alpha : float
+            The band has the level ``1 - alpha``.
+
+        Returns
+        -------
+        Figure
+        """
+        if not isinstance(term, str):
+            raise TypeError(f"term must be the name of one term, not {term!r}.")
+        return self._draw("effect", "lines", ax, term, checks.level(alpha))
+
+    def plot_inclusion(
+        self, ax: Axes | None = None, *, max_rows: int = 30, order: str = "probability"
+    ) -> Figure:
         """Each term's probability of belonging in the model, and that of each set of stand-ins.
 
         Parameters
@@ -120,14 +147,20 @@ class Plots:
         ax : Axes, optional
             Where to draw. By default, a new figure.
         max_rows : int
-            The most terms to show.
+            The most terms to show, in the order of probability.
+        order : {"probability", "columns"}
+            Bars for the most probable terms; or a spike for every term in the order of the
+            columns, as suits a spectrum or a genome.
 
         Returns
         -------
         Figure
         """
         most = checks.count("max_rows", max_rows)
+        by_column = checks.choice("order", order, ("probability", "columns")) == "columns"
         average = self.average()
+        if by_column:
+            return self._draw("inclusion", "spikes", ax, average.inclusion)
         return self._draw("inclusion", "bars", ax, average.inclusion, average.stand_ins(), most)
 
     def plot_outlier_map(self, ax: Axes | None = None, *, max_labels: int = 15) -> Figure:

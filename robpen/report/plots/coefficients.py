@@ -26,12 +26,14 @@ _CRITERIA = {"evidence": "-2 log evidence", "ebic": "Extended BIC", "hbic": "Rob
 
 
 def _slopes(record: FitRecord, table: pd.DataFrame, standardize: bool) -> pd.DataFrame:
-    """A table with a column for each coefficient, less the intercept, in the plot's units."""
+    """A table with a column for each coefficient, less the intercept and the curves, in the plot's
+    units."""
     table = table.iloc[:, record.columns.groups.lead :]
     design = record.design
     places = record.all_coefficient_names.get_indexer(table.columns)
-    scales = record.columns.scale[places // design.predictors - design.intercept]
-    return table * scales if standardize else table
+    columns = places // design.predictors - design.intercept
+    table = table * record.columns.scale[columns] if standardize else table
+    return table.loc[:, ~record.terms.of_curves[columns]]
 
 
 def _units(standardize: bool) -> str:
@@ -83,7 +85,7 @@ def intervals(
     title = "No intervals" if record.obstacle else f"{100 * (1 - alpha):g}% intervals"
     if not len(record.slopes):
         title = "No column is selected"
-    elif len(coef) < (total := len(record.slopes) * record.design.predictors):
+    elif len(coef) < (total := np.count_nonzero(~record.in_curves) - record.lead):
         title += f"; the {len(coef)} largest of {total:,} coefficients"
     ax.set_title(title, fontsize="medium")
     return [ax]

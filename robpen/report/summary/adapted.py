@@ -71,7 +71,7 @@ def adaptations(record: FitRecord) -> Iterator[str]:
 
 def _both_fits(record: FitRecord) -> Iterator[str]:
     """The kept coefficients, and those that differ by the most standard errors, in both fits."""
-    at = record.explicit
+    at = np.setdiff1d(record.explicit, np.flatnonzero(record.in_curves))
     own = record.coef[at]
     other = record.divergence_coef[at]
     gaps = np.nan_to_num(np.abs(own - other) / record.errors_at(at))

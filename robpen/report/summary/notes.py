@@ -10,7 +10,7 @@ from robpen.columns.groups import INTERCEPT
 from robpen.inputs.messages import listing
 from robpen.report import dependence
 from robpen.report.record import FitRecord
-from robpen.report.summary import adapted, frame, patterns
+from robpen.report.summary import adapted, bends, frame, patterns
 from robpen.solver.objective import Status
 
 # Beyond this share of flagged rows, the fit describes a part of the data rather than the whole.
@@ -113,6 +113,7 @@ def notes(record: FitRecord) -> Iterator[str]:
     if penalty is not None and few and (dropped := ", ".join(_dropped(record))):
         yield f"Dropped: {dropped}. Keep a term with unpenalized=[...], or all with penalty=None."
     yield from _doubts(record)
+    yield from bends.remarks(record)
     yield from patterns.findings(record)
 
 

@@ -76,6 +76,7 @@ def _carriers(record: FitRecord) -> Iterator[str]:
     for i in suspects:
         growth = 1 + entries[:, i] ** 2 / (variances * max(1 - leverage[i], 1e-12))
         growth[:lead] = 0.0
+        growth[lead:] *= ~record.terms.of_curves[columns[lead:]]
         j = int(growth.argmax())
         deviations = np.abs(Z[j] - np.median(Z[j]))
         # The rows of a rare level lie on a dummy, not far out; their errors allow for that.
@@ -96,5 +97,5 @@ def _stand_ins(record: FitRecord) -> Iterator[str]:
     found = columns.correlated(record.fit.groups[local.owner[checked]], _STAND_IN)
     for j, (others, values) in zip(checked, found, strict=True):
         for other, value in zip(others, values, strict=True):
-            if other not in used:
+            if other not in used and not record.terms.of_curves[other]:
                 yield f"{names[other]} with {names[used[j]]} ({value:.2f})"
