@@ -20,6 +20,9 @@ from robpen.columns.groups import Groups
 #: that Jeffreys calls substantial. All supports of one size are equally probable, which is what
 #: pays for the search through them.
 ODDS = 3.0
+# The odds against a curve or an interaction whose parents are in are those that he calls strong.
+# Where the formula offers fewer such terms than this, their number takes its place.
+_CHILD_ODDS = 10.0
 
 
 def log_choose(total: int, count: Index | int) -> Array:
@@ -49,11 +52,9 @@ class Prior:
             extra[groups.free] = 2 * (np.log(weights) + (weights - 1) * math.log(ODDS))
         if groups.heredity is None:
             return cls(groups, extra, groups.free, np.zeros(len(groups)))
-        # Each parent multiplies the odds against a term, up to the number of such terms.
-        parents = groups.heredity.parents @ groups.free.astype(float) * groups.free
-        children = max(int(np.count_nonzero(parents)), 1)
-        odds = 2 * np.minimum(parents * math.log(ODDS), math.log(children))
-        return cls(groups, extra + odds, groups.free & (parents == 0), odds)
+        is_child = groups.free & (groups.heredity.parents @ groups.free.astype(float) > 0)
+        odds = is_child * 2 * math.log(min(_CHILD_ODDS, max(int(is_child.sum()), 1)))
+        return cls(groups, extra + odds, groups.free & ~is_child, odds)
 
     @cached_property
     def _terms(self) -> int:
