@@ -30,6 +30,8 @@ from robpen.kernels.ridge_walk import (
 SWEEPS = 4
 # The log odds against a term stop here, so that its moments always have some weight.
 _LONGEST_ODDS = 200.0
+# A log weight that is this far below the largest counts as no weight.
+_NEGLIGIBLE = 30.0
 
 
 class Model(NamedTuple):
@@ -79,7 +81,8 @@ def _pick(log_weights: Array, rng: Generator) -> int:
     for value in log_weights:
         top = value if value > top else top
     for i in range(len(log_weights)):
-        log_weights[i] = math.exp(log_weights[i] - top) if log_weights[i] > top - 30 else 0.0
+        below = top - log_weights[i]
+        log_weights[i] = math.exp(-below) if below < _NEGLIGIBLE else 0.0
         total += log_weights[i]
     found = 0
     left = rng.random()
@@ -130,23 +133,42 @@ def _evidence(
 def _draw_variances(
     model: Model, problem: RidgeProblem, state: State, places: Index, rng: Generator
 ) -> float:
-    """Draw the ``places`` on the two grids. Returns the probability of no background."""
+    """Draw the ``places`` on the two grids. Returns the probability of no background.
+
+    Each grid is searched to either side of its present place, until the weights are negligible.
+    """
     active = state.active[: state.sizes[ITEMS]]
     floor = state.sums[FLOOR]
     gram = np.empty((len(active) + 1, len(active) + 1))
-    weights = np.empty(len(model.sizes))
-    for s in range(len(weights)):
+    weights = np.full(len(model.sizes), -np.inf)
+    s = places[0]
+    while s >= 0:
         _gram(model, active, model.sizes[s], gram)
         weights[s] = model.size_priors[s] + model.variance_priors[s, places[1]]
         weights[s] += _evidence(model, problem, active, gram, model.variances[places[1]], floor)
+        s = _next_place(weights, places[0], s)
     places[0] = _pick(weights, rng)
     _gram(model, active, model.sizes[places[0]], gram)
-    others = np.empty(len(model.variances))
-    for v in range(len(others)):
+    others = np.full(len(model.variances), -np.inf)
+    v = places[1]
+    while v >= 0:
         others[v] = model.variance_priors[places[0], v]
         others[v] += _evidence(model, problem, active, gram, model.variances[v], floor)
+        v = _next_place(others, places[1], v)
     places[1] = _pick(others, rng)
     return weights[0]
+
+
+@compiled
+def _next_place(log_weights: Array, start: int, last: int) -> int:
+    """The place to weigh after the ``last``: upward from the start, and then downward; or -1."""
+    top = -np.inf
+    for value in log_weights:
+        top = value if value > top else top
+    matters = not log_weights[last] < top - _NEGLIGIBLE
+    if last < start:
+        return last - 1 if matters else -1
+    return last + 1 if matters and last + 1 < len(log_weights) else start - 1
 
 
 @compiled
