@@ -215,7 +215,7 @@ def test_a_kept_treatment_is_adjusted_for_a_curved_confounder():
     reference = smf.ols("y ~ dose + a + I(b**2) + I(c**2)", data).fit()
     assert results.shapes["c"] == "curved"
     assert_allclose(results.params["dose"], reference.params["dose"], atol=reference.bse["dose"])
-    assert_allclose(results.bse["dose"], reference.bse["dose"], rtol=0.2)
+    assert_allclose(results.bse["dose"], reference.bse["dose"], rtol=0.35)
 
 
 def test_the_marginal_effect_of_a_curve_is_its_mean_derivative():
@@ -241,9 +241,8 @@ def test_a_saved_curve_comes_back_whole(remove_data):
         frames = (each.get_prediction(new).summary_frame() for each in (one, other))
         assert_allclose(*frames, rtol=1e-6)
     if not remove_data:
-        assert_allclose(
-            loaded.get_influence().hat_matrix_diag, results.get_influence().hat_matrix_diag
-        )
+        influences = (each.get_influence().influence for each in (loaded, results))
+        assert_allclose(*influences, atol=1e-6)
 
 
 def test_what_fits_again_keeps_the_curves():

@@ -12,9 +12,11 @@ from scipy import special
 from robpen import rowwise
 from robpen.arrays import Array, Index
 from robpen.columns import passes
-from robpen.columns.bulk import FAR
+from robpen.columns.bulk import FAR, GROSS
+from robpen.dependence import Dependence
+from robpen.families import Rows
 from robpen.inputs.messages import listing
-from robpen.kernels.cholesky import least_squares
+from robpen.kernels.gram import weighted_gram
 from robpen.levels import Absorbed
 from robpen.report.record import FitRecord
 
@@ -24,9 +26,11 @@ _SURPRISE = 1e-3
 _LEAST_SHARE = 0.01
 # So many of the selected columns are tested, the strongest first; and so many of the others.
 _TESTED = 5
+# So large a bend is clear on this many rows, so a longer table is sampled.
+_MOST_ROWS = 10_000
 # A longer formula is not repeated.
 _LONGEST_FORMULA = 60
-# What the fit leaves of a power is rounding if it has this small a share of the power's variance.
+# What the fit leaves of a standardized column or its power is rounding below this variance.
 _ROUNDING = 1e-8
 
 
@@ -58,10 +62,16 @@ def _bending(record: FitRecord) -> Index:
         return numbers
     scores = np.atleast_2d(record.fit.terms.score) * record.rows.mass
     columns = _candidates(record, numbers, scores)
-    tests = np.array([_test(record, block, scores) for block in _powers(record, columns)])
-    statistics, df = tests.T
+    sample = np.flatnonzero(record.rows.freq)
+    sample = sample[:: 1 + len(sample) // _MOST_ROWS]
+    rows = record.rows.take(sample)
+    dependence = record.dependence and record.dependence.take(sample)
+    powers = _powers(record, columns, sample, rows)
+    statistics, df = np.transpose(
+        [_test(each, scores[:, sample], rows, dependence) for each in powers]
+    )
     clear = special.chdtrc(df.clip(1), statistics) * len(numbers) < _SURPRISE
-    clear &= statistics > _LEAST_SHARE * record.rows.n
+    clear &= statistics > _LEAST_SHARE * rows.n
     return columns[clear][np.argsort(-statistics[clear], kind="stable")]
 
 
@@ -79,35 +89,47 @@ def _candidates(record: FitRecord, numbers: Index, scores: Array) -> Index:
     return np.union1d(selected[np.isin(selected, numbers)][:_TESTED], others[:_TESTED])
 
 
-def _powers(record: FitRecord, chosen: Index) -> Array:
-    """For each column, what the fit and z leave of the three powers, which had variance 1."""
+def _powers(record: FitRecord, chosen: Index, sample: Index, rows: Rows) -> Array:
+    """For each column, what the fit and z leave of the three powers, in a sample of the rows."""
     columns = record.columns
-    rows = record.rows
-    z = passes.standardized(columns.X, chosen, columns.center[chosen], columns.scale[chosen])
-    t = np.arcsinh(z)
-    block = np.stack([z.clip(-1e6, 1e6), t, t * t, t * t * t], axis=1).reshape(-1, len(rows.y))
+    block = np.empty((len(chosen), 4, len(rows.y)))
+    z = passes.standardized(
+        columns.X, chosen, columns.center[chosen], columns.scale[chosen], rows=sample
+    )
+    block[:, 0] = z.clip(-GROSS, GROSS)
+    block[:, 1] = np.arcsinh(z)
+    block[:, 2] = block[:, 1] * block[:, 1]
+    block[:, 3] = block[:, 2] * block[:, 1]
+    flat = block.reshape(-1, len(rows.y))
+
     equations = record.require("test").equations
-    weights = rowwise.size(equations.weights) * rows.mass
+    weights = rowwise.size(equations.weights)[sample] * rows.mass
     weights /= weights.sum()
-    block /= np.sqrt(block**2 @ weights + 1e-300)[:, None]
-    Z = equations.within
+    Z = columns.take(record.fit.groups, rows=sample)
     if rows.levels is not None:
-        block = Absorbed(rows.levels, weights).within(block)[0]
-    block -= least_squares(Z, weights, block).reshape(len(Z), len(block)).T @ Z
-    line, powers = np.split(block.reshape(len(chosen), 4, -1), [1], axis=1)
-    slopes = (powers * line) @ weights / (line**2 @ weights + _ROUNDING**2)
-    return powers - slopes[..., None] * line
+        absorbed = Absorbed(rows.levels, weights)
+        flat[:] = absorbed.within(flat)[0]
+        Z = absorbed.within(Z)[0]
+    flat -= flat @ (Z * weights).T @ np.linalg.pinv(weighted_gram(Z, weights), hermitian=True) @ Z
+    for each in block:
+        line = each[0]
+        if (variance := line**2 @ weights) > _ROUNDING:
+            each[1:] -= np.outer(each[1:] @ (line * weights) / variance, line)
+    return block[:, 1:]
 
 
-def _test(record: FitRecord, powers: Array, scores: Array) -> tuple[float, int]:
+def _test(
+    powers: Array, scores: Array, rows: Rows, dependence: Dependence | None
+) -> tuple[float, int]:
     """The statistic ``U' V^-1 U`` and its degrees of freedom."""
-    rows = record.rows
-    variances, axes = np.linalg.eigh((powers * record.columns.weights) @ powers.T)
-    powers = axes[:, variances > _ROUNDING].T @ powers
+    variances, axes = np.linalg.eigh(weighted_gram(powers, rows.share))
+    # A column of two values has no powers of its own, and one of three values has only one.
+    axes = np.kron(axes[:, variances > _ROUNDING], np.eye(len(scores)))
     by_row = (powers[:, None] * scores).reshape(-1, len(rows.y))
-    if record.dependence is None:
-        variance = (by_row / np.maximum(rows.freq, 1.0)) @ by_row.T
+    if dependence is None:
+        variance = weighted_gram(by_row, 1 / np.maximum(rows.freq, 1.0))
     else:
-        variance = record.dependence.covariance(by_row, rows.freq)
-    total = by_row.sum(axis=1)
-    return float(total @ np.linalg.pinv(variance, hermitian=True) @ total), len(total)
+        variance = dependence.covariance(by_row, rows.freq)
+    total = by_row.sum(axis=1) @ axes
+    inverse = np.linalg.pinv(axes.T @ variance @ axes, hermitian=True)
+    return float(total @ inverse @ total), len(total)
