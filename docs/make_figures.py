@@ -7,6 +7,7 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from matplotlib import pyplot
 from matplotlib.figure import Figure
@@ -35,6 +36,21 @@ def simulated() -> Iterator[tuple[str, Figure]]:
     yield "surfaces", results.plot_influence("surface")
     counts = simulate("poisson-y", random_state=0).data
     yield "diagnostics", robpen.dpd("y ~ .", counts, family="poisson").fit().plot_diagnostics()
+    yield "effects", effects()
+
+
+def effects() -> Figure:
+    """A curve and an interaction, in data with a few wrong rows."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"age": rng.uniform(20, 80, 300), "dose": rng.uniform(0, 4, 300)})
+    data["arm"] = rng.choice(["control", "treated"], 300)
+    mean = 2 * np.sin(data.age / 12) + data.dose * (data.arm == "treated")
+    data["response"] = mean + rng.normal(0, 0.7, 300) + 6 * (np.arange(300) < 12)
+    results = robpen.dpd("response ~ s(.) + .**2", data).fit()
+    figure, (left, right) = pyplot.subplots(1, 2, figsize=(11, 4), layout="constrained")
+    results.plot_effect("age", left)
+    results.plot_effect("dose:arm", right)
+    return figure
 
 
 def real(folder: Path) -> Iterator[tuple[str, Figure]]:

@@ -258,11 +258,8 @@ class _Parser:
         code = self.pending.pop()
         call = _SMOOTH.fullmatch(code)
         # As with patsy's own functions, one of the caller's with the same name comes first.
-        if (
-            call
-            and self.table.find(code) is None
-            and not callable(self.eval_env.namespace.get("s"))
-        ):
+        is_callers = callable(self.eval_env.namespace.get("s")) and code != "s(.)"
+        if call and self.table.find(code) is None and not is_callers:
             return self.smooth(call[1].strip())
         return self.variable(code)
 
