@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
 from robpen.arrays import Array, Index, Mask
 
@@ -33,6 +34,15 @@ class Factor:
 
     def __getitem__(self, rows: Any) -> "Factor":
         return replace(self, codes=self.codes[rows])
+
+
+def _connected(first: Factor, second: Factor, counted: Mask) -> int:
+    """The number of components in the graph in which each counted row joins its two levels."""
+    count = len(first.columns) + len(second.columns)
+    ends = first.codes[counted], len(first.columns) + second.codes[counted]
+    graph = sparse.coo_array((np.ones(len(ends[0]), bool), ends), (count, count))
+    component = csgraph.connected_components(graph, directed=False)[1]
+    return len(np.unique(component[ends[0]]))
 
 
 @dataclass(frozen=True)
@@ -85,13 +95,30 @@ class Levels:
         """The products of the rows' values with the dummies."""
         return (self._dummies @ values.T).T
 
+    def shared(self, mass: Array) -> Index:
+        """For each factor without a prior, the directions that larger ones already span.
+
+        Two factors share one for each set of levels that their rows connect. A third is credited
+        only with what it shares with one other, so from three on the count may be too low.
+        """
+        found = np.zeros(len(self.factors), np.intp)
+        larger: list[Factor] = []
+        for at in np.argsort(-self.sizes, kind="stable"):
+            factor = self.factors[at]
+            if not factor.random:
+                found[at] = max((_connected(factor, each, mass > 0) for each in larger), default=0)
+                larger.append(factor)
+        return found
+
     def freedom(self, mass: Array) -> int:
-        """The degrees of freedom that the factors without a prior take, beside a constant."""
-        fixed = (factor for factor in self.factors if not factor.random)
-        return sum(
-            int(np.count_nonzero(np.bincount(factor.codes, mass))) - (REFERENCE in factor.columns)
-            for factor in fixed
-        )
+        """The degrees of freedom that the factors without a prior take, beside a constant: the
+        rank of their dummies."""
+        fixed = [factor for factor in self.factors if not factor.random]
+        if not fixed:
+            return 0
+        present = sum(np.count_nonzero(np.bincount(factor.codes, mass)) for factor in fixed)
+        constant = all(REFERENCE in factor.columns for factor in fixed)
+        return int(present - self.shared(mass).sum() - constant)
 
     def medians(self, values: Array, counted: Mask) -> Array:
         """Coefficients that follow the median value in each level's ``counted`` rows.
@@ -176,8 +203,12 @@ class Absorbed:
 
     @property
     def leverage(self) -> Array:
-        """Each row's leverage for each unit of its weight. Several factors count as orthogonal."""
-        return self.levels.at(self.inverse * self.levels.heights)
+        """Each row's leverage for each unit of its weight. Several factors count as orthogonal,
+        each with the share of its levels that larger ones do not span."""
+        levels = self.levels
+        present = np.add.reduceat(self.inverse > 0, levels.bounds[:-1], dtype=np.intp)
+        own = np.clip(1 - levels.shared(self.weights) / present.clip(1), 0.0, 1.0)
+        return levels.at(self.inverse * levels.heights * np.repeat(own, levels.sizes))
 
 
 def contrasts(levels: Levels, mass: Array) -> tuple[Index, Any]:

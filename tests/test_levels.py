@@ -121,3 +121,20 @@ def test_the_clusters_own_factor_is_still_selected(levels):
     model = robpen.dpd("y ~ a + b + c + unit", panel(levels, 10))
     results = model.fit(cov_type="cluster", cov_kwds={"groups": "unit"})
     assert results.params.a == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC1", "HC2"])
+@pytest.mark.parametrize("layout", ["nested", "two separate panels"])
+def test_large_factors_take_the_degrees_of_freedom_of_their_rank(layout, cov_type):
+    rng = np.random.default_rng(0)
+    row = np.arange(2048 if layout != "nested" else 512)
+    data = pd.DataFrame({"x": rng.normal(size=len(row)), "a": row // 4, "b": row // 8})
+    if layout != "nested":
+        data = data.assign(a=row // 32, b=row % 32 + 32 * (row // 1024))
+    data["y"] = data.x + rng.normal(size=len(row))
+    formula = "y ~ x + C(b) + C(a)"
+    ours = robpen.dpd(formula, data, alpha=0, penalty=None).fit(cov_type=cov_type)
+    theirs = smf.ols(formula, data).fit(cov_type=cov_type)
+    assert ours.df_resid == theirs.df_resid
+    assert_allclose(ours.bse["x"], theirs.bse["x"], rtol=1e-6)

@@ -65,6 +65,8 @@ class Estimates:
     other_errors: dict[str, float]
     #: The effective degrees of freedom of each selected curve, by the name of its variable.
     curve_freedom: dict[str, float]
+    #: How many levels of large factors have coefficients that other such levels could make up.
+    redundant: int = 0
 
     @property
     def family(self) -> Family:
@@ -238,7 +240,9 @@ class Estimates:
     def df_model(self) -> float:
         """The number of selected columns, with each curve at its effective degrees of freedom."""
         straight = np.count_nonzero(~self.terms.of_curves[self.slopes])
-        return int(straight) + sum(self.curve_freedom[name] for name in self.curved)
+        return (
+            int(straight) - self.redundant + sum(self.curve_freedom[name] for name in self.curved)
+        )
 
     @property
     def use_t(self) -> bool:

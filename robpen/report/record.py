@@ -137,6 +137,12 @@ class FitRecord(Estimates):
         return {name: float(total) / self.design.predictors for name, total in totals.items()}
 
     @cached_property
+    def redundant(self) -> int:
+        levels = self.rows.levels
+        # One direction that any two factors share is the constant, which has no second coefficient.
+        return 0 if levels is None else int((levels.shared(self.rows.mass) - 1).clip(0).sum())
+
+    @cached_property
     def unit_weight(self) -> float:
         return unit_weight(self.design, self.family)
 

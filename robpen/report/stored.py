@@ -14,7 +14,7 @@ KEPT = (
     *("n", "nobs", "converged", "separated", "selection", "penalized", "inclusion", "sizes"),
     *("cov_type", "uncertainty", "obstacle", "freedom", "errors", "unbounded", "other_errors"),
     *("log_mean_slopes", "held_out_variance", "figures", "concordance", "alpha_table", "account"),
-    "curve_freedom",
+    *("curve_freedom", "redundant"),
 )
 
 
