@@ -153,6 +153,7 @@ def test_every_family_finds_the_curve(family):
     assert results.inclusion["s(b)"] > 0.99
     assert results.terms().loc["s(b)", "pvalue"] < 1e-6
     assert "s(b)[" not in str(results.summary()) + str(results.average().summary())
+    assert set(results.ratios().index.get_level_values(-1)) == {"Intercept", "a", "b"}
     assert len(results.plot_effect("b").axes[0].lines) > 1
 
 
@@ -312,6 +313,11 @@ def test_the_callers_own_function_s_comes_first():
 def test_a_misused_curve_is_refused(formula, message):
     with pytest.raises(ValueError, match=message):
         dpd(formula, sample().assign(f=list("uv") * 150))
+
+
+def test_a_column_cannot_have_the_name_of_a_curve():
+    with pytest.raises(ValueError, match="both named 's\\(a\\)'"):
+        dpd("y ~ s(.)", sample().rename(columns={"c": "s(a)"}))
 
 
 def drawn(ax, gid):

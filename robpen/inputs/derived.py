@@ -30,6 +30,10 @@ def with_curves(design: Design, names: Iterable[str]) -> Design:
         known = ~np.isnan(x) & (weights > 0)
         basis = basis_of(x[known], weights[known], counts[known].sum())
         if basis is not None:
+            if curve_name(name) in design.names:
+                raise ValueError(
+                    f"A column and a curve are both named {curve_name(name)!r}. Rename the column."
+                )
             width = basis.values.shape[1]
             labels = [f"{curve_name(name)}[{j}]" for j in range(width)]
             part = Part(_part(design, name).variable, labels, basis=basis)

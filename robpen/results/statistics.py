@@ -203,7 +203,7 @@ class Statistics(statsmodels.Results):
         """Odds, rate, mean or time ratios: the exponentials of the coefficients and their bounds.
 
         A Weibull fit adds ``hazard_ratio``, ``hazard_lower`` and ``hazard_upper``. The last column
-        is the coefficient's ``pvalue``, which tests that the ratio is 1.
+        is the coefficient's ``pvalue``, which tests that the ratio is 1. A curve has no ratio.
         """
         record = self._record
         headings = ["ratio", "lower", "upper"]
@@ -214,7 +214,8 @@ class Statistics(statsmodels.Results):
             logs += list(self._log_hazard_ratios(alpha))
             headings += ["hazard_ratio", "hazard_lower", "hazard_upper"]
         with np.errstate(over="ignore"):
-            return record.lines(np.column_stack([*np.exp(logs), pvalues]), [*headings, "pvalue"])
+            table = record.lines(np.column_stack([*np.exp(logs), pvalues]), [*headings, "pvalue"])
+        return table[~record.in_curves[record.order]]
 
     def _log_hazard_ratios(self, alpha: float) -> Array:
         """Minus the coefficients over sigma, with bounds that allow for the error in sigma."""
