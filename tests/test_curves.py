@@ -320,6 +320,11 @@ def test_a_column_cannot_have_the_name_of_a_curve():
         dpd("y ~ s(.)", sample().rename(columns={"c": "s(a)"}))
 
 
+def test_the_papers_literal_objective_takes_no_curves():
+    with pytest.raises(ValueError, match="normalize_loss=True"):
+        dpd("y ~ s(.)", sample()).fit(normalize_loss=False)
+
+
 def drawn(ax, gid):
     return [line.get_xydata() for line in ax.lines if line.get_gid() == gid]
 

@@ -84,6 +84,11 @@ class Groups:
         return np.zeros(len(self), bool) if self.curved is None else self.curved
 
     @cached_property
+    def curve_columns(self) -> Index:
+        """The columns of the curves."""
+        return self.order[self.curves[self.owner]]
+
+    @cached_property
     def sizes(self) -> Index:
         """The number of columns in each group."""
         return self.bounds[1:] - self.bounds[:-1]
@@ -150,8 +155,8 @@ class Groups:
         return self.order[self.positions(chosen)]
 
     def of_columns(self, count: int) -> Index:
-        """The group of each of a design's columns, which are so many."""
-        found = np.zeros(count + 1, np.intp)
+        """The group of each of a design's ``count`` columns, or -1 for one that is in none."""
+        found = np.full(count + 1, -1, np.intp)
         found[self.order] = self.owner
         return found[:-1]
 

@@ -57,8 +57,7 @@ def with_heredity(
 ) -> tuple[Any, Groups]:
     """A copy of X whose interactions are centered, unless their columns must stay ``raw``; and the
     groups with their heredity."""
-    labels = np.zeros(X.shape[1] + 1, np.intp)
-    labels[groups.order] = groups.owner
+    labels = groups.of_columns(X.shape[1])
     parents = needs_among(labels, interactions)
     while (wider := parents + parents @ parents).nnz > parents.nnz:
         parents = wider

@@ -54,7 +54,7 @@ class Columns:
         self._levels = levels
         self._arguments = groups, standardized, bulk
         self.weights = weights = weights / weights.sum()
-        of_curves = groups.order[groups.curves[groups.owner]]
+        of_curves = groups.curve_columns
         if bulk is not None and len(of_curves):
             # A curve is bounded, so it has no far cells.
             bulk = bulk._replace(reach=bulk.reach.copy())
@@ -100,8 +100,7 @@ class Columns:
     @cached_property
     def variances(self) -> Array:
         """The variance of each standardized column, the intercept's last: 1, except in a curve."""
-        groups = self.distinct
-        of_curves = groups.order[groups.curves[groups.owner]]
+        of_curves = self.distinct.curve_columns
         found = np.ones(len(self.scale))
         found[of_curves] = self.deviation[of_curves] ** 2
         return found

@@ -46,7 +46,9 @@ class Sandwich:
         if status is Status.EXACT:
             return "the fit is exact"
         if k >= equations.objective.rows.n:
-            return f"there are {k:.4g} coefficients for {equations.objective.rows.n:g} rows"
+            return (
+                f"there are {round(k, 1):.10g} coefficients for {equations.objective.rows.n:g} rows"
+            )
         if status is Status.COLLAPSED:
             return "the scale is held at its floor rather than estimated"
         if self.degrees_of_freedom <= 0 and self.dependence is not None:

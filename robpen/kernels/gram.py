@@ -53,3 +53,11 @@ def quadratic_forms(matrix: Array, Z: Array) -> Array:
     """The diagonal of ``Z' matrix Z``."""
     parts = (Z[:, part] for part in blocks(Z.shape[1]))
     return np.concatenate([np.einsum("ij,ij->j", matrix @ part, part) for part in parts])
+
+
+@compiled
+def weigh(columns: Array, root: Array, limit: float) -> None:
+    """Cut off the cells at ``limit`` and multiply each by its row's ``root``, in one pass."""
+    for j in range(len(columns)):
+        for i in range(len(root)):
+            columns[j, i] = min(max(columns[j, i], -limit), limit) * root[i]

@@ -99,14 +99,6 @@ class Trail(NamedTuple):
 
 
 @compiled
-def weigh(columns: Array, root: Array, limit: float) -> None:
-    """Cut off the cells at ``limit`` and multiply each by its row's ``root``, in one pass."""
-    for j in range(len(columns)):
-        for i in range(len(root)):
-            columns[j, i] = min(max(columns[j, i], -limit), limit) * root[i]
-
-
-@compiled
 def _learn(problem: RidgeProblem, item: int) -> None:
     """Fill in an item's row of the Gram matrix."""
     columns = problem.columns

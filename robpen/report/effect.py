@@ -60,10 +60,7 @@ class Effect:
             raise ValueError(
                 f"plot_effect draws one or two variables, but {term!r} has {len(keys)}."
             )
-        # A number goes along the axis rather than a factor.
-        keys.sort(
-            key=lambda key: -min(variation.observed[key].nunique() * (_levels(key) is None), 3)
-        )
+        keys.sort(key=lambda key: _claim_to_axis(variation, key), reverse=True)
         along = _axis(variation, keys[0], weights, None)
         by = _axis(variation, keys[1], weights, _QUANTILES) if len(keys) == 2 else None
 
@@ -116,6 +113,13 @@ def _columns_of(record: FitRecord, term: str) -> Index:
 
 def _levels(key: Key) -> list[Any] | None:
     return key.levels if isinstance(key, Variable) else None
+
+
+def _claim_to_axis(variation: Variation, key: Key) -> int:
+    """A number of three values or more goes along the axis before a dummy, and a factor last."""
+    if _levels(key) is not None:
+        return 0
+    return min(variation.observed[key].nunique(), 3)
 
 
 def _axis(

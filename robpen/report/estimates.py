@@ -239,10 +239,9 @@ class Estimates:
     @cached_property
     def df_model(self) -> float:
         """The number of selected columns, with each curve at its effective degrees of freedom."""
-        straight = np.count_nonzero(~self.terms.of_curves[self.slopes])
-        return (
-            int(straight) - self.redundant + sum(self.curve_freedom[name] for name in self.curved)
-        )
+        straight = int(np.count_nonzero(~self.terms.of_curves[self.slopes]))
+        of_curves = sum(self.curve_freedom[name] for name in self.curved)
+        return straight + of_curves - self.redundant
 
     @property
     def use_t(self) -> bool:

@@ -71,8 +71,7 @@ class AfterSelection:
         wanted = record.design.locate(terms, "terms")
         problem = self._run.estimate.problem
         groups = problem.columns.groups
-        owner = np.full(len(record.design.names) + 1, -1)
-        owner[groups.order] = groups.owner
+        owner = groups.of_columns(len(record.design.names))
         for factor in self._run.spec.factors:
             for name in record.design.names[np.intersect1d(wanted, factor.columns)]:
                 raise ValueError(

@@ -18,7 +18,7 @@ from robpen.arrays import HUGE, Array, Index, blocks, clip
 from robpen.columns.groups import Groups
 from robpen.columns.scaled import Columns
 from robpen.kernels import ridge_walk as kernel
-from robpen.kernels.gram import weighted_gram
+from robpen.kernels.gram import weigh, weighted_gram
 from robpen.levels import Absorbed
 from robpen.selection.evidence import HOPELESS, Evidence, Working
 from robpen.selection.mode import Mode
@@ -114,7 +114,7 @@ class WorkingProblem:
             )
         elif columns_alone:
             Z = taken(live if len(root) < len(sound) else slice(None))
-            kernel.weigh(Z, root, LARGEST)
+            weigh(Z, root, LARGEST)
             target = clip(target * root, -HUGE, HUGE)
         elif rows.levels is None:
             Z = rowwise.stacked(root, clip(taken(live), -LARGEST, LARGEST))
@@ -164,7 +164,7 @@ def _condensed(
     gram: Any = 0.0
     for part in blocks(len(root)):
         Z = taken(part)
-        kernel.weigh(Z, root[part], LARGEST)
+        weigh(Z, root[part], LARGEST)
         Z = np.vstack([Z, target[part], residual[part]])
         gram = gram + weighted_gram(Z, np.ones(Z.shape[1]))
     sizes = np.sqrt(gram.diagonal()) + 1e-150

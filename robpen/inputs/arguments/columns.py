@@ -119,9 +119,8 @@ def with_absorbed(spec: Specification, design: Design, refit: bool) -> Specifica
     """
     groups = spec.groups
     factors = []
-    owner = np.empty(len(design.names) + 1, np.intp)
+    owner = groups.of_columns(len(design.names))
     gone = np.zeros(len(design.names) + 1, bool)
-    owner[groups.order] = groups.owner
     parents = groups.columns(groups.parents_of(np.arange(len(groups))))
     for factor in design.large_factors if spec.loss.family.predictors == 1 else ():
         columns = factor.columns[factor.columns != REFERENCE]
